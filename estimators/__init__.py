@@ -1,0 +1,1 @@
+"""Matching estimators (Mueser, Troske and Gorislavsky 2004)."""

@@ -1,0 +1,1 @@
+"""Hierarchical models for trials at many sites (Dehejia 2003)."""
