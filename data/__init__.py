@@ -2,5 +2,6 @@
 
 from riverside.data.datasets import fetch_jtpa, load_lalonde, load_rand_hie
 from riverside.data.gain import simulate_gain
+from riverside.data.tables import read_table
 
-__all__ = ["fetch_jtpa", "load_lalonde", "load_rand_hie", "simulate_gain"]
+__all__ = ["fetch_jtpa", "load_lalonde", "load_rand_hie", "read_table", "simulate_gain"]

@@ -1,0 +1,99 @@
+"""From the text in a column's cells to numbers, yes/no answers, ids or words."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pandas as pd
+
+from riverside.data.checks import examples
+from riverside.data.numerals import ambiguous_number, parse_numbers
+
+# "None" is left out: it is a real answer to questions such as "highest degree".
+MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", r"\n", ".", "-")
+_ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
+# A float would lose the leading zeros of an id, or the end of a long one.
+_CODE = r"0\d+|\d{16,}"
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds strings."""
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Any column as text without stray spaces. Whole numbers get no decimal point."""
+    if column.dtype.kind in "fO" and not is_text(column):
+        column = column.astype(object).map(_spell, na_action="ignore")
+    text = column.astype("str").str.strip()
+    return text.mask(text == "")
+
+
+def without_markers(text: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
+    """Text in which markers such as ``NA``, in any letter case, have become missing values."""
+    return text.mask(text.str.lower().isin([marker.strip().lower() for marker in missing]))
+
+
+def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool) -> pd.Series:
+    """A column of text as numbers if all of it reads that way, and otherwise unchanged.
+
+    Parameters
+    ----------
+    text : Series
+    decimal : callable
+        Gives the file's decimal mark, or None. It is asked only when the column reads both ways,
+        and is told whether the column holds a comma.
+    numeric : bool
+        Insist on numbers, even if they have leading zeros.
+    """
+    codes, distinct = pd.factorize(text)
+    values = pd.Series(distinct, dtype="str", name=text.name)
+    numbers = _answers(values)
+    if numbers is None and (numeric or not values.str.fullmatch(_CODE).any()):
+        numbers = _numbers(values, decimal, numeric)
+    if numbers is None:
+        return text
+    # A missing value has code -1, and so takes the NaN at the end.
+    return whole_if_possible(pd.Series(np.append(numbers, np.nan)[codes], text.index))
+
+
+def whole_if_possible(numbers: pd.Series) -> pd.Series:
+    """Floats as integers if that loses nothing, so that every format gives the same types."""
+    whole = (numbers.abs() < 2**53) & (numbers == numbers.round())
+    return numbers.astype("int64") if whole.all() else numbers
+
+
+def _answers(values: pd.Series) -> np.ndarray | None:
+    words = values.str.lower()
+    # A lone N or Y may be a region or a grade.
+    if words.isin(_ANSWERS).all() and set(words) not in ({"n"}, {"y"}):
+        return words.map(_ANSWERS).to_numpy(dtype=float)
+    return None
+
+
+def _numbers(
+    values: pd.Series, decimal: Callable[[bool], str | None], numeric: bool
+) -> np.ndarray | None:
+    if not numeric and not values.head(50).str.contains(r"\d|(?i:inf)").all():
+        return None
+    point = parse_numbers(values, ".")
+    # Without a comma, the two readings can differ only if every point comes before three digits.
+    has_comma = bool(values.str.contains(",", regex=False).any())
+    settled = not has_comma and values.str.contains(r"\.(?:\d{0,2}|\d{4,})$").any()
+    comma = point if settled else parse_numbers(values, ",")
+    readings = [numbers for numbers in (point, comma) if not np.isnan(numbers).any()]
+    if not readings:
+        if not numeric:
+            return None
+        strays = values[np.isnan(min(point, comma, key=lambda numbers: np.isnan(numbers).sum()))]
+        raise ValueError(f"Column {values.name!r} must hold numbers, but has {examples(strays)}.")
+    if len(readings) == 1 or (point == comma).all():
+        return readings[0]
+    mark = decimal(has_comma)
+    if mark is None:
+        raise ambiguous_number(values.name, values[point != comma].iloc[0])
+    return point if mark == "." else comma
+
+
+def _spell(value: object) -> str:
+    whole = isinstance(value, float) and value.is_integer()
+    return f"{value:.0f}" if whole else str(value)

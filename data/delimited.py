@@ -1,0 +1,119 @@
+"""CSV and its relatives, as a stream of text cells."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from riverside.data.formats import open_bytes
+from riverside.data.layout import SAMPLE_ROWS, find_header, header_names
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SAMPLE_BYTES = 1 << 20
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # and any that a byte-order mark names
+_SEPARATORS = "\t;|,"  # the comma loses ties, because it also occurs inside numbers
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A delimited file and its layout. ``skip`` counts the lines down to the header's end."""
+
+    path: Path
+    encoding: str
+    separator: str
+    skip: int
+    names: list[str]
+
+    def batches(self, positions: Sequence[int] | None = None) -> "Iterator[pa.RecordBatch]":
+        """The cells below the header, a few megabytes at a time, in columns named 0, 1, ..."""
+        import pyarrow as pa
+        from pyarrow import csv as arrow_csv
+
+        faults = []
+
+        def on_odd_row(row: arrow_csv.InvalidRow) -> str:
+            if not row.text.strip(f' \t"\x1a{self.separator}'):
+                return "skip"
+            faults.append(
+                f"the row {row.text[:60]!r} has {row.actual_columns} fields, where the others "
+                f"have {row.expected_columns}. Mend it, or delete it if it is a note."
+            )
+            return "error"
+
+        labels = [str(j) for j in range(len(self.names))]
+        reading = arrow_csv.ReadOptions(
+            column_names=labels, skip_rows=self.skip, encoding=self.encoding, block_size=1 << 22
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
+        )
+        converting = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(labels, pa.string()),
+            include_columns=labels if positions is None else [labels[j] for j in positions],
+        )
+        try:
+            with open_bytes(self.path) as stream:
+                yield from arrow_csv.open_csv(stream, reading, parsing, converting)
+        except pa.ArrowInvalid as error:
+            raise ValueError(faults[0] if faults else str(error)) from None
+
+
+def inspect_text(
+    path: Path,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header_row: int | None = None,
+    sample: int | None = None,
+) -> TextFile:
+    """Judge a delimited file's layout from its first rows.
+
+    ``sample`` limits the bytes from which the encoding is judged, for a file too large to hold.
+    """
+    from bs4 import UnicodeDammit
+
+    with open_bytes(path) as stream:
+        head = stream.read() if sample is None else stream.read(sample)
+    if len(head) == sample:
+        head = head.rpartition(b"\n")[0] or head  # whole lines, and so whole characters
+    guess = UnicodeDammit(head, [encoding] if encoding else [], user_encodings=_ENCODINGS)
+    encoding = encoding or guess.original_encoding or "utf-8"
+    text = head[:_SAMPLE_BYTES].decode(encoding, errors="ignore").removeprefix("\ufeff")
+    if "\0" in text:
+        raise ValueError(f"it is not {encoding} text. Check its extension and its encoding.")
+    separator = separator or max(_SEPARATORS, key=lambda mark: _regularity(_rows(text, mark)[0]))
+    rows, ends = _rows(text, separator)
+    header = find_header(rows) if header_row is None else header_row - 1
+    if not any(cell.strip() for row in rows[header + 1 :] for cell in row):
+        raise ValueError("it has no rows below the header.")
+    # Some programs end every row but the header with a separator, and some only the header.
+    width = max(_usual_width(rows[header + 1 :]), _last_filled(rows[header]))
+    names = header_names([*rows[header], *[""] * width][:width])
+    return TextFile(path, encoding, separator, ends[header], names)
+
+
+def _rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the line on which each ends."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    found = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
+    return [row for row, _ in found], [end for _, end in found]
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(len(row) for row in rows if _last_filled(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _regularity(rows: list[list[str]]) -> int:
+    """How many rows a separator splits into the same number of fields."""
+    width = _usual_width(rows)
+    return sum(len(row) == width for row in rows) if width > 1 else 0
+
+
+def _last_filled(row: list[str]) -> int:
+    return max((j + 1 for j, cell in enumerate(row) if cell.strip()), default=0)

@@ -1,0 +1,121 @@
+"""File formats and compression, each handed to the library that knows it."""
+
+import bz2
+import gzip
+import lzma
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from riverside.data.cells import as_text
+from riverside.data.checks import examples
+from riverside.data.layout import SAMPLE_ROWS, find_header, header_names
+
+SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+PARQUET = {".parquet", ".pq"}
+STATISTICAL = {  # the reader in pyreadstat
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+
+
+def format_of(path: Path) -> str:
+    """The extension of a file or, if it is compressed, of what it holds."""
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            return Path(_only_member(archive)).suffix.lower()
+    return Path(path.stem).suffix.lower() if suffix in _COMPRESSED else suffix
+
+
+def is_delimited(path: Path) -> bool:
+    """Whether a file is to be read as text, as is any whose extension says nothing else."""
+    return format_of(path) not in {*SPREADSHEETS, *PARQUET, *STATISTICAL}
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """A file's bytes, decompressed on the way."""
+    import pyarrow as pa
+
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive, archive.open(_only_member(archive)) as stream:
+            yield stream
+        return
+    openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+    codec = "zstd" if suffix == ".zst" else None
+    with openers[suffix](path) if suffix in openers else pa.input_stream(path, codec) as stream:
+        yield stream
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """The file, or a decompressed copy for readers that jump about in it."""
+    if path.suffix.lower() not in _COMPRESSED:
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch) / f"table{format_of(path)}"
+        with open_bytes(path) as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        yield copy
+
+
+def read_spreadsheet(path: Path, sheet: str | None, header_row: int | None) -> pd.DataFrame:
+    """The cells below a sheet's header."""
+    with pd.ExcelFile(path, engine="calamine") as book:
+        known = [str(name) for name in book.sheet_names]
+        chosen = [name for name in known if sheet is None or name.lower() == sheet.lower()]
+        if not chosen:
+            raise ValueError(f"it has no sheet {sheet!r}. Its sheets are {examples(known, 20)}.")
+        grids = book.parse(chosen, header=None, dtype=object, keep_default_na=False, na_values=[""])
+    # A cover sheet or a page of notes has one column, and is no rival to the table.
+    tables = [name for name, grid in grids.items() if grid.notna().any().sum() > 1]
+    if len(tables) > 1:
+        raise ValueError(
+            f"it has tables on several sheets: {examples(tables, 20)}. "
+            "Name one (sheet, or --sheet on the command line)."
+        )
+    grid = grids[tables[0]] if tables else max(grids.values(), key=len)
+    rows = grid.head(SAMPLE_ROWS).apply(as_text).fillna("").to_numpy().tolist()
+    header = find_header(rows) if header_row is None else header_row - 1
+    if header + 1 >= len(rows):
+        raise ValueError("it has no rows below the header.")
+    return grid.iloc[header + 1 :].set_axis(header_names(rows[header]), axis=1).infer_objects()
+
+
+def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
+    """A Stata, SPSS or SAS file, with value labels in place of the codes of categories."""
+    import pyreadstat
+
+    options = {"encoding": encoding} if encoding else {}
+    table, meta = getattr(pyreadstat, STATISTICAL[format_of(path)])(str(path), **options)
+    for name, labels in meta.variable_value_labels.items():
+        # A 0/1 column is already what an analysis needs, and a partly labelled one is a quantity.
+        values = set(table[name].dropna())
+        if values <= labels.keys() and not values <= {0, 1}:
+            table[name] = table[name].map(labels)
+    return table
+
+
+def _only_member(archive: zipfile.ZipFile) -> str:
+    names = [
+        name
+        for name in archive.namelist()
+        if not name.endswith("/") and not Path(name).name.startswith(".")  # macOS adds ._ files
+    ]
+    if len(names) != 1:
+        raise ValueError(f"it must hold one file, but holds {len(names)}: {examples(names)}.")
+    return names[0]

@@ -1,0 +1,90 @@
+"""Numbers as people write them: ``1200.5``, ``$1,200.50``, ``1.200,50 €``, ``(45)``, ``12%``.
+
+The grammar is one SQL expression, so that a column in memory and a wage file that is only ever
+streamed are read by the same rule.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_SPACE = " \u00a0\u202f"
+_UNIT = f"[$€£¥{_SPACE}]*"
+_MINUS = "\u2212-"
+
+
+def number_sql(text: str, decimal: str) -> str:
+    """SQL for the number that the SQL expression ``text`` spells, or NULL if it spells none."""
+    group = "," if decimal == "." else "."
+    # Grouping marks count only between threes, which is what tells 1,200 from 1,20.
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group}''\x{{2019}}{_SPACE}]\d{{3}})+)"
+    digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
+    amount = f"{_UNIT}{digits}{_UNIT}%?"
+    signed = rf"{_UNIT}([+{_MINUS}]?{amount}|\({amount}\)|{amount}-){_UNIT}"
+    bare = rf"replace(regexp_replace({text}, '[^\d{decimal}eE+-]', '', 'g'), ',', '.')"
+    spelled = rf"""CASE WHEN regexp_full_match({text}, '{signed}') THEN
+        TRY_CAST(trim({bare}, '-') AS DOUBLE)
+        * if(regexp_matches({text}, '^{_UNIT}[({_MINUS}]|-{_UNIT}$'), -1, 1) END"""
+    # Most values need no regular expression. The cast alone would also take 1_000.
+    if decimal == ".":
+        plain = f"if(contains({text}, '_'), NULL, TRY_CAST({text} AS DOUBLE))"
+    else:
+        plain = f"""if(contains({text}, '_') OR contains({text}, '.'), NULL,
+            TRY_CAST(replace({text}, ',', '.') AS DOUBLE))"""
+    return f"coalesce({plain}, {spelled})"
+
+
+def parse_numbers(text: pd.Series, decimal: str = ".") -> NDArray[np.float64]:
+    """The number that each text spells, with NaN where it spells none."""
+    import pyarrow as pa
+
+    with _database().cursor() as cursor:
+        cells = cursor.from_arrow(pa.table({"cell": pa.array(text, type=pa.large_string())}))
+        numbers = cells.select(number_sql("cell", decimal)).to_arrow_table()
+    return np.array(numbers.column(0), dtype=float)
+
+
+def find_decimal(columns: Iterable[pd.Series], separator: str | None) -> str | None:
+    """The decimal mark that a table's text shows, or None if it could be either.
+
+    A column is evidence for the mark under which more of it reads: ``0.25`` and ``1,200.5`` need
+    a point, ``2,5`` needs a comma, and ``1,200`` reads both ways.
+    """
+    marks = set()
+    for column in columns:
+        marked = column[column.str.contains("[.,]", na=False)].drop_duplicates().head(2000)
+        if marked.empty:
+            continue
+        point, comma = (np.isfinite(parse_numbers(marked, mark)).mean() for mark in ".,")
+        if point != comma and max(point, comma) > 0.5:
+            marks.add("." if point > comma else ",")
+        elif point > 0.5 and marked.str.contains("[$£]").all():
+            marks.add(".")
+    if len(marks) == 1:
+        return marks.pop()
+    return "." if separator == "," else None
+
+
+def ambiguous_number(name: object, value: str) -> ValueError:
+    """The error for a value such as ``1,200`` in a file that never shows its decimal mark."""
+    point, comma = (parse_numbers(pd.Series([value]), mark)[0] for mark in ".,")
+    return ValueError(
+        f"Column {name!r} has {value!r}, which is {point:g} with a decimal point and {comma:g} "
+        "with a decimal comma, and nothing else in the file settles it. "
+        "Give the decimal mark: decimal='.' or ',' (--decimal on the command line)."
+    )
+
+
+@cache
+def _database() -> "DuckDBPyConnection":
+    import duckdb
+
+    # One thread: the columns are small, and idle workers do not survive a fork.
+    return duckdb.connect(config={"threads": 1})

@@ -1,0 +1,175 @@
+"""Reading a table from a file as people really save it."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from riverside.data import formats
+from riverside.data.cells import (
+    MISSING,
+    as_text,
+    is_text,
+    typed,
+    whole_if_possible,
+    without_markers,
+)
+from riverside.data.delimited import inspect_text
+from riverside.data.layout import find_column, unnamed
+from riverside.data.numerals import find_decimal
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] | None = None,
+    *,
+    text: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    missing: Collection[str] = MISSING,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header_row: int | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel, Stata, SPSS, SAS or Parquet file, compressed or not.
+
+    A title above the header and empty rows are passed over. ``$1,200.50`` and ``1.200,50`` become
+    numbers, yes/no becomes 1/0, and ids with leading zeros stay text. Every other row is kept,
+    with its missing values.
+
+    Parameters
+    ----------
+    path : path
+        The extension gives the format; an unknown one means delimited text.
+    columns : list of str, optional
+        The columns to return, under these names. Letter case and stray spaces in the file's
+        header do not matter, here or in ``text`` and ``numeric``.
+    text : list of str
+        Columns to keep as text, such as ids.
+    numeric : list of str
+        Columns that must hold numbers. A word in one is an error.
+    missing : collection of str
+        What marks a missing value besides an empty cell, in any letter case.
+    decimal : {".", ","}, optional
+        The decimal mark, for a file whose numbers read both ways.
+    sheet : str, optional
+        The sheet, for a workbook with several tables.
+    encoding : str, optional
+        Needed only for text that is not UTF-8, UTF-16 or Windows-1252.
+    separator : str, optional
+        Needed only if it is not a comma, semicolon, tab or bar.
+    header_row : int, optional
+        The header's row, counted from 1, if the wrong one is taken.
+
+    Returns
+    -------
+    DataFrame
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or ambiguous, or lacks a column that was named.
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    cells, separator = read_cells(Path(path).expanduser(), sheet, encoding, separator, header_row)
+    headers = list(cells.columns)
+    as_written = {find_column(headers, name) for name in listed(text)}
+    as_numbers = {find_column(headers, name) for name in listed(numeric)}
+
+    @cache
+    def shown_decimal() -> str | None:
+        return find_decimal((column for _, column in cells.items() if is_text(column)), separator)
+
+    def file_decimal(has_comma: bool) -> str | None:
+        # 1.234 is a fraction unless semicolons suggest a country that groups with points.
+        return decimal or shown_decimal() or (None if has_comma or separator == ";" else ".")
+
+    def convert(position: int) -> pd.Series:
+        column = cells.iloc[:, position]
+        if position in as_written:
+            return without_markers(as_text(column), missing)
+        if is_text(column):
+            return typed(without_markers(column, missing), file_decimal, position in as_numbers)
+        return whole_if_possible(column) if column.dtype.kind == "f" else column
+
+    names = headers if columns is None else list(dict.fromkeys(listed(columns)))
+    if not names:
+        raise ValueError("columns must name at least one column.")
+    positions = range(len(names)) if columns is None else [find_column(headers, n) for n in names]
+    return pd.concat([convert(j) for j in positions], axis=1).set_axis(names, axis=1)
+
+
+def read_cells(
+    path: Path,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header_row: int | None = None,
+) -> tuple[pd.DataFrame, str | None]:
+    """A file's non-empty rows, with text still as text, and its separator if it has one."""
+    import pyarrow as pa
+
+    with reading(path):
+        kind = formats.format_of(path)
+        _check_options(path, sheet, encoding, separator, header_row)
+        if formats.is_delimited(path):
+            file = inspect_text(path, encoding, separator, header_row)
+            cells = pa.Table.from_batches(file.batches()).to_pandas().set_axis(file.names, axis=1)
+            separator = file.separator
+        else:
+            with formats.unpacked(path) as plain:
+                if kind in formats.SPREADSHEETS:
+                    cells = formats.read_spreadsheet(plain, sheet, header_row)
+                elif kind in formats.PARQUET:
+                    cells = pd.read_parquet(plain)
+                    cells = cells.reset_index([n for n in cells.index.names if n is not None])
+                else:
+                    cells = formats.read_statistical(plain, encoding)
+    columns = [
+        as_text(column) if column.dtype.kind == "O" else column for _, column in cells.items()
+    ]
+    kept = [c for j, c in enumerate(columns) if c.name != unnamed(j) or c.notna().any()]
+    return pd.concat(kept, axis=1).dropna(how="all").reset_index(drop=True), separator
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a reader raises about a file's content into a ValueError that names it."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {str(path)!r}.")
+    try:
+        yield
+    except (MemoryError, ImportError, PermissionError):
+        raise
+    except Exception as error:  # each library has its own classes for a damaged file
+        raise ValueError(f"Cannot read {path.name}: {error}") from error
+
+
+def listed(names: str | Sequence[str]) -> list[str]:
+    """One name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _check_options(
+    path: Path,
+    sheet: str | None,
+    encoding: str | None,
+    separator: str | None,
+    header_row: int | None,
+) -> None:
+    kind, delimited = formats.format_of(path), formats.is_delimited(path)
+    for name, value, applies in (
+        ("sheet", sheet, kind in formats.SPREADSHEETS),
+        ("encoding", encoding, delimited or kind in formats.STATISTICAL),
+        ("separator", separator, delimited),
+        ("header_row", header_row, delimited or kind in formats.SPREADSHEETS),
+    ):
+        if value is not None and not applies:
+            raise ValueError(f"{name} does not apply to a {kind or 'text'} file.")
+    if header_row is not None and header_row < 1:
+        raise ValueError(f"header_row counts from 1, so it cannot be {header_row}.")

@@ -1,0 +1,182 @@
+"""The arguments that the commands share, and the reading of the columns they name.
+
+Nothing heavy is imported up here, so that ``--help`` answers at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_LEVELS = 100  # beyond this, a text covariate is more likely an id, a date or a name
+
+
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the file, its main columns, the output folder and the flags for reading."""
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        type=Path,
+        help="a CSV, TSV, Excel, Stata, SPSS, SAS or Parquet file, compressed or not",
+    )
+    parser.add_argument("--outcome", metavar="Y", required=True, help="the outcome's column")
+    parser.add_argument(
+        "--treatment", metavar="T", required=True, help="who was treated: 1/0, yes/no or the like"
+    )
+    columns = {"metavar": "COLUMN", "nargs": "*", "action": "extend"}
+    _add_list(parser, "--covariates", "columns to adjust for; text counts as categories", columns)
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, required=True, help="the folder for the results"
+    )
+    group = parser.add_argument_group("reading the file")
+    group.add_argument(
+        "--drop-missing",
+        action="store_true",
+        help="leave out rows with a missing value in a column that is used",
+    )
+    _add_list(group, "--categorical", "columns whose values are codes for categories", columns)
+    _add_list(group, "--numeric", "columns of quantities that have leading zeros", columns)
+    _add_list(
+        group,
+        "--missing",
+        "what marks a missing value besides an empty cell (default: NA, NULL, . and the like)",
+        {"metavar": "TEXT", "nargs": "*", "default": None},
+    )
+    group.add_argument("--sheet", metavar="NAME", help="the sheet, if a workbook has several")
+    group.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if the file is ambiguous"
+    )
+    group.add_argument("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
+    group.add_argument("--separator", metavar="CHAR", help="if not a comma, semicolon, tab or bar")
+    group.add_argument(
+        "--header-row", metavar="N", type=int, help="the header's row, if the wrong one is taken"
+    )
+
+
+def read_columns(
+    args: argparse.Namespace, names: Iterable[str], labels: Iterable[str] = ()
+) -> "pd.DataFrame":
+    """The named columns of ``args.file``, complete, under the names that the user typed.
+
+    Parameters
+    ----------
+    args : Namespace
+        As parsed from :func:`add_table_arguments`.
+    names : iterable of str
+        The columns. A name given twice is read once.
+    labels : iterable of str
+        The columns that hold ids or site labels, which are never read as quantities.
+
+    Returns
+    -------
+    DataFrame
+        Numbers as numbers and categories as text. The index counts the file's rows from 0.
+    """
+    from riverside.data import read_table
+    from riverside.data.cells import MISSING, is_text
+    from riverside.data.checks import require_complete
+
+    labels = list(labels)
+    names = list(dict.fromkeys([*names, *labels]))
+    for name in [*args.categorical, *args.numeric]:
+        if name not in names:
+            raise ValueError(f"{name!r} is given a type, but is not among the columns used.")
+    table = read_table(
+        args.file,
+        names,
+        text=[*labels, *args.categorical],
+        numeric=[name for name in names if name in (args.outcome, *args.numeric)],
+        missing=MISSING if args.missing is None else args.missing,
+        decimal=args.decimal,
+        sheet=args.sheet,
+        encoding=args.encoding,
+        separator=args.separator,
+        header_row=args.header_row,
+    )
+    for name in names:
+        if is_text(table[name]):
+            table[name] = _one_spelling(table[name])
+            if name not in (*labels, *args.categorical, args.treatment):
+                _require_categories(table[name])
+    if args.drop_missing:
+        table = _complete_rows(table)
+    try:
+        require_complete(table)
+    except ValueError as error:
+        hint = " --drop-missing drops those with missing values." * int(table.isna().any(axis=None))
+        raise ValueError(f"{error}{hint}") from None
+    for name in labels:
+        # Sites 1 to 24 sort as numbers; 01 and 1.0 stay as they were written.
+        if table[name].str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
+            table[name] = table[name].astype("int64")
+    return table
+
+
+def _add_list(
+    parser: argparse._ActionsContainer, flag: str, help: str, options: dict[str, object]
+) -> None:
+    parser.add_argument(flag, help=help, **{"default": [], **options})  # type: ignore[arg-type]
+
+
+def _one_spelling(column: "pd.Series") -> "pd.Series":
+    """Make Male and MALE one level, under the commoner spelling."""
+    values = column.value_counts().index.to_series()
+    # In a code such as a1B2, letter case may be all that tells two people apart.
+    values = values[~(values.str.isalnum() & values.str.contains(r"\d"))]
+    commonest = values.groupby(values.str.casefold()).transform("first")
+    changes = commonest[commonest != values]
+    if changes.empty:
+        return column
+    more = f", and likewise {len(changes) - 1:,} more" if len(changes) > 1 else ""
+    _say(f"in {column.name!r}, read {changes.index[0]!r} as {changes.iloc[0]!r}{more}.")
+    return column.map(commonest).fillna(column)
+
+
+def _require_categories(column: "pd.Series") -> None:
+    """Refuse text that is more likely a damaged numeric column, or an id, than categories."""
+    import numpy as np
+
+    from riverside.data.checks import examples
+    from riverside.data.numerals import parse_numbers
+
+    counts = column.value_counts()
+    values = counts.index.to_series()
+    readings = [~np.isnan(parse_numbers(values, mark)) for mark in ".,"]
+    is_number = max(readings, key=np.sum)
+    way_out = f"If its values are categories, add --categorical {column.name}."
+    if is_number.all():
+        raise ValueError(
+            f"Column {column.name!r} has values such as {examples(values.sort_values(), 3)}, "
+            f"which may be codes or quantities. {way_out} "
+            f"If they are quantities, add --numeric {column.name}."
+        )
+    if is_number.sum() > (~is_number).sum() or counts[is_number].sum() > counts.sum() / 2:
+        raise ValueError(
+            f"Column {column.name!r} holds mostly numbers, but {counts[~is_number].sum():,} of "
+            f"its rows have {examples(values[~is_number])}. Correct those, or name them with "
+            f"--missing. {way_out}"
+        )
+    if len(values) > MOST_LEVELS:
+        raise ValueError(
+            f"Column {column.name!r} holds text with {len(values):,} different values, such as "
+            f"{examples(values, 3)}. {way_out}"
+        )
+
+
+def _complete_rows(table: "pd.DataFrame") -> "pd.DataFrame":
+    complete = table.dropna()
+    counts = ", ".join(f"{n:,} in {name!r}" for name, n in table.isna().sum().items() if n)
+    if complete.empty:
+        raise ValueError(f"Every row has a missing value: {counts}.")
+    if counts:
+        gone = len(table) - len(complete)
+        _say(f"dropped {gone:,} of {len(table):,} rows for missing values ({counts}).")
+    return complete
+
+
+def _say(note: str) -> None:
+    print(f"riverside: {note}", file=sys.stderr)
