@@ -30,7 +30,7 @@ class TextFile:
     skip: int
     names: list[str]
 
-    def batches(self, positions: Sequence[int] | None = None) -> "Iterator[pa.RecordBatch]":
+    def chunks(self, positions: Sequence[int] | None = None) -> "Iterator[pa.Table]":
         """The cells below the header, a few megabytes at a time, in columns named 0, 1, ..."""
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
@@ -59,7 +59,8 @@ class TextFile:
         )
         try:
             with open_bytes(self.path) as stream:
-                yield from arrow_csv.open_csv(stream, reading, parsing, converting)
+                for batch in arrow_csv.open_csv(stream, reading, parsing, converting):
+                    yield pa.Table.from_batches([batch])
         except pa.ArrowInvalid as error:
             raise ValueError(faults[0] if faults else str(error)) from None
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 from riverside.data.cells import as_text
@@ -96,18 +97,31 @@ def read_spreadsheet(path: Path, sheet: str | None, header_row: int | None) -> p
     return grid.iloc[header + 1 :].set_axis(header_names(rows[header]), axis=1).infer_objects()
 
 
-def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
+def read_statistical(
+    path: Path, encoding: str | None, labels: bool = True, **options: object
+) -> pd.DataFrame:
     """A Stata, SPSS or SAS file, with value labels in place of the codes of categories."""
     import pyreadstat
 
-    options = {"encoding": encoding} if encoding else {}
+    if encoding:
+        options["encoding"] = encoding
     table, meta = getattr(pyreadstat, STATISTICAL[format_of(path)])(str(path), **options)
-    for name, labels in meta.variable_value_labels.items():
+    for name, column in table.items():
+        words = meta.variable_value_labels.get(name) if labels else None
         # A 0/1 column is already what an analysis needs, and a partly labelled one is a quantity.
-        values = set(table[name].dropna())
-        if values <= labels.keys() and not values <= {0, 1}:
-            table[name] = table[name].map(labels)
+        if words and (values := set(column.dropna())) <= words.keys() and not values <= {0, 1}:
+            table[name] = column.map(words)
+        # Stata counts quarters and months from 1960, which pyreadstat leaves as numbers.
+        elif months := {"%tq": 3, "%tm": 1}.get(str(meta.original_variable_types[name])[:3]):
+            elapsed = (months * column.to_numpy(dtype=float)).astype("timedelta64[M]")
+            table[name] = (np.datetime64("1960-01") + elapsed).astype("datetime64[s]")
     return table
+
+
+def index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Bring back the columns that pandas saved as an index."""
+    names = [name for name in table.index.names if name is not None and name not in table]
+    return table.reset_index(names) if names else table
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:

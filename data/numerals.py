@@ -5,15 +5,12 @@ streamed are read by the same rule.
 """
 
 from collections.abc import Iterable
-from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from riverside.data.sql import evaluate
 
 _SPACE = " \u00a0\u202f"
 _UNIT = f"[$€£¥{_SPACE}]*"
@@ -43,12 +40,7 @@ def number_sql(text: str, decimal: str) -> str:
 
 def parse_numbers(text: pd.Series, decimal: str = ".") -> NDArray[np.float64]:
     """The number that each text spells, with NaN where it spells none."""
-    import pyarrow as pa
-
-    with _database().cursor() as cursor:
-        cells = cursor.from_arrow(pa.table({"cell": pa.array(text, type=pa.large_string())}))
-        numbers = cells.select(number_sql("cell", decimal)).to_arrow_table()
-    return np.array(numbers.column(0), dtype=float)
+    return np.array(evaluate(number_sql("cell", decimal), text), dtype=float)
 
 
 def find_decimal(columns: Iterable[pd.Series], separator: str | None) -> str | None:
@@ -72,6 +64,12 @@ def find_decimal(columns: Iterable[pd.Series], separator: str | None) -> str | N
     return "." if separator == "," else None
 
 
+def check_decimal(decimal: str | None) -> None:
+    """Refuse anything but a point, a comma or None."""
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+
+
 def ambiguous_number(name: object, value: str) -> ValueError:
     """The error for a value such as ``1,200`` in a file that never shows its decimal mark."""
     point, comma = (parse_numbers(pd.Series([value]), mark)[0] for mark in ".,")
@@ -80,11 +78,3 @@ def ambiguous_number(name: object, value: str) -> ValueError:
         "with a decimal comma, and nothing else in the file settles it. "
         "Give the decimal mark: decimal='.' or ',' (--decimal on the command line)."
     )
-
-
-@cache
-def _database() -> "DuckDBPyConnection":
-    import duckdb
-
-    # One thread: the columns are small, and idle workers do not survive a fork.
-    return duckdb.connect(config={"threads": 1})

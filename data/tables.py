@@ -19,7 +19,7 @@ from riverside.data.cells import (
 )
 from riverside.data.delimited import inspect_text
 from riverside.data.layout import find_column, unnamed
-from riverside.data.numerals import find_decimal
+from riverside.data.numerals import check_decimal, find_decimal
 
 
 def read_table(
@@ -74,9 +74,21 @@ def read_table(
     ValueError
         If the file is damaged or ambiguous, or lacks a column that was named.
     """
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+    check_decimal(decimal)
     cells, separator = read_cells(Path(path).expanduser(), sheet, encoding, separator, header_row)
+    return typed_columns(cells, columns, text, numeric, missing, decimal, separator)
+
+
+def typed_columns(
+    cells: pd.DataFrame,
+    columns: Sequence[str] | None,
+    text: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    missing: Collection[str] = MISSING,
+    decimal: str | None = None,
+    separator: str | None = None,
+) -> pd.DataFrame:
+    """Choose among the columns of :func:`read_cells`, and read the numbers in their text."""
     headers = list(cells.columns)
     as_written = {find_column(headers, name) for name in listed(text)}
     as_numbers = {find_column(headers, name) for name in listed(numeric)}
@@ -116,18 +128,17 @@ def read_cells(
 
     with reading(path):
         kind = formats.format_of(path)
-        _check_options(path, sheet, encoding, separator, header_row)
+        check_options(path, sheet, encoding, separator, header_row)
         if formats.is_delimited(path):
             file = inspect_text(path, encoding, separator, header_row)
-            cells = pa.Table.from_batches(file.batches()).to_pandas().set_axis(file.names, axis=1)
+            cells = pa.concat_tables(file.chunks()).to_pandas().set_axis(file.names, axis=1)
             separator = file.separator
         else:
             with formats.unpacked(path) as plain:
                 if kind in formats.SPREADSHEETS:
                     cells = formats.read_spreadsheet(plain, sheet, header_row)
                 elif kind in formats.PARQUET:
-                    cells = pd.read_parquet(plain)
-                    cells = cells.reset_index([n for n in cells.index.names if n is not None])
+                    cells = formats.index_as_columns(pd.read_parquet(plain))
                 else:
                     cells = formats.read_statistical(plain, encoding)
     columns = [
@@ -155,13 +166,14 @@ def listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _check_options(
+def check_options(
     path: Path,
     sheet: str | None,
     encoding: str | None,
     separator: str | None,
     header_row: int | None,
 ) -> None:
+    """Refuse an option that does not apply to the file's format."""
     kind, delimited = formats.format_of(path), formats.is_delimited(path)
     for name, value, applies in (
         ("sheet", sheet, kind in formats.SPREADSHEETS),

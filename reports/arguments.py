@@ -4,6 +4,7 @@ Nothing heavy is imported up here, so that ``--help`` answers at once.
 """
 
 import argparse
+import shlex
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,8 +12,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MOST_LEVELS = 100  # beyond this, a text covariate is more likely an id, a date or a name
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,6 +76,7 @@ def read_columns(
         Numbers as numbers and categories as text. The index counts the file's rows from 0.
     """
     from riverside.data import read_table
+    from riverside.data.categories import one_spelling, require_categories
     from riverside.data.cells import MISSING, is_text
     from riverside.data.checks import require_complete
 
@@ -99,9 +99,14 @@ def read_columns(
     )
     for name in names:
         if is_text(table[name]):
-            table[name] = _one_spelling(table[name])
+            table[name], note = one_spelling(table[name], ids=name in labels)
+            if note:
+                _say(note)
             if name not in (*labels, *args.categorical, args.treatment):
-                _require_categories(table[name])
+                flag = shlex.quote(name)
+                require_categories(
+                    table[name], f"add --categorical {flag}", f"add --numeric {flag}"
+                )
     if args.drop_missing:
         table = _complete_rows(table)
     try:
@@ -122,51 +127,6 @@ def _add_list(
     parser.add_argument(flag, help=help, **{"default": [], **options})  # type: ignore[arg-type]
 
 
-def _one_spelling(column: "pd.Series") -> "pd.Series":
-    """Make Male and MALE one level, under the commoner spelling."""
-    values = column.value_counts().index.to_series()
-    # In a code such as a1B2, letter case may be all that tells two people apart.
-    values = values[~(values.str.isalnum() & values.str.contains(r"\d"))]
-    commonest = values.groupby(values.str.casefold()).transform("first")
-    changes = commonest[commonest != values]
-    if changes.empty:
-        return column
-    more = f", and likewise {len(changes) - 1:,} more" if len(changes) > 1 else ""
-    _say(f"in {column.name!r}, read {changes.index[0]!r} as {changes.iloc[0]!r}{more}.")
-    return column.map(commonest).fillna(column)
-
-
-def _require_categories(column: "pd.Series") -> None:
-    """Refuse text that is more likely a damaged numeric column, or an id, than categories."""
-    import numpy as np
-
-    from riverside.data.checks import examples
-    from riverside.data.numerals import parse_numbers
-
-    counts = column.value_counts()
-    values = counts.index.to_series()
-    readings = [~np.isnan(parse_numbers(values, mark)) for mark in ".,"]
-    is_number = max(readings, key=np.sum)
-    way_out = f"If its values are categories, add --categorical {column.name}."
-    if is_number.all():
-        raise ValueError(
-            f"Column {column.name!r} has values such as {examples(values.sort_values(), 3)}, "
-            f"which may be codes or quantities. {way_out} "
-            f"If they are quantities, add --numeric {column.name}."
-        )
-    if is_number.sum() > (~is_number).sum() or counts[is_number].sum() > counts.sum() / 2:
-        raise ValueError(
-            f"Column {column.name!r} holds mostly numbers, but {counts[~is_number].sum():,} of "
-            f"its rows have {examples(values[~is_number])}. Correct those, or name them with "
-            f"--missing. {way_out}"
-        )
-    if len(values) > MOST_LEVELS:
-        raise ValueError(
-            f"Column {column.name!r} holds text with {len(values):,} different values, such as "
-            f"{examples(values, 3)}. {way_out}"
-        )
-
-
 def _complete_rows(table: "pd.DataFrame") -> "pd.DataFrame":
     complete = table.dropna()
     counts = ", ".join(f"{n:,} in {name!r}" for name, n in table.isna().sum().items() if n)
@@ -174,7 +134,7 @@ def _complete_rows(table: "pd.DataFrame") -> "pd.DataFrame":
         raise ValueError(f"Every row has a missing value: {counts}.")
     if counts:
         gone = len(table) - len(complete)
-        _say(f"dropped {gone:,} of {len(table):,} rows for missing values ({counts}).")
+        _say(f"Dropped {gone:,} of {len(table):,} rows for missing values ({counts}).")
     return complete
 
 

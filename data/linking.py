@@ -1,0 +1,104 @@
+"""Linking listed people to their wage records."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverside.data.coverage import covered_quarters, known_quarters
+from riverside.data.ids import IdRule
+from riverside.data.people import Columns
+from riverside.data.quarters import describe_quarters
+from riverside.data.wage_files import Source, WageFile
+from riverside.data.wage_totals import FileCounts, sum_wages
+
+type Wages = Source | WageFile | Sequence[Source | WageFile]
+
+
+@dataclass(frozen=True)
+class Linked:
+    """People's earnings by quarter since entry, and what the wage files showed on the way."""
+
+    paths: pd.DataFrame
+    unmatched: pd.Index
+    known: Sequence[int]
+    files: pd.DataFrame
+    notes: list[str]
+
+
+def named_files(wages: Wages, columns: Columns) -> dict[str, WageFile]:
+    """Each source under a name for messages, with its settings filled in from ``columns``."""
+    single = isinstance(wages, pd.DataFrame | str | os.PathLike | WageFile)
+    files, seen = {}, set()
+    for number, given in enumerate([wages] if single else wages, start=1):  # type: ignore[arg-type]
+        file = given if isinstance(given, WageFile) else WageFile(given)
+        if isinstance(file.source, pd.DataFrame):
+            name, identity = f"wage table {number}", str(id(file.source))
+        else:
+            path = Path(file.source).expanduser()
+            if not path.exists():  # now, and not after the files before it have been read
+                raise FileNotFoundError(f"There is no file {str(path)!r}.")
+            name, identity = path.name, str(path.resolve())
+        if file.sheet or name in files:
+            name = f"{name} ({file.sheet or number})"
+        if (identity, file.sheet, file.earnings) in seen:
+            raise ValueError(f"{name} is given twice, which would double its earnings.")
+        seen.add((identity, file.sheet, file.earnings))
+        roles = ("person", "quarter", "earnings", "year", "day_first")
+        unset = {role: getattr(columns, role) for role in roles if getattr(file, role) is None}
+        files[name] = replace(file, **unset)
+    if not files:
+        raise ValueError("wages must hold at least one file.")
+    return files
+
+
+def link_wages(
+    people: pd.DataFrame,
+    files: dict[str, WageFile],
+    quarters: range,
+    span: range | None,
+    ids: IdRule,
+) -> Linked:
+    """Look up people, as :func:`sum_wages` takes them, and mark the quarters that are unknown."""
+    earnings, counts = sum_wages(people, files, quarters, ids)
+    found = np.zeros(len(people), dtype=bool)
+    for count in counts.values():
+        found[count.found] = True
+    if not found.any():
+        raise ValueError(
+            "No listed person has a wage record. Check that the lists and the wage files hold "
+            "the same kind of id."
+        )
+    known = span or known_quarters(count.by_quarter for count in counts.values())
+    earnings[~np.isin(people["entry"].to_numpy()[:, None] + np.array(quarters), known)] = np.nan
+    summary = pd.DataFrame(
+        [
+            (describe_quarters(covered_quarters(c.by_quarter)), c.rows, c.listed, len(c.found))
+            for c in counts.values()
+        ],
+        index=pd.Index(counts, name="file"),
+        columns=["covers", "rows", "listed_rows", "people"],
+    )
+    notes = [note for name, count in counts.items() for note in _file_notes(name, count)]
+    if negative := int((earnings < 0).sum()):
+        notes.append(
+            f"Earnings sum to less than zero in {negative:,} person-quarters. They are kept as "
+            "they are, and count as not employed."
+        )
+    paths = pd.DataFrame(earnings, people.index, pd.Index(quarters, name="quarter"))
+    return Linked(paths, people.index[~found], known, summary, notes)
+
+
+def _file_notes(name: str, count: FileCounts) -> list[str]:
+    notes = {
+        "No listed person has a record in it.": not count.listed,
+        f"{count.anonymous:,} rows have no id, and count for nobody.": count.anonymous,
+        f"{count.blank:,} rows of listed people have no amount, which leaves their quarter "
+        "unknown.": count.blank,
+        f"{count.respelled:,} people were matched by ignoring leading zeros or letter case in "
+        "their id.": count.respelled,
+    }
+    return [f"{name}: {note}" for note, applies in notes.items() if applies]

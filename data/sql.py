@@ -1,0 +1,53 @@
+"""DuckDB connections. Users' values and names reach it as data, never as part of a query."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+def evaluate(expression: str, text: pd.Series) -> pd.Series:
+    """An SQL expression in ``cell``, for each value of a text column."""
+    import pyarrow as pa
+
+    cells = pa.table({"cell": pa.array(text, type=pa.large_string())})
+    with _small_database().cursor() as cursor:
+        values = cursor.from_arrow(cells).select(expression).to_arrow_table().column(0)
+    return values.to_pandas().set_axis(text.index)
+
+
+@contextmanager
+def large_database() -> "Iterator[DuckDBPyConnection]":
+    """A connection with bounded memory. What overflows goes to a private, temporary folder."""
+    import duckdb
+
+    with (
+        tempfile.TemporaryDirectory(prefix="riverside-") as scratch,
+        duckdb.connect(config={"memory_limit": "2GB", "temp_directory": scratch}) as database,
+    ):
+        # Each thread needs working memory of its own, and one reader cannot feed more.
+        database.execute("SET threads = least(current_setting('threads'), 4)")
+        database.execute("SET preserve_insertion_order = false; SET enable_progress_bar = false")
+        # A stream has no known size, so the planner would take it for the small side of a join
+        # and hold all of it in memory.
+        database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+        try:
+            yield database
+        except RuntimeError as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+
+
+@cache
+def _small_database() -> "DuckDBPyConnection":
+    import duckdb
+
+    # One thread: the columns are small, and idle workers do not survive a fork.
+    return duckdb.connect(config={"threads": 1, "memory_limit": "1GB"})
