@@ -1,0 +1,78 @@
+"""From weights to the effect on the treated, with or without regression adjustment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from riverside.estimators.linear import Floats, Ints, gram, inverse
+from riverside.estimators.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A weighted regression on the matched sample, whose people are ``rows``.
+
+    Attributes
+    ----------
+    covariates : ndarray (rows, terms)
+        Standardised terms, less their weighted mean in the person's own group.
+    weights : ndarray (rows,)
+        Each person's weight in fitting the slopes.
+    bread : ndarray (terms, terms)
+        The inverse of X'WX.
+    gap : ndarray (terms,)
+        The treated group's mean covariates, less those of its matches.
+    slopes : ndarray (terms, outcomes)
+    """
+
+    rows: Ints
+    covariates: Floats
+    weights: Floats
+    bread: Floats
+    gap: Floats
+    slopes: Floats
+
+
+def effects(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | None) -> Floats:
+    """The effect on each column of ``outcomes`` (people, outcomes).
+
+    It is the weighted difference in means, less what the regression attributes to the covariates
+    that still differ. For difference-in-differences, the outcome is the change from the baseline.
+    """
+    difference = contrast(sample, weights) @ outcomes
+    if slopes is None:
+        return difference
+    fit = regress(sample, weights, outcomes, slopes)
+    return difference - fit.gap @ fit.slopes
+
+
+def contrast(sample: Sample, weights: Floats) -> Floats:
+    """Signed weights, whose product with an outcome is the difference in its weighted means."""
+    signs = sample.shared("signs", lambda: np.where(sample.treated, 1.0, -1.0))
+    return weights * signs / (weights.sum() / 2)
+
+
+def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | None) -> Regression:
+    """Fit the slopes: on the comparison group if ``"separate"``, on both groups if ``"common"``.
+
+    Separate slopes predict what each treated person would have earned (Abadie and Imbens 2011).
+    Common slopes are the paper's Y = X beta + delta D + e. With None, there are no covariates.
+    """
+    used = weights != 0
+    groups = np.flatnonzero(used & sample.treated), np.flatnonzero(used & ~sample.treated)
+    rows, treated = np.concatenate(groups), len(groups[0])
+    design = sample.design if slopes else sample.design[:, :1]
+    covariates = design.take(sample.pattern[rows], axis=0)
+    given = weights[rows]
+    fitting = np.maximum(given, 0)  # local linear weights can be negative
+    one, other = slice(treated), slice(treated, None)
+    gap = (given[one] @ covariates[one] - given[other] @ covariates[other])[1:] / treated
+    for group in (one, other):
+        covariates[group] -= fitting[group] @ covariates[group] / fitting[group].sum()
+    covariates = covariates[:, 1:]
+    fitted = slice(None) if slopes == "common" else other
+    if slopes != "common":
+        fitting[one] = 0
+    bread = inverse(gram(covariates[fitted], fitting[fitted]))
+    products = covariates[fitted].T @ (fitting[fitted, None] * outcomes[rows[fitted]])
+    return Regression(rows, covariates, fitting, bread, gap, bread @ products)

@@ -1,0 +1,202 @@
+"""The propensity score P(X), from a logit, any classifier or the caller, and its common support."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, clone
+
+from riverside.data.checks import examples
+from riverside.estimators.linear import Bools, Floats, Ints
+from riverside.estimators.logit import Logit, fit_logit
+from riverside.estimators.match import Fate
+from riverside.estimators.sample import Sample
+from riverside.estimators.settings import require_choice
+from riverside.estimators.stepwise import StepwiseLogit, interaction_names
+
+type Support = str | tuple[float, float] | None
+
+FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The distinct scores in rising order, and where each person stands among them.
+
+    Attributes
+    ----------
+    probability, index : ndarray (sites,)
+        Each score, and its log odds. The index is infinite only where a logit is separated.
+    site : ndarray (people,)
+        Each person's position in those.
+    source : str
+        How the scores were made, in words.
+    logit, design, terms
+        The fit, its design matrix and its terms' names, if the score is our own logit.
+    """
+
+    probability: Floats
+    index: Floats
+    site: Ints
+    source: str
+    logit: Logit | None = None
+    design: Floats | None = None
+    terms: tuple[str, ...] = ()
+
+    def on(self, scale: str) -> Floats:
+        """The distinct scores on the ``"probability"`` or the ``"logit"`` scale."""
+        return self.index if scale == "logit" else self.probability
+
+
+def check_score_settings(propensity: Any, support: Any) -> None:
+    """Refuse a score model or a rule of support that is not one."""
+    if propensity is not None and not hasattr(propensity, "predict_proba"):
+        shown = repr(propensity) if isinstance(propensity, str) else type(propensity).__name__
+        raise ValueError(
+            f"propensity must be None or a classifier with predict_proba, not {shown}. "
+            "To supply scores of your own, call fit(..., scores=...)."
+        )
+    if not isinstance(support, tuple | list):
+        require_choice("support", support, [None, "both", "treated", "controls"])
+    elif len(support) != 2 or not 0 <= support[0] < support[1] <= 1:
+        raise ValueError(f"support must be two rising probabilities, not {support!r}.")
+
+
+def fit_scores(sample: Sample, propensity: BaseEstimator | None, seed: int) -> Scores:
+    """The sample's scores, fitted once however many estimators ask for them."""
+    if sample.supplied is not None:
+        if propensity is not None:
+            raise ValueError("Give either a propensity model or scores, not both.")
+        supplied = sample.supplied
+        return sample.shared("supplied", lambda: _given(sample, supplied, "supplied"))
+    if propensity is None:
+        return sample.shared("logit", lambda: _logit(sample, None))
+    if type(propensity) is StepwiseLogit:
+        key = ("stepwise", propensity.alpha, propensity.min_count)
+        return sample.shared(key, lambda: _logit(sample, propensity))
+    model = clone(propensity)
+    unseeded = [k for k, v in model.get_params().items() if "random_state" in k and v is None]
+    model.set_params(**dict.fromkeys(unseeded, seed))
+    return sample.shared(joblib.hash(model), lambda: _classify(sample, model))
+
+
+def on_support(sample: Sample, scores: Scores, support: Support) -> Ints:
+    """Each person's `Fate` after trimming to the common support."""
+    fate = np.zeros(len(scores.site), dtype=np.int64)
+    certain = np.isinf(scores.index)
+    if certain.any():
+        fate[certain[scores.site]] = Fate.SEPARATED
+        lost = np.count_nonzero(fate[sample.treated])
+        asked = support not in (None, "controls") or sample.origin is not None
+        if lost == sample.treated.sum() or (lost and not asked):
+            raise ValueError(_separation(scores, lost, int(sample.treated.sum())))
+    if support is None:
+        return fate
+    outside: Bools = np.zeros(len(fate), dtype=bool)
+    if isinstance(support, str):
+        for name, group in (("treated", sample.treated), ("controls", ~sample.treated)):
+            if support in (name, "both"):
+                others = scores.site[~group & (fate == Fate.KEPT)]
+                outside |= group & ((scores.site < others.min()) | (scores.site > others.max()))
+    else:
+        inside = (support[0] <= scores.probability) & (scores.probability <= support[1])
+        outside = ~inside[scores.site]
+    fate[outside & (fate == Fate.KEPT)] = Fate.OFF_SUPPORT
+    for name, group in (("treated", sample.treated), ("comparison", ~sample.treated)):
+        if fate[group].all():
+            raise ValueError(f"No {name} person has a score within support={support!r}.")
+    return fate
+
+
+def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
+    if len(sample.design) == 1:
+        raise ValueError(
+            f"No covariate varies ({examples(sample.table.columns)}), so the score is constant."
+        )
+    treated = sample.by_pattern(sample.treated)
+    people = np.bincount(sample.pattern, minlength=len(treated)).astype(float)
+    design, terms, source = sample.design, sample.terms, "unpenalised logit"
+    if stepwise is not None:
+        pairs, design, fit = stepwise.search(
+            design, -sample.centre / sample.spread, treated, people
+        )
+        terms = terms + interaction_names(terms, pairs)
+        source = f"logit with {len(pairs)} interactions entered stepwise"
+    else:
+        whole = sample.origin and fit_scores(sample.origin, None, 0).logit
+        fit = fit_logit(design, treated, people, whole.coefficients if whole else None)
+    present = np.flatnonzero(people)
+    site = np.zeros(len(people), dtype=np.int64)
+    index, site[present] = np.unique(fit.index[present], return_inverse=True)
+    return Scores(expit(index), index, site[sample.pattern], source, fit, design, tuple(terms))
+
+
+def _classify(sample: Sample, model: BaseEstimator) -> Scores:
+    """Scores from a classifier, out of fold unless it is a logistic regression.
+
+    A flexible model remembers who was treated, so its scores for its own training rows would
+    pull apart people who are alike.
+    """
+    parts = [type(part).__name__ for part in (model, *model.get_params().values())]
+    if any(part == "ColumnTransformer" or part.endswith("Encoder") for part in parts):
+        rows = sample.table.iloc[sample.example]
+    else:
+        values = sample.design[:, 1:] * sample.spread + sample.centre
+        values = np.where(np.abs(values - values.round()) < 1e-9, values.round(), values)
+        rows = pd.DataFrame(values, columns=sample.terms)
+
+    def predict(train: Ints, test: Ints) -> Floats:
+        fitted = clone(model).fit(rows.iloc[sample.pattern[train]], sample.treated[train] * 1)
+        return fitted.predict_proba(rows.iloc[sample.pattern[test]])[:, 1]
+
+    # In an order, and in folds, that the order of the caller's rows does not affect.
+    whole = sample.origin or sample
+    rank = np.argsort(np.argsort(whole.kinds()))
+    rank = rank if sample.person is None else rank[sample.person]
+    people = np.argsort(rank)
+    final = type(model.steps[-1][1] if hasattr(model, "steps") else model).__name__
+    probability = np.empty(len(people))
+    if final.startswith("LogisticRegression") or final == "StepwiseLogit":
+        probability[people] = predict(people, people)
+        source = " ".join(repr(model).split())
+    else:
+        if min(whole.treated.sum(), (~whole.treated).sum()) < FOLDS:
+            raise ValueError(f"Scores from {final} need at least {FOLDS} people in each group.")
+        for fold in range(FOLDS):
+            held = rank[people] % FOLDS == fold
+            probability[people[held]] = predict(people[~held], people[held])
+        source = f"{final}, predicted out of {FOLDS} folds"
+    # People who look alike get one score.
+    patterns = sample.pattern[people]
+    mean = np.bincount(patterns, probability[people]) / np.maximum(np.bincount(patterns), 1)
+    return _given(sample, mean[sample.pattern], source)
+
+
+def _given(sample: Sample, probability: Floats, source: str) -> Scores:
+    if np.ptp(probability) < 1e-12:
+        raise ValueError(
+            f"The score ({source}) is constant at {probability[0]:.3g}, so matching on it would "
+            "adjust for nothing. A heavy penalty or unscaled covariates can cause this."
+        )
+    one, other = probability[sample.treated], probability[~sample.treated]
+    if one.min() > other.max() or one.max() < other.min():
+        raise ValueError(
+            f"The score ({source}) separates the groups perfectly: no treated person's score "
+            "overlaps those of the comparison group."
+        )
+    distinct, site = np.unique(probability, return_inverse=True)
+    return Scores(distinct, logit(np.clip(distinct, 1e-15, 1 - 1e-15)), site, source)
+
+
+def _separation(scores: Scores, lost: int, treated: int) -> str:
+    assert scores.logit is not None
+    pull = np.abs(scores.logit.escape[1:])
+    culprits = [scores.terms[j] for j in np.argsort(-pull) if pull[j] > 0.2 * pull.max()]
+    remedy = "" if lost == treated else ", or set support='treated' to leave those people out"
+    return (
+        f"Perfect separation: {examples(culprits)} marks out {lost:,} of the {treated:,} treated "
+        f"people, and nobody in the comparison group is like them. Drop or coarsen it{remedy}."
+    )

@@ -1,0 +1,102 @@
+"""Many estimators on one sample, sharing each score and each search."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from riverside.estimators.base import (
+    Estimator,
+    Seed,
+    UsesScore,
+    draw_seed,
+    infer,
+    refuse_matched_outcomes,
+)
+from riverside.estimators.sample import Sample, read_outcomes, read_sample
+
+type Estimators = Mapping[str, Estimator] | Sequence[Estimator] | Estimator
+
+
+def compare(
+    estimators: Estimators,
+    X: pd.DataFrame | ArrayLike,
+    y: pd.DataFrame | ArrayLike,
+    *,
+    treatment: ArrayLike,
+    baseline: ArrayLike | None = None,
+    scores: ArrayLike | None = None,
+    random_state: Seed = None,
+) -> pd.DataFrame:
+    """Several estimators' effects on one or more outcomes, side by side.
+
+    Each row is what that estimator gives alone with the same seed. But a score is fitted only
+    once, in the sample and in each bootstrap replicate, however many estimators use it.
+
+    Parameters
+    ----------
+    estimators : list, or dict by name
+        They are left unfitted.
+    X, y, treatment, baseline, scores
+        As in `Estimator.fit`, except that ``y`` may have several columns.
+    random_state : int, optional
+        The seed for the estimators that have none of their own.
+
+    Returns
+    -------
+    DataFrame
+        By estimator and outcome: the columns of `Estimator.estimate`, and the numbers of treated
+        people used (``n_treated``) and dropped (``n_dropped``).
+    """
+    sample = read_sample(X, treatment, scores)
+    outcomes = read_outcomes(sample, y, baseline)
+    refuse_matched_outcomes(sample, read_outcomes(sample, y))
+    return effects_of(match_all(estimators, sample, random_state), outcomes)
+
+
+def named(estimators: Estimators) -> dict[str, Estimator]:
+    """Unfitted copies by name. Those in a list are named as they print."""
+    if isinstance(estimators, Estimator):
+        estimators = [estimators]
+    if not isinstance(estimators, Mapping):
+        names = [" ".join(repr(estimator).split()) for estimator in estimators]
+        if len(set(names)) < len(names):
+            raise ValueError("Two of the estimators are the same. Name them in a dict.")
+        estimators = dict(zip(names, estimators, strict=True))
+    if not estimators or not all(isinstance(e, Estimator) for e in estimators.values()):
+        raise ValueError("estimators must be one or more estimators, such as [KernelMatching()].")
+    return {name: clone(estimator) for name, estimator in estimators.items()}
+
+
+def match_all(estimators: Estimators, sample: Sample, random_state: Seed) -> dict[str, Estimator]:
+    """Copies of the estimators, each matched on the sample."""
+    copies = named(estimators)
+    if sample.supplied is not None and not any(isinstance(e, UsesScore) for e in copies.values()):
+        raise ValueError("scores do not apply to any of these estimators.")
+    common = draw_seed(random_state)
+    for name, estimator in copies.items():
+        with _naming(name):
+            estimator._check()
+            own = estimator.random_state
+            estimator._design(sample, common if own is None else draw_seed(own))
+    return copies
+
+
+def effects_of(matched: Mapping[str, Estimator], outcomes: pd.DataFrame) -> pd.DataFrame:
+    """The table of `compare`, from the estimators of `match_all`."""
+    tables = infer(list(matched.values()), outcomes)
+    for table, estimator in zip(tables, matched.values(), strict=True):
+        dropped = len(estimator.dropped_)
+        table.insert(5, "n_treated", estimator.treated_.sum() - dropped)
+        table.insert(6, "n_dropped", dropped)
+    return pd.concat(tables, keys=list(matched), names=["estimator"])
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from error
