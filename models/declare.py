@@ -1,0 +1,93 @@
+"""The model as PyMC sees it. The only module that imports PyMC.
+
+This is the definition. The tests hold the density that NUTS samples equal to it, and the Gibbs
+sampler's draws equal to those of NUTS. Free variables ending in ``_std`` are in standardised
+units; the paper's own names are in the user's.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from riverside.models.priors import CELL_PRIOR, PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
+from riverside.models.sampling import Problem
+from riverside.models.trial import Trial
+
+Tensor = pt.TensorVariable
+
+
+def declare_tobit(
+    problem: Problem, trial: Trial, coords: dict[str, Any], y: np.ndarray, lower: float
+) -> pm.Model:
+    """Equation (1): y* ~ N(x' beta_j, sigma^2), and y = max(y*, lower)."""
+    scale, rows = problem.scaling.scale, np.argsort(trial.position)
+    with pm.Model(coords=coords) as model:
+        mu = _latent_mean(problem, trial, rows)
+        sigma = pm.Deterministic("sigma", scale * _standard_deviation("sigma", SIGMA_PRIOR))
+        if problem.data.person is not None:
+            omega = scale * _standard_deviation("person_sd", PERSON_PRIOR)
+            mu += pm.Deterministic("person_sd", omega) * _person_draws(trial, rows)
+        pm.Censored("y", pm.Normal.dist(mu, sigma), lower=lower, observed=y[rows], dims="row")
+    return model
+
+
+def declare_linear(problem: Problem, trial: Trial, coords: dict[str, Any]) -> pm.Model:
+    """y ~ N(x' beta_j, sigma_jT^2), with a sigma for each site and arm."""
+    rows, shape = np.argsort(trial.position), (problem.data.sites, 2)
+    with pm.Model(coords=coords) as model:
+        mu = _latent_mean(problem, trial, rows)
+        sigma = problem.scaling.scale * _standard_deviation("sigma", CELL_PRIOR, shape)
+        sigma = pt.broadcast_to(sigma, (len(trial.sites), 2))
+        sd = pm.Deterministic("sigma", sigma, dims=("site", "arm")).ravel()[trial.cell[rows]]
+        if problem.data.person is not None:
+            ratio = _standard_deviation("person_ratio", PERSON_PRIOR)
+            mu += pm.Deterministic("person_ratio", ratio) * sd * _person_draws(trial, rows)
+        pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
+    return model
+
+
+def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
+    """x' beta_j with x = [c, T c], for the rows in the user's order."""
+    prior, scaling = problem.prior, problem.scaling
+    if prior.kind == "fixed":  # complete or no pooling
+        beta_std = pm.Normal("beta_std", 0, prior.scales, shape=(problem.data.sites, len(prior.scales)))
+    else:
+        beta_std = _site_coefficients(problem)
+    beta = beta_std @ scaling.beta_map + scaling.beta_shift
+    beta = pt.broadcast_to(beta, (len(trial.sites), len(prior.scales)))
+    beta = pm.Deterministic("beta", beta, dims=("site", "term"))
+    x = np.hstack([trial.c, trial.treated[:, None] * trial.c])[rows]
+    return (x * beta[trial.site[rows]]).sum(axis=1)
+
+
+def _site_coefficients(problem: Problem) -> Tensor:
+    """Equation (2): beta_j ~ N(gamma' z_j, Sigma), with Sigma = L L'."""
+    prior, scaling, M = problem.prior, problem.scaling, len(problem.prior.scales)
+    gamma_dims = ("site_term", "term")
+    if prior.kind == "lkj":
+        tau = pm.HalfNormal("tau_std", prior.scales, dims="term")
+        L = tau[:, None] * pm.LKJCorr("correlation_root", n=M, eta=prior.shape)
+        gamma = pm.Normal("gamma_std", 0, prior.gamma_precision**-0.5, dims=gamma_dims)
+    else:
+        precision = pm.Wishart("precision_std", nu=prior.shape, V=np.diag(prior.scales**-2))
+        L = pt.linalg.inv(pt.linalg.cholesky(precision)).T
+        gamma_draws = pm.Normal("gamma_draws", dims=gamma_dims)
+        gamma = prior.d_inverse[:, None] ** -0.5 * gamma_draws @ L.T  # N(0, D (x) Sigma)
+    beta = problem.data.z @ gamma + pm.Normal("site_draws", dims=("site", "term")) @ L.T
+
+    root = scaling.beta_map.T @ L
+    pm.Deterministic("Sigma", root @ root.T, dims=("term", "other_term"))
+    gamma = scaling.z_map @ gamma @ scaling.beta_map + scaling.gamma_shift
+    pm.Deterministic("gamma", gamma, dims=gamma_dims)
+    return beta
+
+
+def _standard_deviation(name: str, prior: ScalePrior, shape: tuple[int, ...] = ()) -> Tensor:
+    """1 / sd^2 ~ chi2(r) / ss."""
+    return pm.Gamma(f"{name}_precision_std", prior.r / 2, prior.ss / 2, shape=shape) ** -0.5
+
+
+def _person_draws(trial: Trial, rows: np.ndarray) -> Tensor:
+    return pm.Normal("person_draws", shape=trial.size.sum())[trial.person[rows]]

@@ -1,0 +1,127 @@
+"""Did the sampler converge, and do two runs agree? Both through ArviZ."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.stats import norm
+
+if TYPE_CHECKING:
+    from riverside.models.fit import Fit
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+UNWATCHED = ["Sigma", "treated_mean", "control_mean"]  # tau and the effects speak for these
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The worst R-hat and ESS of each variable, and what to do about any failure."""
+
+    table: pd.DataFrame
+    divergences: int
+    problems: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def convergence(idata: xr.DataTree) -> Convergence:
+    import arviz as az
+
+    posterior = _watched(idata)
+    if posterior.sizes["chain"] == 1:  # R-hat can still compare a chain's halves
+        half = posterior.sizes["draw"] // 2
+        halves = [posterior.isel(draw=slice(a, a + half)).drop_vars("draw") for a in (0, half)]
+        posterior = xr.concat(halves, "chain").assign_coords(chain=[0, 1])
+    worst = {
+        "r_hat": az.rhat(posterior).max(skipna=False),
+        "ess_bulk": az.ess(posterior).min(skipna=False),
+        "ess_tail": az.ess(posterior, method="tail", prob=(0.05, 0.95)).min(skipna=False),
+    }
+    table = pd.DataFrame({name: values.to_pandas() for name, values in worst.items()})
+    table.index.name = "variable"
+
+    problems, nuts = [], "sample_stats" in idata.children
+    divergences = int(idata["sample_stats"]["diverging"].sum()) if nuts else 0
+    if divergences:
+        problems.append(
+            f"{divergences:,} draws diverged, so NUTS may have missed part of the posterior. "
+            "Raise target_accept, to 0.99 if need be, or use fewer terms."
+        )
+    more = "draws" if nuts else "draws or thin"
+    r_hat = table["r_hat"].fillna(np.inf)
+    if r_hat.max() > MAX_R_HAT:
+        problems.append(
+            f"The chains disagree: R-hat is {r_hat.max():.3f} for {r_hat.idxmax()}, above "
+            f"{MAX_R_HAT}. Raise tune and {more}."
+        )
+    ess = table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1)
+    if ess.min() < MIN_ESS:
+        problems.append(
+            f"{ess.idxmin()} has only {ess.min():.0f} effective draws, under {MIN_ESS}. "
+            f"Raise {more}."
+        )
+    return Convergence(table, divergences, problems)
+
+
+@dataclass(frozen=True, repr=False)
+class CrossCheck:
+    """How far two fits differ, in Monte Carlo standard errors.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each quantity, the two posterior means and SDs, and their differences as ``z_mean``
+        and ``z_sd``.
+    limit : float
+        The largest absolute z that chance would exceed in 1 of 1,000 comparisons of this size.
+    """
+
+    table: pd.DataFrame
+    limit: float
+
+    @property
+    def largest(self) -> float:
+        return float(self.table[["z_mean", "z_sd"]].abs().max(axis=None, skipna=False))
+
+    @property
+    def ok(self) -> bool:
+        return self.largest <= self.limit
+
+    def __repr__(self) -> str:
+        return (
+            f"The fits {'agree' if self.ok else 'DIFFER'}: over the means and SDs of "
+            f"{len(self.table):,} quantities, the largest gap is {self.largest:.1f} Monte Carlo "
+            f"standard errors, and chance allows {self.limit:.1f}."
+        )
+
+
+def cross_check(first: "Fit", second: "Fit") -> CrossCheck:
+    """Compare two fits of one model, such as one by NUTS and one by Gibbs."""
+    import arviz as az
+
+    a, b = _watched(first.idata), _watched(second.idata)
+    for dim in ("site", "term"):
+        if not a.indexes[dim].equals(b.indexes[dim]):
+            raise ValueError(f"The two fits must have the same {dim}s.")
+    rows = []
+    for name in (name for name in a if name in b and a[name].shape[2:] == b[name].shape[2:]):
+        columns = {}
+        for moment, summarise in (("mean", xr.DataArray.mean), ("sd", xr.DataArray.std)):
+            one, other = (summarise(x[name], ("chain", "draw")).to_numpy() for x in (a, b))
+            error = np.hypot(*(np.asarray(az.mcse(x[name], method=moment)) for x in (a, b)))
+            columns[f"{moment}_first"], columns[f"{moment}_second"] = one.ravel(), other.ravel()
+            columns[f"z_{moment}"] = np.ravel((one - other) / error)
+        places = [a[dim].to_numpy().astype(str) for dim in a[name].dims[2:]]
+        labels = pd.MultiIndex.from_product(places).map(", ".join) if places else [""]
+        rows.append(pd.DataFrame(columns, pd.MultiIndex.from_product([[name], labels])))
+    table = pd.concat(rows).rename_axis(["variable", "at"])
+    return CrossCheck(table, float(norm.isf(0.001 / (4 * len(table)))))
+
+
+def _watched(idata: xr.DataTree) -> xr.Dataset:
+    return idata["posterior"].to_dataset().drop_vars(UNWATCHED, errors="ignore")

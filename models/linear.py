@@ -1,0 +1,73 @@
+"""A hierarchical model that assumes less about the outcome's shape."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from riverside.models.likelihood import Likelihood, LinearLikelihood
+from riverside.models.model import HierarchicalModel
+from riverside.models.priors import CELL_PRIOR, PERSON_PRIOR
+from riverside.models.sampling import Draws, Problem, Sampling
+from riverside.models.scaling import Standardised
+from riverside.models.trial import Trial
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, repr=False)
+class HierarchicalLinear(HierarchicalModel):
+    """A linear regression whose coefficients vary by site, with a variance for each site and arm.
+
+    Its effects rest on means and variances only, so they hold for skewed, zero-heavy and negative
+    outcomes. It takes the arguments of `HierarchicalTobit` except ``lower`` and ``power``, and is
+    sampled by NUTS.
+    """
+
+    remedy = "Try less smoothing or pooling='none', and look for a few extreme outcomes."
+
+    def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        return y, np.zeros(len(y), dtype=bool), float(y.min())
+
+    def observe(self, latent: np.ndarray) -> np.ndarray:
+        return latent
+
+    def likelihood(self, data: Standardised) -> Likelihood:
+        return LinearLikelihood(data)
+
+    def scale_draws(
+        self, problem: Problem, draws: Draws, sites: int, rng: np.random.Generator
+    ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        # NUTS ran with the variances integrated out; given its draws, they have a known form.
+        likelihood, shape = LinearLikelihood(problem.data), draws.beta.shape[:2]
+        scatter = np.array(
+            [likelihood.scatter(draws.beta[at], draws.log_sd[at]) for at in np.ndindex(shape)]
+        )
+        variance = (scatter / rng.chisquare(likelihood.df, scatter.shape)).reshape(*shape, -1, 2)
+        sigma = problem.scaling.scale * np.sqrt(np.broadcast_to(variance, (*shape, sites, 2)))
+        people = {} if self.person is None else {"person_ratio": ((), np.exp(draws.log_sd[..., 0]))}
+        return {"sigma": (("site", "arm"), sigma), **people}
+
+    def mean_outcome(self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return coefficients @ c.mean(axis=0)
+
+    def sample(self, problem: Problem, settings: Sampling) -> Draws:
+        if settings.sampler != "nuts":
+            raise ValueError("HierarchicalLinear has no Gibbs sampler. Use sampler='nuts'.")
+        return super().sample(problem, settings)
+
+    def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
+        from riverside.models.declare import declare_linear
+
+        return declare_linear(problem, trial, coords)
+
+    def _equations(self) -> list[str]:
+        mean = "x' beta_j" if self.person is None else "x' beta_j + alpha_i"
+        lines = [f"{self.roles.outcome} ~ Normal({mean}, sigma),  a sigma for each site and arm"]
+        people = [f"alpha_i ~ Normal(0, person_ratio * sigma) for each {self.person}"]
+        return lines if self.person is None else lines + people
+
+    def _scale_priors(self) -> list[str]:
+        people = [] if self.person is None else [PERSON_PRIOR.describe("person_ratio", unit="")]
+        return [CELL_PRIOR.describe("sigma"), *people]

@@ -1,0 +1,128 @@
+"""The hierarchical Tobit of Dehejia (2003)."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from riverside.models.censored import mean_moment, merge_rows
+from riverside.models.gibbs import sample_gibbs
+from riverside.models.likelihood import Likelihood, PanelTobitLikelihood, TobitLikelihood
+from riverside.models.model import HierarchicalModel
+from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
+from riverside.models.sampling import Draws, Problem, Sampling
+from riverside.models.scaling import Standardised
+from riverside.models.tables import moment_table
+from riverside.models.trial import Trial
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class HierarchicalTobit(HierarchicalModel):
+    """A censored regression whose coefficients vary by site and follow the sites' covariates.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"earnings ~ age + C(race)"``. Every term is also interacted with the treatment.
+    treatment : str
+        The randomized treatment: 0/1, True/False, yes/no or treated/control.
+    site : str
+    site_covariates : list of str
+        Columns whose means within a site predict its coefficients.
+    person : str, optional
+        An id, where people have several rows. Adds a person intercept.
+    pooling : {"partial", "complete", "none"}
+        A hierarchy, one Tobit for all sites, or one for each.
+    prior : LKJ or Wishart
+        How partial pooling smooths the sites.
+    lower : float
+        The censoring point.
+    power : float
+        From 0.1 to 1. The Tobit is fitted to this power of the outcome's excess over ``lower``,
+        which suits a long upper tail. Effects stay in the outcome's units.
+
+    Examples
+    --------
+    >>> from riverside.data import load_rand_hie
+    >>> model = HierarchicalTobit("outpdol ~ xage + female", "free", "site", power=0.5)
+    >>> fit = model.fit(load_rand_hie().query("year == 1"), random_state=0)
+    >>> fit.site_effects().shape[0]
+    6
+    """
+
+    remedy = "Try HierarchicalLinear, which assumes less about the outcome, or another power."
+
+    lower: float = 0.0
+    power: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not math.isfinite(self.lower):
+            raise ValueError(f"lower must be a finite number, not {self.lower}.")
+        if not 0.1 <= self.power <= 1:
+            raise ValueError(f"power must lie between 0.1 and 1, not {self.power}.")
+
+    def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        if below := int((y < self.lower).sum()):
+            raise ValueError(
+                f"The outcome {self.roles.outcome!r} has {below:,} values below the censoring "
+                f"point {self.lower:g}, down to {y.min():g}. Move that point, or use the linear "
+                "model."
+            )
+        return self.lower + (y - self.lower) ** self.power, y == self.lower, float(self.lower)
+
+    def observe(self, latent: np.ndarray) -> np.ndarray:
+        return self.lower + np.maximum(latent - self.lower, 0) ** (1 / self.power)
+
+    def likelihood(self, data: Standardised) -> Likelihood:
+        return TobitLikelihood(data) if data.person is None else PanelTobitLikelihood(data)
+
+    def scale_draws(
+        self, problem: Problem, draws: Draws, sites: int, rng: np.random.Generator
+    ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        sd = problem.scaling.scale * np.exp(np.moveaxis(draws.log_sd, -1, 0))
+        return {name: ((), value) for name, value in zip(("sigma", "person_sd"), sd, strict=False)}
+
+    def mean_outcome(self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """E[y] = lower + sd^k E[max(t + e, 0)^k], with t = (mu - lower) / sd and k = 1 / power.
+
+        At k = 1 this is the familiar mu Phi(mu / sd) + sd phi(mu / sd).
+        """
+        k = 1 / self.power
+        index = (coefficients - self.lower * np.eye(1, c.shape[1])) / sd[:, :, None]
+        rows = merge_rows(c, np.zeros(len(c), dtype=int), 1)
+        flat = index.reshape(-1, c.shape[1])
+        moments = mean_moment(rows.columns, rows.count, flat, k, moment_table(k))
+        return self.lower + sd**k * moments.reshape(-1, 2)
+
+    def sample(self, problem: Problem, settings: Sampling) -> Draws:
+        if settings.sampler == "nuts":
+            return super().sample(problem, settings)
+        if problem.prior.kind == "lkj":
+            raise ValueError("The Gibbs sampler needs the conjugate prior: pass prior=Wishart().")
+        return sample_gibbs(problem, settings)
+
+    def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
+        from riverside.models.declare import declare_tobit
+
+        return declare_tobit(problem, trial, coords, self.latent(trial.y)[0], self.lower)
+
+    def _equations(self) -> list[str]:
+        outcome, lower = self.roles.outcome, f"{self.lower:g}"
+        if self.power != 1:
+            excess = f"{lower} + ({outcome} - {lower})" if self.lower else outcome
+            outcome = f"{excess}^{self.power:.3g}"
+        if self.person is None:
+            return [f"{outcome} = max(y*, {lower}),  y* ~ Normal(x' beta_j, sigma)"]
+        return [
+            f"{outcome} = max(y*, {lower}),  y* ~ Normal(x' beta_j + alpha_i, sigma)",
+            f"alpha_i ~ Normal(0, person_sd) for each {self.person}",
+        ]
+
+    def _scale_priors(self) -> list[str]:
+        people = [] if self.person is None else [PERSON_PRIOR.describe("person_sd")]
+        return [SIGMA_PRIOR.describe("sigma"), *people]
