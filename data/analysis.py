@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from riverside.data.cells import is_text, whole_if_possible
@@ -14,7 +13,7 @@ from riverside.data.flow import GROUPS, Flow, Rule, meets
 from riverside.data.histories import Windows, history_variables
 from riverside.data.ids import IdRule, identify
 from riverside.data.linking import Wages, link_wages, named_files
-from riverside.data.people import Columns, read_people
+from riverside.data.people import Columns, read_people, with_categories
 from riverside.data.prices import deflate, price_factors
 from riverside.data.quarters import describe_quarters, quarter_label, quarter_numbers, quarters_of
 from riverside.data.wage_files import Source
@@ -127,7 +126,8 @@ def build_sample(
     -------
     AnalysisSample
     """
-    columns, windows = columns or Columns(), windows or Windows()
+    columns = with_categories(columns or Columns(), participants, comparison)
+    windows = windows or Windows()
     if prices is None and price_base is not None:
         raise ValueError("price_base applies only together with prices.")
     factors = None if prices is None else price_factors(prices, price_base)
@@ -184,7 +184,7 @@ def build_sample(
 def _span(span: tuple[object, object] | None) -> range | None:
     if span is None:
         return None
-    ends = quarters_of(span, "span") if np.shape(span) == (2,) else []
+    ends = quarters_of(span, "span") if isinstance(span, tuple | list) and len(span) == 2 else []
     if not ends or ends[0].start >= ends[1].stop:
         raise ValueError(f"span must be a first and a last quarter, not {span!r}.")
     return range(ends[0].start, ends[1].stop)
@@ -221,7 +221,7 @@ def _remove_incomplete(people: pd.DataFrame, columns: Columns, flow: Flow, drop:
     if drop:
         flow.remove(people.index[needed.isna().any(axis=1)], "No missing value")
         flow.require_both_groups("")
-    for treated, group in GROUPS.items():
+    for treated, group in ((1, "participant"), (0, "comparison")):
         try:
             require_complete(needed[flow.kept & (people["treated"] == treated)])
         except ValueError as error:
@@ -253,12 +253,15 @@ def _tidy(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
     if columns.entry == "entry_quarter":
         table["entry_quarter"] = table["entry_quarter"].dt.to_period("Q").astype("str")
     for name, column in table.items():
-        if column.dtype.kind == "f" and "earnings" not in str(name) and name != "pre_growth":
-            table[name] = whole_if_possible(column)
-        elif isinstance(column.dtype, pd.CategoricalDtype):
+        money = "earnings" in str(name) or name == "pre_growth"
+        if isinstance(column.dtype, pd.CategoricalDtype):
             table[name] = column.cat.remove_unused_categories()
-        elif name in (*columns.further, "entry_quarter") and is_text(column):
-            table[name] = column.astype("category")
+        elif name in columns.coded or (
+            name in (*columns.further, "entry_quarter") and is_text(column)
+        ):
+            table[name] = pd.Categorical(column.to_numpy())
+        elif column.dtype.kind == "f" and not money:
+            table[name] = whole_if_possible(column)
     return table
 
 

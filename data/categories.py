@@ -19,7 +19,7 @@ def one_spelling(column: pd.Series, ids: bool = False) -> tuple[pd.Series, str |
     if ids:
         values = values[~values.str.fullmatch(r"\S*\d\S*")]
     folded = values.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True)
-    folded = folded.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
+    folded = folded.str.removesuffix(".").str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
     commonest = values.groupby(folded).transform("first")
     changes = commonest[commonest != values]
     if changes.empty:
@@ -27,6 +27,12 @@ def one_spelling(column: pd.Series, ids: bool = False) -> tuple[pd.Series, str |
     more = f", and likewise {len(changes) - 1:,} more" if len(changes) > 1 else ""
     note = f"In {column.name!r}, {changes.index[0]!r} was read as {changes.iloc[0]!r}{more}."
     return column.map(commonest).fillna(column), note
+
+
+def as_codes(column: pd.Series) -> pd.Series:
+    """Text as integers if all of it is plain integers, so that 2 sorts before 10."""
+    plain = column.dropna().str.fullmatch(r"0|-?[1-9][0-9]{0,14}").all()
+    return column.astype("Int64" if column.hasnans else "int64") if plain else column
 
 
 def require_categories(column: pd.Series, if_categories: str, if_quantities: str) -> None:

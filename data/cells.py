@@ -76,9 +76,12 @@ def _numbers(
     if not numeric and not values.head(50).str.contains(r"\d|(?i:inf)").all():
         return None
     point = parse_numbers(values, ".")
-    # Without a comma, the two readings can differ only if every point comes before three digits.
+    # Without a comma, there is a second reading only if every point comes before three digits.
     has_comma = bool(values.str.contains(",", regex=False).any())
-    settled = not has_comma and values.str.contains(r"\.(?:\d{0,2}|\d{4,})$").any()
+    settled = not has_comma and (
+        not values.str.contains(".", regex=False).any()
+        or values.str.contains(r"\.(?:\d{0,2}|\d{4,})$").any()
+    )
     comma = point if settled else parse_numbers(values, ",")
     readings = [numbers for numbers in (point, comma) if not np.isnan(numbers).any()]
     if not readings:

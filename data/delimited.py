@@ -4,13 +4,14 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from riverside.data.formats import open_bytes
-from riverside.data.layout import SAMPLE_ROWS, find_header, header_names
+from riverside.data.layout import SAMPLE_ROWS, find_header, header_names, is_note, warn_left_out
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -35,10 +36,13 @@ class TextFile:
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
-        faults = []
+        faults, notes = [], []
 
         def on_odd_row(row: arrow_csv.InvalidRow) -> str:
             if not row.text.strip(f' \t"\x1a{self.separator}'):
+                return "skip"
+            if row.actual_columns < row.expected_columns and is_note(row.text):
+                notes.append(row.text)
                 return "skip"
             faults.append(
                 f"the row {row.text[:60]!r} has {row.actual_columns} fields, where the others "
@@ -53,16 +57,44 @@ class TextFile:
         parsing = arrow_csv.ParseOptions(
             delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
         )
-        converting = arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(labels, pa.string()),
-            include_columns=labels if positions is None else [labels[j] for j in positions],
-        )
+        wanted = labels if positions is None else [labels[j] for j in positions]
+        # The other columns stay bytes, so that their encoding cannot matter.
+        types = dict.fromkeys(labels, pa.binary()) | dict.fromkeys(wanted, pa.string())
+        converting = arrow_csv.ConvertOptions(column_types=types)
+        checked = False
         try:
             with open_bytes(self.path) as stream:
                 for batch in arrow_csv.open_csv(stream, reading, parsing, converting):
-                    yield pa.Table.from_batches([batch])
+                    if not checked and any(map(_has_line_break, batch.columns)):
+                        self._require_paired_quotes()
+                        checked = True
+                    yield pa.Table.from_batches([batch]).select(wanted)
         except pa.ArrowInvalid as error:
-            raise ValueError(faults[0] if faults else str(error)) from None
+            if faults or "straddl" in str(error):
+                self._require_paired_quotes()
+            hint = "UTF-8 text. Give the file's encoding, such as 'cp1252'."
+            raise ValueError(
+                faults[0] if faults else str(error).replace("UTF8 data", hint)
+            ) from None
+        for note in notes:
+            warn_left_out(note, self.path.name)
+
+    def _require_paired_quotes(self) -> None:
+        """Refuse a stray quotation mark, which would swallow the rows up to the next one."""
+        with open_bytes(self.path) as stream:
+            lines = io.TextIOWrapper(stream, self.encoding, errors="replace", newline="")
+            reader = csv.reader(
+                islice(lines, self.skip, None), delimiter=self.separator, strict=True
+            )
+            done = 0
+            try:
+                for _ in reader:
+                    done = reader.line_num
+            except csv.Error:
+                line = self.skip + done + 1
+                raise ValueError(
+                    f"line {line:,} has a quotation mark that is not closed."
+                ) from None
 
 
 def inspect_text(
@@ -101,8 +133,17 @@ def inspect_text(
 def _rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line on which each ends."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-    found = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
-    return [row for row, _ in found], [end for _, end in found]
+    rows, ends = [], []
+    with suppress(csv.Error):  # the wrong separator can make one endless field
+        for row in islice(reader, SAMPLE_ROWS):
+            rows.append(row)
+            ends.append(reader.line_num)
+    return rows, ends
+
+
+def _has_line_break(cells: "pa.Array") -> bool:
+    content = bytes(cells.buffers()[2] or b"")
+    return b"\n" in content or b"\r" in content
 
 
 def _usual_width(rows: list[list[str]]) -> int:

@@ -1,9 +1,13 @@
 """Who is removed from a sample, and why."""
 
+import ast
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+
+from riverside.data.checks import examples
 
 type Rule = str | Callable[[pd.DataFrame], pd.Series]
 
@@ -60,6 +64,8 @@ class Flow:
 
 def meets(rule: Rule, name: str, people: pd.DataFrame) -> np.ndarray:
     """Who meets an eligibility rule, given as a pandas expression or a function of the table."""
+    if isinstance(rule, str):
+        _require_like_with_like(rule, name, people)
     try:
         met = people.eval(rule) if isinstance(rule, str) else rule(people.copy())
     except (NameError, KeyError, SyntaxError, TypeError, AttributeError) as error:
@@ -70,3 +76,24 @@ def meets(rule: Rule, name: str, people: pd.DataFrame) -> np.ndarray:
     if np.shape(met) != (len(people),) or not pd.api.types.is_bool_dtype(pd.Series(met)):
         raise ValueError(f"The rule {name!r} must give True or False for each person.")
     return pd.Series(met, people.index).fillna(False).to_numpy(dtype=bool)
+
+
+def _require_like_with_like(rule: str, name: str, people: pd.DataFrame) -> None:
+    """Refuse ``veteran != 'No'`` on a column of 1 and 0, which everyone would meet."""
+    comparisons = []
+    with suppress(SyntaxError):  # pandas has syntax of its own, and reports the errors in it
+        comparisons = [node for node in ast.walk(ast.parse(rule)) if isinstance(node, ast.Compare)]
+    for node in comparisons:
+        if not (isinstance(node.left, ast.Name) and node.left.id in people):
+            continue
+        column = people[node.left.id]
+        other = node.comparators[0]
+        for given in getattr(other, "elts", [other]):
+            if not isinstance(given, ast.Constant) or column.dtype.kind == "M":
+                continue
+            held = column.dropna().head(100).tolist()
+            if held and isinstance(given.value, str) != isinstance(held[0], str):
+                raise ValueError(
+                    f"The rule {name!r} compares {column.name!r} with {given.value!r}, but the "
+                    f"column holds values such as {examples(held, 3)}."
+                )

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import shutil
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,12 +77,15 @@ def unpacked(path: Path) -> Iterator[Path]:
 
 def read_spreadsheet(path: Path, sheet: str | None, header_row: int | None) -> pd.DataFrame:
     """The cells below a sheet's header."""
-    with pd.ExcelFile(path, engine="calamine") as book:
+    with pd.ExcelFile(path, engine="calamine") as book, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The default load_merged_cells")  # addressed to pandas
         known = [str(name) for name in book.sheet_names]
         chosen = [name for name in known if sheet is None or name.lower() == sheet.lower()]
         if not chosen:
             raise ValueError(f"it has no sheet {sheet!r}. Its sheets are {examples(known, 20)}.")
-        grids = book.parse(chosen, header=None, dtype=object, keep_default_na=False, na_values=[""])
+        grids = pd.read_excel(
+            book, chosen, header=None, dtype=object, keep_default_na=False, na_values=[""]
+        )
     # A cover sheet or a page of notes has one column, and is no rival to the table.
     tables = [name for name, grid in grids.items() if grid.notna().any().sum() > 1]
     if len(tables) > 1:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +13,8 @@ from riverside.data.checks import require_columns
 
 SAMPLE_ROWS = 500  # the rows from which a file's layout is judged
 _FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")  # a number, a date or an id: digits and no letters
+_NOTE = re.compile(r"(?i)# |\*+ ?[a-z]|(sources?|notes?) ?:|\(\d+ rows|[-=_]{3,}$")
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?")
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
@@ -36,19 +39,45 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
         for number, cells in filled.items()
     }
     full = [number for number, cells in filled.items() if used <= cells.keys()] or [max(filled)]
-    last = full[0]
-    # "Exported, 1 May" fills a narrow table too. It is set off by a gap, above a row of words.
+    above = [number for number in filled if number <= full[0]]
+    # R and pandas leave the first header blank, which must not count against it.
+    rest = used - {min(used)}
+    header = max(above, key=lambda n: words[n] + (filled[n].keys() == rest and words[n] > 0))
+    # "Exported, 1 May" fills a narrow table too. A gap sets it off from a row of only words.
     for number in full[1:4]:
-        set_off = number - 1 not in filled and words[number] == len(filled[number])
-        if set_off and words[number] > max(words[last], words[full[-1]]):
-            last = number
-    header = max((number for number in filled if number <= last), key=words.__getitem__)
+        below = max((words[n] for n in full if n > number), default=len(used))
+        if number - 1 not in filled and below < words[number] == len(filled[number]):
+            header = number
     if not words[header]:
         raise ValueError(
-            f"it has no header: row {last + 1} holds only numbers. Add a row of column names, or "
+            f"it has no header: row {header + 1} holds only numbers. Add a row of column names, or "
             "give the header's row number (header_row, or --header-row on the command line)."
         )
     return header
+
+
+def is_note(text: str) -> bool:
+    """Whether the one cell of a row is a remark, such as ``Source: ...``, and not a record."""
+    return bool(_NOTE.match(text.strip(' "')))
+
+
+def without_footer(cells: pd.DataFrame, file: str) -> pd.DataFrame:
+    """A table without the notes and the row of totals below it, each announced in a warning."""
+    end = len(cells)
+    while end > 1 and cells.shape[1] > 1:
+        first, *rest = map(str, cells.iloc[end - 1].dropna())
+        # In a table that has such rows higher up too, "Total" is one of its labels.
+        total = _TOTAL.fullmatch(first) and all(_FIGURE.fullmatch(cell) for cell in rest)
+        if not ((total and (cells == first).sum(axis=None) == 1) or (is_note(first) and not rest)):
+            break
+        warn_left_out(first, file)
+        end -= 1
+    return cells.iloc[:end]
+
+
+def warn_left_out(text: str, file: str) -> None:
+    """Say that a row was not read as data."""
+    warnings.warn(f"In {file}, the row {text[:60]!r} is not data, and was left out.", stacklevel=2)
 
 
 def header_names(cells: Iterable[str]) -> list[str]:

@@ -12,6 +12,7 @@ from riverside.data.coverage import covered_quarters, known_quarters
 from riverside.data.ids import IdRule
 from riverside.data.people import Columns
 from riverside.data.quarters import describe_quarters
+from riverside.data.tables import require_file
 from riverside.data.wage_files import Source, WageFile
 from riverside.data.wage_totals import FileCounts, sum_wages
 
@@ -39,8 +40,7 @@ def named_files(wages: Wages, columns: Columns) -> dict[str, WageFile]:
             name, identity = f"wage table {number}", str(id(file.source))
         else:
             path = Path(file.source).expanduser()
-            if not path.exists():  # now, and not after the files before it have been read
-                raise FileNotFoundError(f"There is no file {str(path)!r}.")
+            require_file(path)  # now, and not after the files before it have been read
             name, identity = path.name, str(path.resolve())
         if file.sheet or name in files:
             name = f"{name} ({file.sheet or number})"
@@ -83,6 +83,12 @@ def link_wages(
         columns=["covers", "rows", "listed_rows", "people"],
     )
     notes = [note for name, count in counts.items() for note in _file_notes(name, count)]
+    covered = {q for count in counts.values() for q in covered_quarters(count.by_quarter)}
+    if span is None and (partly := covered.difference(known)):
+        notes.append(
+            f"Only some of the wage files that run side by side cover {describe_quarters(partly)}, "
+            "so earnings there are unknown. If no records are lacking, state the span."
+        )
     if negative := int((earnings < 0).sum()):
         notes.append(
             f"Earnings sum to less than zero in {negative:,} person-quarters. They are kept as "

@@ -40,6 +40,8 @@ def number_sql(text: str, decimal: str) -> str:
 
 def parse_numbers(text: pd.Series, decimal: str = ".") -> NDArray[np.float64]:
     """The number that each text spells, with NaN where it spells none."""
+    if text.str.fullmatch(r"-?[0-9]+" + r"(\.[0-9]+)?" * (decimal == "."), na=False).all():
+        return np.array(text.astype("float64[pyarrow]"), dtype=float)  # spares a query
     return np.array(evaluate(number_sql("cell", decimal), text), dtype=float)
 
 
@@ -75,6 +77,6 @@ def ambiguous_number(name: object, value: str) -> ValueError:
     point, comma = (parse_numbers(pd.Series([value]), mark)[0] for mark in ".,")
     return ValueError(
         f"Column {name!r} has {value!r}, which is {point:g} with a decimal point and {comma:g} "
-        "with a decimal comma, and nothing else in the file settles it. "
+        "with a decimal comma, and the rest of the file does not settle it. "
         "Give the decimal mark: decimal='.' or ',' (--decimal on the command line)."
     )

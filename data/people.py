@@ -1,24 +1,24 @@
 """The participant list and the comparison list, read into one table of people."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from riverside.data.categories import one_spelling, require_categories
+from riverside.data.categories import as_codes, one_spelling, require_categories
 from riverside.data.cells import as_text, is_text, without_markers
 from riverside.data.checks import examples
 from riverside.data.layout import find_column, matching_columns
+from riverside.data.numerals import parse_numbers
 from riverside.data.quarters import parse_dates
 from riverside.data.tables import listed, read_cells, typed_columns
 from riverside.data.wage_files import Source
 
 _STATUS = {
-    **dict.fromkeys(["1", "1.0", "yes", "y", "true", "employed", "working"], 1.0),
-    **dict.fromkeys(["0", "0.0", "no", "n", "false", "not employed", "unemployed"], 0.0),
-    "not in labor force": 0.0,
+    **dict.fromkeys(["yes", "y", "true", "employed", "working"], "1"),
+    **dict.fromkeys(["no", "n", "false", "not employed", "unemployed", "not in labor force"], "0"),
 }
 
 
@@ -80,6 +80,14 @@ class Columns:
         return list(dict.fromkeys(name for name in named if name is not None))
 
 
+def with_categories(columns: Columns, *lists: Source) -> Columns:
+    """The same columns, with covariates that are a DataFrame's categoricals declared as such."""
+    frames = [source for source in lists if isinstance(source, pd.DataFrame)]
+    headers = [name for frame in frames for name in frame.select_dtypes("category").columns]
+    found = [name for name in columns.further if matching_columns(headers, name)]
+    return replace(columns, categories=[*listed(columns.categories), *found])
+
+
 def read_people(
     participants: Source, comparison: Source, columns: Columns
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -96,14 +104,18 @@ def read_people(
     people = pd.concat([first, second], ignore_index=True)
     notes = []
     for name in columns.further:
-        if is_text(people[name]):
-            people[name], note = one_spelling(people[name])
-            notes += [note] if note else []
-            if name not in columns.coded:
-                hints = ("name it in Columns(categories=...)", "convert it to numbers first")
-                require_categories(people[name], *hints)
-    for name in listed(columns.missing_as_level):
-        people[name] = people[name].mask(people[name].str.lower() == "missing").fillna("missing")
+        if not is_text(people[name]):
+            continue
+        column, note = one_spelling(people[name])
+        notes += [note] if note else []
+        if name not in columns.coded:
+            hints = ("name it in Columns(categories=...)", "convert it to numbers first")
+            require_categories(column, *hints)
+        column = column.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+        if name in listed(columns.missing_as_level):
+            people[name] = column.mask(column.str.lower() == "missing").fillna("missing")
+        else:
+            people[name] = as_codes(column)
     return people, notes
 
 
@@ -117,20 +129,19 @@ def _read_list(source: Source, group: str, columns: Columns, others: list[str]) 
         if cells.empty:
             raise ValueError("There are no rows.")
         cells = cells.set_axis(_names(list(cells.columns), columns, others), axis=1)
+        # A DataFrame's other columns stay as the caller made them.
+        chosen = columns.required if isinstance(source, pd.DataFrame) else list(cells.columns)
+        table = cells.copy()
+        for name in chosen:
+            if table[name].dtype.kind == "O":
+                table[name] = as_text(table[name])
         text = [columns.person, *columns.coded]
-        numeric = [name for name in (columns.age, columns.education) if name and name not in text]
-        if isinstance(source, pd.DataFrame):
-            # The caller's types stand, except in the columns that this module must understand.
-            table = cells.apply(lambda c: as_text(c) if c.dtype.kind == "O" else c)
-            table[[*text, *numeric]] = typed_columns(
-                table, [*text, *numeric], text=text, numeric=numeric, missing=()
-            )
-        else:
-            text = [*text, *[columns.entry] * is_text(cells[columns.entry])]
-            table = typed_columns(cells, None, text=text, numeric=numeric, separator=separator)
-        for name in columns.required:
-            if table[name].dtype.kind in "iufb":  # one numeric type, whose missing value is NaN
-                table[name] = table[name].astype(float)
+        numeric = [name for name in (columns.age, columns.education) if name]
+        typed = [name for name in chosen if name not in (columns.entry, columns.employed)]
+        for name, column in typed_columns(table, typed, text, numeric, separator=separator).items():
+            # One numeric type, whose missing value is NaN in both lists.
+            number = column.dtype.kind in "iuf" and name in columns.required
+            table[name] = column.astype(float) if number else column
         table[columns.entry] = parse_dates(cells[columns.entry], columns.day_first)
         table[columns.employed] = _employment(cells[columns.employed])
         treated = int(group == "participant")
@@ -150,7 +161,8 @@ def _names(headers: list[str], columns: Columns, others: list[str]) -> list[str]
         try:
             names[find_column(headers, name)] = name
         except ValueError as error:
-            role = next((role for role, given in vars(columns).items() if given == name), None)
+            roles = ("person", "entry", "employed", "age", "education")
+            role = next((role for role in roles if getattr(columns, role) == name), None)
             hint = f" Name the right one with Columns({role}=...)" if role else ""
             optional = ", or None to go without experience" * (role in ("age", "education"))
             raise ValueError(f"{error}{hint}{optional}{'.' * bool(hint)}") from None
@@ -162,11 +174,13 @@ def _names(headers: list[str], columns: Columns, others: list[str]) -> list[str]
 
 def _employment(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
-    words = without_markers(as_text(pd.Series(values))).str.lower()
-    unread = words.notna() & ~words.isin(_STATUS)
+    words = without_markers(as_text(pd.Series(values)))
+    digits = words.str.lower().replace(_STATUS).str.replace(",", ".")
+    status = parse_numbers(digits)
+    unread = words.notna() & ~np.isin(status, (0, 1))
     if unread.any():
         raise ValueError(
             f"Column {column.name!r} must say whether each person was employed at entry, as 1/0 "
-            f"or yes/no, but has {examples(values[unread.to_numpy()])}."
+            f"or yes/no, but has {examples(words[unread])}."
         )
-    return pd.Series(np.append(words.map(_STATUS).to_numpy(float), np.nan)[codes], column.index)
+    return pd.Series(np.append(status, np.nan)[codes], column.index)

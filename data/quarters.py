@@ -65,6 +65,7 @@ def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool =
     text = without_markers(as_text(column))
     codes, values = pd.factorize(text.str.lower().str.replace(_TIME, "", regex=True))
     fields = {value: _fields(value) for value in values}
+    _settle_fractions(fields, column.name)
     _settle_day_and_month(fields, column.name, day_first)
     _settle_quarter_or_month(fields, column.name)
     dates = np.array([*map(_date, fields.values()), None], dtype="datetime64[s]")[codes]
@@ -127,6 +128,20 @@ def _fields(value: str) -> dict[str, int]:
     if fields["y"] < 100:
         fields["y"] += 1900 if fields["y"] >= 69 else 2000  # as POSIX reads two digits
     return fields
+
+
+def _settle_fractions(fields: dict[str, dict[str, int]], name: object) -> None:
+    """In R's 1995, 1995.25, 1995.5 and 1995.75, a bare year is its first quarter."""
+    fractions = [value for value, f in fields.items() if "fraction" in f]
+    others = [value for value, f in fields.items() if "part" in f]
+    if fractions and others:
+        raise ValueError(
+            f"Column {name!r} has both {fractions[0]!r} and {others[0]!r}, which do not count "
+            "quarters the same way. Write them like 1995Q3."
+        )
+    for value in fields:
+        if fractions and re.fullmatch(_YEAR, value):
+            fields[value] = {"y": int(value), "q": 1}
 
 
 def _settle_day_and_month(

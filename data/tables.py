@@ -18,7 +18,7 @@ from riverside.data.cells import (
     without_markers,
 )
 from riverside.data.delimited import inspect_text
-from riverside.data.layout import find_column, unnamed
+from riverside.data.layout import find_column, unnamed, without_footer
 from riverside.data.numerals import check_decimal, find_decimal
 
 
@@ -98,8 +98,10 @@ def typed_columns(
         return find_decimal((column for _, column in cells.items() if is_text(column)), separator)
 
     def file_decimal(has_comma: bool) -> str | None:
-        # 1.234 is a fraction unless semicolons suggest a country that groups with points.
-        return decimal or shown_decimal() or (None if has_comma or separator == ";" else ".")
+        if decimal or has_comma or separator == ";":
+            return decimal or shown_decimal()
+        # Without semicolons 1.234 is a fraction, unless decimal commas elsewhere cast doubt on it.
+        return "." if shown_decimal() != "," else None if separator == "," else ","
 
     def convert(position: int) -> pd.Series:
         column = cells.iloc[:, position]
@@ -107,7 +109,8 @@ def typed_columns(
             return without_markers(as_text(column), missing)
         if is_text(column):
             return typed(without_markers(column, missing), file_decimal, position in as_numbers)
-        return whole_if_possible(column) if column.dtype.kind == "f" else column
+        numbers = column.dtype.kind in "fb"
+        return whole_if_possible(column.astype(float)) if numbers else column
 
     names = headers if columns is None else list(dict.fromkeys(listed(columns)))
     if not names:
@@ -126,7 +129,8 @@ def read_cells(
     """A file's non-empty rows, with text still as text, and its separator if it has one."""
     import pyarrow as pa
 
-    with reading(path):
+    require_file(path)
+    with reading(path.name):
         kind = formats.format_of(path)
         check_options(path, sheet, encoding, separator, header_row)
         if formats.is_delimited(path):
@@ -145,20 +149,25 @@ def read_cells(
         as_text(column) if column.dtype.kind == "O" else column for _, column in cells.items()
     ]
     kept = [c for j, c in enumerate(columns) if c.name != unnamed(j) or c.notna().any()]
-    return pd.concat(kept, axis=1).dropna(how="all").reset_index(drop=True), separator
+    cells = pd.concat(kept, axis=1).dropna(how="all").reset_index(drop=True)
+    return without_footer(cells, path.name), separator
+
+
+def require_file(path: Path) -> None:
+    """Refuse a path that leads nowhere, or to a folder or a pipe."""
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {str(path)!r}.")
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     """Turn whatever a reader raises about a file's content into a ValueError that names it."""
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {str(path)!r}.")
     try:
         yield
     except (MemoryError, ImportError, PermissionError):
         raise
     except Exception as error:  # each library has its own classes for a damaged file
-        raise ValueError(f"Cannot read {path.name}: {error}") from error
+        raise ValueError(f"Cannot read {name}: {error}") from error
 
 
 def listed(names: str | Sequence[str]) -> list[str]:

@@ -55,25 +55,27 @@ class WageFile:
         check_decimal(self.decimal)
 
 
-def open_wages(file: WageFile, names: Sequence[str]) -> "tuple[Iterator[pa.Table], str | None]":
+def open_wages(
+    file: WageFile, name: str, names: Sequence[str]
+) -> "tuple[Iterator[pa.Table], str | None]":
     """The named columns of a wage file in chunks, and its separator if it has one."""
     if isinstance(file.source, pd.DataFrame):
-        return _frame_chunks(file.source, names), None
+        return _named_errors(name, _frame_chunks(file.source, names)), None
     path = Path(file.source).expanduser()
-    with reading(path):
+    with reading(name):
         check_options(path, file.sheet, file.encoding, file.separator, file.header_row)
         kind = formats.format_of(path)
         if formats.is_delimited(path):
             layout = (file.encoding, file.separator, file.header_row)
             text = inspect_text(path, *layout, sample=_ENCODING_SAMPLE)
-            positions = [find_column(text.names, name) for name in names]
-            return _named_errors(path, text.chunks(positions)), text.separator
+            positions = [find_column(text.names, column) for column in names]
+            return _named_errors(name, text.chunks(positions)), text.separator
     if kind in formats.SPREADSHEETS:  # a sheet has at most a million rows
         cells, _ = read_cells(path, file.sheet, header_row=file.header_row)
-        return _frame_chunks(cells, names), None
+        return _named_errors(name, _frame_chunks(cells, names)), None
     if kind in formats.PARQUET:
-        return _named_errors(path, _parquet_chunks(path, names)), None
-    return _named_errors(path, _statistical_chunks(path, names, file.encoding)), None
+        return _named_errors(name, _parquet_chunks(path, names)), None
+    return _named_errors(name, _statistical_chunks(path, names, file.encoding)), None
 
 
 def _frame_chunks(frame: pd.DataFrame, names: Sequence[str]) -> "Iterator[pa.Table]":
@@ -101,6 +103,8 @@ def _plain(column: pd.Series) -> "pa.Array":
 
 
 def _parquet_chunks(path: Path, names: Sequence[str]) -> "Iterator[pa.Table]":
+    import pyarrow as pa
+    from pandas.core.arrays.arrow import extension_types  # noqa: F401 (lets Arrow read periods)
     from pyarrow import parquet
 
     with (
@@ -111,8 +115,17 @@ def _parquet_chunks(path: Path, names: Sequence[str]) -> "Iterator[pa.Table]":
         headers = file.schema_arrow.names
         chosen = [headers[find_column(headers, name)] for name in names]
         for batch in file.iter_batches(_CHUNK_ROWS, columns=chosen):
-            frame = batch.to_pandas(date_as_object=False)
-            yield from _frame_chunks(formats.index_as_columns(frame), chosen)
+            yield pa.table({str(j): _plain_arrow(batch[name]) for j, name in enumerate(chosen)})
+
+
+def _plain_arrow(column: "pa.Array") -> "pa.Array":
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        return column.dictionary_decode()
+    # Periods and time zones
+    special = isinstance(column.type, pa.BaseExtensionType) or pa.types.is_timestamp(column.type)
+    return _plain(column.to_pandas()) if special else column
 
 
 def _statistical_chunks(
@@ -132,6 +145,6 @@ def _statistical_chunks(
             start += size
 
 
-def _named_errors(path: Path, chunks: "Iterator[pa.Table]") -> "Iterator[pa.Table]":
-    with reading(path):
+def _named_errors(name: str, chunks: "Iterator[pa.Table]") -> "Iterator[pa.Table]":
+    with reading(name):
         yield from chunks

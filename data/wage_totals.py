@@ -117,8 +117,8 @@ def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool
     import pyarrow as pa
 
     roles = {"id": file.person, "quarter": file.quarter, "earnings": file.earnings}
-    roles = {role: name for role, name in {**roles, "year": file.year}.items() if name}
-    chunks, separator = open_wages(file, [str(column) for column in roles.values()])
+    roles = roles | ({"year": file.year} if file.year else {})
+    chunks, separator = open_wages(file, name, [str(column) for column in roles.values()])
     first = next(chunks, None)
     if first is None:
         raise ValueError(f"{name} has no rows.")
@@ -136,18 +136,20 @@ def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool
 
     stream = database.from_arrow(pa.RecordBatchReader.from_batches(schema, batches()))
     stream.select("*" if file.year else "*, NULL::BOOLEAN AS year").create_view("records")
-    amount = _amount_sql(first.column(2).slice(0, 20_000).to_pandas(), file.decimal, separator)
+    amount = _amount_sql(first.column(2).slice(0, 20_000), file.decimal, separator)
     key = key_sql("written", exact)
     database.execute(_TOTALS.format(spelling=spelling_sql("id::VARCHAR"), key=key, amount=amount))
     if faults:
         raise faults[0]
 
 
-def _amount_sql(sample: pd.Series, decimal: str | None, separator: str | None) -> str:
-    if sample.dtype.kind in "iuf":
+def _amount_sql(sample: "pa.ChunkedArray", decimal: str | None, separator: str | None) -> str:
+    from pyarrow import types
+
+    if any(test(sample.type) for test in (types.is_integer, types.is_floating, types.is_decimal)):
         return "earnings::DOUBLE"
     text = "earnings::VARCHAR"
-    if mark := decimal or find_decimal([as_text(sample)], separator):
+    if mark := decimal or find_decimal([as_text(sample.to_pandas())], separator):
         return number_sql(text, mark)
     # The first rows do not show the decimal mark, so take only what has one reading.
     point, comma = number_sql(text, "."), number_sql(text, ",")

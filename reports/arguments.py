@@ -6,9 +6,10 @@ Nothing heavy is imported up here, so that ``--help`` answers at once.
 import argparse
 import shlex
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +27,10 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--treatment", metavar="T", required=True, help="who was treated: 1/0, yes/no or the like"
     )
-    columns = {"metavar": "COLUMN", "nargs": "*", "action": "extend"}
-    _add_list(parser, "--covariates", "columns to adjust for; text counts as categories", columns)
+    columns: dict[str, Any] = {"metavar": "COLUMN", "nargs": "*", "action": "extend", "default": []}
+    parser.add_argument(
+        "--covariates", help="columns to adjust for; text counts as categories", **columns
+    )
     parser.add_argument(
         "--out", metavar="DIR", type=Path, required=True, help="the folder for the results"
     )
@@ -37,13 +40,13 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="leave out rows with a missing value in a column that is used",
     )
-    _add_list(group, "--categorical", "columns whose values are codes for categories", columns)
-    _add_list(group, "--numeric", "columns of quantities that have leading zeros", columns)
-    _add_list(
-        group,
+    group.add_argument("--categorical", help="columns whose numbers are codes", **columns)
+    group.add_argument("--numeric", help="columns of quantities that have leading zeros", **columns)
+    group.add_argument(
         "--missing",
-        "what marks a missing value besides an empty cell (default: NA, NULL, . and the like)",
-        {"metavar": "TEXT", "nargs": "*", "default": None},
+        metavar="TEXT",
+        nargs="*",
+        help="what marks a missing value besides an empty cell (default: NA, NULL, . and the like)",
     )
     group.add_argument("--sheet", metavar="NAME", help="the sheet, if a workbook has several")
     group.add_argument(
@@ -76,7 +79,7 @@ def read_columns(
         Numbers as numbers and categories as text. The index counts the file's rows from 0.
     """
     from riverside.data import read_table
-    from riverside.data.categories import one_spelling, require_categories
+    from riverside.data.categories import as_codes, one_spelling, require_categories
     from riverside.data.cells import MISSING, is_text
     from riverside.data.checks import require_complete
 
@@ -85,19 +88,25 @@ def read_columns(
     for name in [*args.categorical, *args.numeric]:
         if name not in names:
             raise ValueError(f"{name!r} is given a type, but is not among the columns used.")
-    table = read_table(
-        args.file,
-        names,
-        text=[*labels, *args.categorical],
-        numeric=[name for name in names if name in (args.outcome, *args.numeric)],
-        missing=MISSING if args.missing is None else args.missing,
-        decimal=args.decimal,
-        sheet=args.sheet,
-        encoding=args.encoding,
-        separator=args.separator,
-        header_row=args.header_row,
-    )
+    with warnings.catch_warnings(record=True) as remarks:
+        warnings.simplefilter("always", UserWarning)
+        table = read_table(
+            args.file,
+            names,
+            text=[*labels, *args.categorical],
+            numeric=[name for name in names if name in (args.outcome, *args.numeric)],
+            missing=MISSING if args.missing is None else args.missing,
+            decimal=args.decimal,
+            sheet=args.sheet,
+            encoding=args.encoding,
+            separator=args.separator,
+            header_row=args.header_row,
+        )
+    for remark in remarks:
+        _say(str(remark.message))
     for name in names:
+        if table[name].dtype.kind in "mM":
+            raise ValueError(f"Column {name!r} holds dates. Make it a number or a category first.")
         if is_text(table[name]):
             table[name], note = one_spelling(table[name], ids=name in labels)
             if note:
@@ -115,16 +124,8 @@ def read_columns(
         hint = " --drop-missing drops those with missing values." * int(table.isna().any(axis=None))
         raise ValueError(f"{error}{hint}") from None
     for name in labels:
-        # Sites 1 to 24 sort as numbers; 01 and 1.0 stay as they were written.
-        if table[name].str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
-            table[name] = table[name].astype("int64")
+        table[name] = as_codes(table[name])
     return table
-
-
-def _add_list(
-    parser: argparse._ActionsContainer, flag: str, help: str, options: dict[str, object]
-) -> None:
-    parser.add_argument(flag, help=help, **{"default": [], **options})  # type: ignore[arg-type]
 
 
 def _complete_rows(table: "pd.DataFrame") -> "pd.DataFrame":
