@@ -25,12 +25,12 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "fO" and not is_text(column):
         column = column.astype(object).map(_spell, na_action="ignore")
     text = column.astype("str").str.strip()
-    return text.mask(text == "")
+    return _blank_where(text, text == "")
 
 
 def without_markers(text: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
     """Text in which markers such as ``NA``, in any letter case, have become missing values."""
-    return text.mask(text.str.lower().isin([marker.strip().lower() for marker in missing]))
+    return _blank_where(text, text.str.lower().isin([marker.strip().lower() for marker in missing]))
 
 
 def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool) -> pd.Series:
@@ -45,6 +45,8 @@ def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool)
     numeric : bool
         Insist on numbers, even if they have leading zeros.
     """
+    if (plain := _plain_numbers(text)) is not None:
+        return whole_if_possible(pd.Series(plain, text.index))
     codes, distinct = pd.factorize(text)
     values = pd.Series(distinct, dtype="str", name=text.name)
     numbers = _answers(values)
@@ -58,8 +60,33 @@ def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool)
 
 def whole_if_possible(numbers: pd.Series) -> pd.Series:
     """Floats as integers if that loses nothing, so that every format gives the same types."""
-    whole = (numbers.abs() < 2**53) & (numbers == numbers.round())
+    values = numbers.to_numpy(dtype=float)
+    whole = (np.abs(values) < 2**53) & (values == values.round())
     return numbers.astype("int64") if whole.all() else numbers
+
+
+def _plain_numbers(text: pd.Series) -> np.ndarray | None:
+    """A short cut for the usual column: bare numbers that can be read in only one way."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = pa.array(text)
+    marks = [mark for mark in ".," if pc.any(pc.match_substring(cells, mark)).as_py()]
+    # A mark that comes before anything but three digits cannot be grouping thousands.
+    shown = pc.match_substring_regex(cells[:1000], r"[.,](\d{0,2}|\d{4,})$|^-?0[.,]")
+    if len(marks) > 1 or (marks and not pc.any(shown).as_py()):
+        return None
+    try:
+        bare = pc.replace_substring(cells, ",", ".") if marks == [","] else cells
+        numbers = np.array(bare.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    suspects = cells.filter(pc.or_(pc.starts_with(cells, "0"), pa.array(np.abs(numbers) >= 1e15)))
+    return None if pc.any(pc.match_substring_regex(suspects, f"^({_CODE})$")).as_py() else numbers
+
+
+def _blank_where(text: pd.Series, blank: pd.Series) -> pd.Series:
+    return text.mask(blank) if blank.any() else text
 
 
 def _answers(values: pd.Series) -> np.ndarray | None:
@@ -75,14 +102,7 @@ def _numbers(
 ) -> np.ndarray | None:
     if not numeric and not values.head(50).str.contains(r"\d|(?i:inf)").all():
         return None
-    point = parse_numbers(values, ".")
-    # Without a comma, there is a second reading only if every point comes before three digits.
-    has_comma = bool(values.str.contains(",", regex=False).any())
-    settled = not has_comma and (
-        not values.str.contains(".", regex=False).any()
-        or values.str.contains(r"\.(?:\d{0,2}|\d{4,})$").any()
-    )
-    comma = point if settled else parse_numbers(values, ",")
+    point, comma = (parse_numbers(values, mark) for mark in ".,")
     readings = [numbers for numbers in (point, comma) if not np.isnan(numbers).any()]
     if not readings:
         if not numeric:
@@ -91,7 +111,7 @@ def _numbers(
         raise ValueError(f"Column {values.name!r} must hold numbers, but has {examples(strays)}.")
     if len(readings) == 1 or (point == comma).all():
         return readings[0]
-    mark = decimal(has_comma)
+    mark = decimal(bool(values.str.contains(",").any()))
     if mark is None:
         raise ambiguous_number(values.name, values[point != comma].iloc[0])
     return point if mark == "." else comma

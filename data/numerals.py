@@ -40,8 +40,6 @@ def number_sql(text: str, decimal: str) -> str:
 
 def parse_numbers(text: pd.Series, decimal: str = ".") -> NDArray[np.float64]:
     """The number that each text spells, with NaN where it spells none."""
-    if text.str.fullmatch(r"-?[0-9]+" + r"(\.[0-9]+)?" * (decimal == "."), na=False).all():
-        return np.array(text.astype("float64[pyarrow]"), dtype=float)  # spares a query
     return np.array(evaluate(number_sql("cell", decimal), text), dtype=float)
 
 

@@ -106,9 +106,11 @@ def typed_columns(
     def convert(position: int) -> pd.Series:
         column = cells.iloc[:, position]
         if position in as_written:
-            return without_markers(as_text(column), missing)
+            return without_markers(as_text(column), listed(missing))
         if is_text(column):
-            return typed(without_markers(column, missing), file_decimal, position in as_numbers)
+            return typed(
+                without_markers(column, listed(missing)), file_decimal, position in as_numbers
+            )
         numbers = column.dtype.kind in "fb"
         return whole_if_possible(column.astype(float)) if numbers else column
 
@@ -170,7 +172,7 @@ def reading(name: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {name}: {error}") from error
 
 
-def listed(names: str | Sequence[str]) -> list[str]:
+def listed(names: str | Collection[str]) -> list[str]:
     """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)
 
