@@ -14,12 +14,16 @@ from riverside.models.tables import LIMIT, PER_UNIT
 BLOCK = 512  # rows at a time, so that a block stays in the fastest cache
 HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
+# The rule for a person's intercept: its step in SDs, the fall in log height at which a tail is
+# spent, how near their mean the rows must lie for a series, and a bound for absurd parameters.
+STEP, SPENT, NEAR, MAX_NODES = 1.25, 7.0, 0.4, 2000
+
 
 class Rows(NamedTuple):
     """Rows in groups, with identical neighbours merged."""
 
     columns: np.ndarray  # (K, n) the terms, transposed
-    count: np.ndarray  # (n,) how many rows each stands for
+    repeats: np.ndarray  # (n,) how many rows each stands for
     starts: np.ndarray  # (groups + 1,) where each group begins
 
 
@@ -36,15 +40,13 @@ def merge_rows(c: np.ndarray, group: np.ndarray, groups: int) -> Rows:
 
 
 @kernel
-def independent_zeros(
-    rows: Rows, index: np.ndarray, table: np.ndarray
-) -> tuple[float, np.ndarray]:
+def independent_zeros(rows: Rows, index: np.ndarray, table: np.ndarray) -> tuple[float, np.ndarray]:
     """The sum of log Phi(c' index[cell]) over rows grouped by cell, and its gradient in index."""
     total, d_index, t = 0.0, np.zeros(index.shape), np.empty(BLOCK)
     for cell in range(len(index)):
         for start in range(rows.starts[cell], rows.starts[cell + 1], BLOCK):
             stop = min(start + BLOCK, rows.starts[cell + 1])
-            block, count = t[: stop - start], rows.count[start:stop]
+            block, count = t[: stop - start], rows.repeats[start:stop]
             _project(rows.columns, start, index[cell], block)
             for i in range(len(block)):
                 value, slope = _log_cdf(table, block[i])
@@ -75,7 +77,7 @@ def person_zeros(
         start, stop = rows.starts[first[cell]], rows.starts[first[cell + 1]]
         t, d_t, scratch = np.empty(stop - start), np.zeros(stop - start), np.empty(stop - start)
         _project(rows.columns, start, index[cell], t)
-        count = rows.count[start:stop]
+        count = rows.repeats[start:stop]
         for i in range(first[cell], first[cell + 1]):
             own = slice(rows.starts[i] - start, rows.starts[i + 1] - start)
             if own.stop > own.start:
@@ -101,28 +103,21 @@ def _integrate(
     The integrand is log-concave, so nothing lies further out. It is lopsided for people who never
     earn, which defeats Gauss-Hermite at high persistence; this rule just takes more steps.
     """
-    zeros, middle = 0.0, 0.0
-    for i in range(len(t)):
-        zeros += count[i]
-        middle += count[i] * t[i]
-    middle /= zeros
-    peak, bend = mean, 0.0
-    for _ in range(50):  # Newton's method, as if all the person's rows were at their middle
-        slope = _log_cdf(table, middle - peak)[1]
-        bend = zeros * min(max(slope * (middle - peak + slope), 0.0), 1.0)
-        move = ((mean - peak) / variance - zeros * slope) / (1 / variance + bend)
-        peak += move
-        if not move**2 * (1 / variance + bend) > 0.25:
-            break
-    cliff = min(zeros, 1 + 2 * math.log(zeros))  # the curvature where the product of Phi falls
-    step = STEP / math.sqrt(1 / variance + max(bend, cliff))
-
+    zeros, middle, reach, m2, m3, m4 = _moments(t, count)
+    peak, step = _place_nodes(table, zeros, middle, mean, variance)
+    rows = 0 if reach < NEAR else len(t)
     top, mass, first, second = 0.0, 0.0, 0.0, 0.0
+    e1, e2, e3, e4 = 0.0, 0.0, 0.0, 0.0
     for direction in (1, -1):
         for node in range(0 if direction == 1 else 1, MAX_NODES):
             a = peak + direction * node * step
             height = -((a - mean) ** 2) / (2 * variance)
-            for i in range(len(t)):
+            f1, f2, f3, f4 = 0.0, 0.0, 0.0, 0.0
+            if rows == 0:  # a person's rows are usually alike: one Taylor series covers them all
+                f0, f1 = _log_cdf(table, middle - a)
+                f2, f3, f4 = _higher_derivatives(middle - a, f1)
+                height += zeros * f0 + m2 * f2 / 2 + m3 * f3 / 6 + m4 * f4 / 24
+            for i in range(rows):
                 value, slopes[i] = _log_cdf(table, t[i] - a)
                 height += count[i] * value
             if node == 0:
@@ -131,17 +126,77 @@ def _integrate(
             mass += weight
             first += weight * (a - mean)
             second += weight * (a - mean) ** 2
-            for i in range(len(t)):
+            e1, e2, e3, e4 = e1 + weight * f1, e2 + weight * f2, e3 + weight * f3, e4 + weight * f4
+            for i in range(rows):
                 d_t[i] += weight * slopes[i]
-            if not weight > SPENT * mass:
+            if not height > top - SPENT:
                 break
     for i in range(len(t)):
-        d_t[i] *= count[i] / mass
+        d = t[i] - middle
+        d_t[i] = (d_t[i] + e1 + d * (e2 + d * (e3 / 2 + d * e4 / 6))) * count[i] / mass
     log_integral = top + math.log(mass * step / math.sqrt(variance)) - HALF_LOG_2PI
     return log_integral, first / mass / variance, (second / mass / variance - 1) / (2 * variance)
 
 
-STEP, SPENT, MAX_NODES = 1.15, 1e-4, 2000
+@kernel
+def _moments(t: np.ndarray, count: np.ndarray) -> tuple[float, float, float, float, float, float]:
+    """The number of rows, their mean, the largest distance from it, and sums of powers 2 to 4."""
+    n, middle = 0.0, 0.0
+    for i in range(len(t)):
+        n += count[i]
+        middle += count[i] * t[i]
+    middle /= n
+    reach, m2, m3, m4 = 0.0, 0.0, 0.0, 0.0
+    for i in range(len(t)):
+        d = t[i] - middle
+        reach = max(reach, abs(d))
+        m2, m3, m4 = m2 + count[i] * d**2, m3 + count[i] * d**3, m4 + count[i] * d**4
+    return n, middle, reach, m2, m3, m4
+
+
+@kernel
+def _place_nodes(
+    table: np.ndarray, zeros: float, middle: float, mean: float, variance: float
+) -> tuple[float, float]:
+    """The integrand's peak, by Newton's method with all rows at their middle, and a safe step."""
+    peak, bend = mean, 0.0
+    for _ in range(50):
+        slope = _log_cdf(table, middle - peak)[1]
+        bend = zeros * min(max(slope * (middle - peak + slope), 0.0), 1.0)
+        move = ((mean - peak) / variance - zeros * slope) / (1 / variance + bend)
+        peak += move
+        if not move**2 * (1 / variance + bend) > 0.25:
+            break
+    cliff = min(zeros, 1 + 2 * math.log(zeros))  # the curvature where the product of Phi falls
+    return peak, STEP / math.sqrt(1 / variance + max(bend, cliff))
+
+
+@kernel
+def _higher_derivatives(t: float, slope: float) -> tuple[float, float, float]:
+    """The second to fourth derivatives of log Phi, from the first."""
+    second = -slope * (t + slope)
+    third = -second * (t + 2 * slope) - slope
+    return second, third, -third * (t + 2 * slope) - 2 * second * (1 + second)
+
+
+@kernel
+def pointwise_zeros(
+    t: np.ndarray, starts: np.ndarray, mean: np.ndarray, variance: np.ndarray, table: np.ndarray
+) -> np.ndarray:
+    """The logs of `person_zeros` for many draws: t is (D, rows), and the others (D, people)."""
+    value, ones = np.zeros(mean.shape), np.ones(t.shape[1])
+    d_t, slopes = np.zeros(t.shape[1]), np.zeros(t.shape[1])
+    for draw in range(len(t)):
+        for i in range(len(starts) - 1):
+            own = t[draw, starts[i] : starts[i + 1]]
+            if len(own) and variance[draw, i] > 0:
+                value[draw, i] = _integrate(
+                    table, own, ones, mean[draw, i], variance[draw, i], d_t, slopes
+                )[0]
+            else:
+                for row in own:
+                    value[draw, i] += _log_cdf(table, row)[0]
+    return value
 
 
 @kernel
@@ -172,6 +227,11 @@ def _log_cdf(table: np.ndarray, t: float) -> tuple[float, float]:
     """log Phi(t) and its derivative."""
     if abs(t) < LIMIT:
         return _look_up(table, t)
+    return _far_log_cdf(t)
+
+
+@kernel
+def _far_log_cdf(t: float) -> tuple[float, float]:
     if t > 0:
         return 0.0, 0.0
     r = 1 / (t * t)

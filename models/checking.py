@@ -14,7 +14,7 @@ from scipy.stats import norm
 
 from riverside.data.checks import examples
 from riverside.models.diagnostics import Convergence
-from riverside.models.effects import SiteDraws, flat, simulate
+from riverside.models.effects import SiteDraws, flat, interval, simulate
 from riverside.models.trial import Trial
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
     both = facts["people"].to_numpy().all(axis=1)
     facts = facts.isel(site=both)
     size = facts["people"].sum("arm").to_numpy()
-    effects = flat(idata["posterior"]["site_effect"])[:, both]
+    effects = flat(idata["posterior"].to_dataset()["site_effect"])[:, both]
     draws = np.column_stack([effects @ size / size.sum(), effects])
     observed = np.append(facts["experimental_average"], facts["experimental"])
     # A small site's own standard error can be zero, so it is never taken below a typical one.
@@ -85,7 +85,9 @@ def effect_problems(effects: pd.DataFrame, model: "HierarchicalModel") -> list[s
         return []
     if failed[0]:
         fitted, observed = effects.iloc[0][["fitted", "observed"]]
-        finding = f"The model's average effect is {fitted:,.4g}, but the experiment's is {observed:,.4g}."
+        finding = (
+            f"The model's average effect is {fitted:,.4g}, but the experiment's is {observed:,.4g}."
+        )
     else:
         sites = examples(effects.index.get_level_values("site")[failed])
         finding = f"The model's effects are far from the experiment's at the sites {sites}."
@@ -93,7 +95,11 @@ def effect_problems(effects: pd.DataFrame, model: "HierarchicalModel") -> list[s
 
 
 def shape_checks(
-    model: "HierarchicalModel", trial: Trial, draws: SiteDraws, rng: np.random.Generator
+    model: "HierarchicalModel",
+    trial: Trial,
+    sites: pd.Index,
+    draws: SiteDraws,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
     """The share of zeros, the mean and the upper tail, beside data simulated from the fit."""
     draws, (_, censored, lower) = draws.thinned(REPLICATES), model.latent(trial.y)
@@ -107,10 +113,12 @@ def shape_checks(
     for j, arm, own in trial.cells():
         c, person = trial.c[own], trial.person[own]
         blocks = (draws.take(slice(d, d + 20)) for d in range(0, len(draws.beta), 20))
-        replicated.append(np.vstack([totals(simulate(model, c, person, b, j, arm, rng)) for b in blocks]))
+        replicated.append(
+            np.vstack([totals(simulate(model, c, person, b, j, arm, rng)) for b in blocks])
+        )
         seen.append(totals(trial.y[own]))
         rows.append(len(c))
-        keys.append((trial.sites[j], ("control", "treated")[arm]))
+        keys.append((sites[j], ("control", "treated")[arm]))
     # Each statistic is taken over each whole arm, and then over each cell.
     arms = np.array([[arm == name for _, arm in keys] for name in ("control", "treated")])
     counts = np.append(arms @ rows, rows)
@@ -126,7 +134,9 @@ def shape_checks(
             continue
         noise = simulated[i].std(axis=0) + (0 if name == "mean" else 0.5 / counts)
         limit = np.append([_limit(6)] * 2, [_limit(3 * len(rows))] * len(rows))
-        tables.append(_compare([(name, *key) for key in keys], observed[i], simulated[i], noise, limit))
+        tables.append(
+            _compare([(name, *key) for key in keys], observed[i], simulated[i], noise, limit)
+        )
     return pd.concat(tables)
 
 
@@ -157,9 +167,11 @@ def _limit(comparisons: int) -> float:
 def _compare(
     keys: list[tuple], observed: np.ndarray, draws: np.ndarray, noise: np.ndarray, limit: np.ndarray
 ) -> pd.DataFrame:
-    fitted, (lower, upper) = draws.mean(axis=0), np.quantile(draws, [0.025, 0.975], axis=0)
+    fitted, (lower, upper) = draws.mean(axis=0), interval(draws, 0.95)
     with np.errstate(invalid="ignore", divide="ignore"):
         z = (observed - fitted) / noise
     columns = {"observed": observed, "fitted": fitted, "lower": lower, "upper": upper, "z": z}
     columns["verdict"] = np.where(np.abs(z) > limit, "detectable", "agrees")
-    return pd.DataFrame(columns, pd.MultiIndex.from_tuples(keys, names=["statistic", "site", "arm"]))
+    return pd.DataFrame(
+        columns, pd.MultiIndex.from_tuples(keys, names=["statistic", "site", "arm"])
+    )

@@ -52,7 +52,9 @@ def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
     """x' beta_j with x = [c, T c], for the rows in the user's order."""
     prior, scaling = problem.prior, problem.scaling
     if prior.kind == "fixed":  # complete or no pooling
-        beta_std = pm.Normal("beta_std", 0, prior.scales, shape=(problem.data.sites, len(prior.scales)))
+        beta_std = pm.Normal(
+            "beta_std", 0, prior.scales, shape=(problem.data.sites, len(prior.scales))
+        )
     else:
         beta_std = _site_coefficients(problem)
     beta = beta_std @ scaling.beta_map + scaling.beta_shift
@@ -72,7 +74,7 @@ def _site_coefficients(problem: Problem) -> Tensor:
         gamma = pm.Normal("gamma_std", 0, prior.gamma_precision**-0.5, dims=gamma_dims)
     else:
         precision = pm.Wishart("precision_std", nu=prior.shape, V=np.diag(prior.scales**-2))
-        L = pt.linalg.inv(pt.linalg.cholesky(precision)).T
+        L = pt.linalg.inv(pt.linalg.cholesky(precision).T)
         gamma_draws = pm.Normal("gamma_draws", dims=gamma_dims)
         gamma = prior.d_inverse[:, None] ** -0.5 * gamma_draws @ L.T  # N(0, D (x) Sigma)
     beta = problem.data.z @ gamma + pm.Normal("site_draws", dims=("site", "term")) @ L.T

@@ -41,7 +41,9 @@ def experimental_estimate(trial: Trial) -> Experiment:
         spare = np.maximum(people[:, arm] - 1, 0).sum()
         unit = trial.c[:, 1:].std(axis=0)
         slopes, rank = np.zeros(len(unit)), 0
-        if spare > 3 * len(unit) > 0:  # with fewer people, adjusting adds more noise than it removes
+        if (
+            spare > 3 * len(unit) > 0
+        ):  # with fewer people, adjusting adds more noise than it removes
             slopes, _, rank, _ = np.linalg.lstsq(x / unit, y, rcond=1e-9)
             slopes /= unit
         gap = cell_mean[arm::2, :-1] - site_mean[:, :-1]
@@ -49,10 +51,14 @@ def experimental_estimate(trial: Trial) -> Experiment:
 
         # A person's share of their cell's error is the sum of their residuals over its rows.
         share = np.bincount(trial.person[own], (y - x @ slopes) / rows[cell[own]])
-        squares = np.bincount(trial.site[own], trial.weight[own] * share[trial.person[own]] ** 2, cells // 2)
+        squares = np.bincount(
+            trial.site[own], trial.weight[own] * share[trial.person[own]] ** 2, cells // 2
+        )
         n = np.where(people[:, arm] > 0, people[:, arm], np.nan)
         with np.errstate(invalid="ignore", divide="ignore"):
-            variance[:, arm] = np.where(n > 1, squares * n / (n - 1), np.nan) * spare / (spare - rank)
+            variance[:, arm] = (
+                np.where(n > 1, squares * n / (n - 1), np.nan) * spare / (spare - rank)
+            )
             typical[:, arm] = np.nansum(variance[:, arm] * n * (n - 1)) / spare / n
 
     effect = mean[:, 1] - mean[:, 0]

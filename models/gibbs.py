@@ -37,7 +37,9 @@ def sample_gibbs(problem: Problem, settings: Sampling) -> Draws:
         ThreadPoolExecutor(settings.threads) as pool,
     ):
         try:
-            chains = list(pool.map(chain, np.random.default_rng(settings.seed).spawn(settings.chains)))
+            chains = list(
+                pool.map(chain, np.random.default_rng(settings.seed).spawn(settings.chains))
+            )
         finally:
             stopped.set()  # so that Ctrl-C does not wait for the other chains
     beta, gamma, precision, log_sd = (np.array(values) for values in zip(*chains, strict=True))

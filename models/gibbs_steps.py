@@ -208,7 +208,11 @@ def rescale(
     # Residuals are then fixed + g * moving.
     fixed = residual_weights(state.beta - carry, 1.0, 0.0)
     moving = residual_weights(np.zeros(state.beta.shape) + carry, 0.0, -1.0)
-    within = product(gram, fixed, fixed), product(gram, fixed, moving), product(gram, moving, moving)
+    within = (
+        product(gram, fixed, fixed),
+        product(gram, fixed, moving),
+        product(gram, moving, moving),
+    )
     a, b = person_residuals(data, totals, fixed), person_residuals(data, totals, moving)
     between = np.zeros((int(totals[:, 0].max()) + 1 if len(a) else 0, 4))  # by number of rows
     for p in range(len(a)):

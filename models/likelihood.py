@@ -23,7 +23,9 @@ Gradient = tuple[float, np.ndarray, np.ndarray]
 
 
 class Likelihood(Protocol):
-    priors: tuple[ScalePrior, ...]  # one for each standard deviation
+    @property
+    def priors(self) -> tuple[ScalePrior, ...]:
+        """One for each standard deviation."""
 
     def __call__(self, beta: np.ndarray, log_sd: np.ndarray, /) -> Gradient: ...
 
@@ -128,7 +130,9 @@ class LinearLikelihood:
             return value, d_beta, np.zeros(0)
         ratio = np.exp(2 * log_sd[0])
         keep = 1 / (1 + self.rows * ratio)
-        d_log_sd = (ratio * keep) @ (precision[self.home] * between * keep - self.people * self.rows)
+        d_log_sd = (ratio * keep) @ (
+            precision[self.home] * between * keep - self.people * self.rows
+        )
         return value + self.people @ np.log(keep) / 2, d_beta, np.array([d_log_sd])
 
     def _squares(self, v: np.ndarray, log_sd: np.ndarray) -> tuple[np.ndarray, ...]:

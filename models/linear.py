@@ -27,6 +27,13 @@ class HierarchicalLinear(HierarchicalModel):
 
     remedy = "Try less smoothing or pooling='none', and look for a few extreme outcomes."
 
+    @property
+    def floor(self) -> None:
+        return None
+
+    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y))
+
     def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         return y, np.zeros(len(y), dtype=bool), float(y.min())
 

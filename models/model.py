@@ -1,6 +1,5 @@
 """What the hierarchical models share: specify, inspect, then fit."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -13,20 +12,19 @@ from threadpoolctl import threadpool_limits
 
 from riverside.data.checks import examples
 from riverside.models.density import pilot
-from riverside.models.fit import Fit, FitWarning
-from riverside.models.posterior import label_draws
-from riverside.models.records import Records
+from riverside.models.fit import Fit
 from riverside.models.likelihood import Likelihood
 from riverside.models.nuts import sample_nuts
 from riverside.models.pooled import fit_pooled
+from riverside.models.posterior import label_draws
 from riverside.models.priors import LKJ, VAGUE, SitePrior, Wishart
+from riverside.models.records import Records
 from riverside.models.sampling import Draws, Problem, Sampling
 from riverside.models.scaling import Scaling, Standardised, site_design, standardiser
 from riverside.models.trial import Encoding, Roles, Trial, read_trial, require_independent
 
 if TYPE_CHECKING:
     import pymc as pm
-
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +44,9 @@ class HierarchicalModel(ABC):
 
     def __post_init__(self) -> None:
         if self.pooling not in ("partial", "complete", "none"):
-            raise ValueError(f"pooling must be 'partial', 'complete' or 'none', not {self.pooling!r}.")
+            raise ValueError(
+                f"pooling must be 'partial', 'complete' or 'none', not {self.pooling!r}."
+            )
         if not isinstance(self.prior, LKJ | Wishart):
             raise ValueError(f"prior must be LKJ() or Wishart(), not {self.prior!r}.")
         given = self.site_covariates
@@ -116,14 +116,13 @@ class HierarchicalModel(ABC):
         records = Records(data.copy(deep=False), trial)  # pandas copies on write
         idata["observed_data"] = records.observed()
         fit = Fit(self, idata, encoding, problem.scaling, settings, records)
-        if fit.problems:
-            warnings.warn(" ".join(fit.problems), FitWarning, stacklevel=2)
+        fit.warn()
         return fit
 
     def prepare(self, trial: Trial, encoding: Encoding) -> Problem:
         """Check that the data can support this model, standardise them, and resolve the prior."""
         y, censored, lower = self.latent(trial.y)
-        self._require_support(trial, encoding, censored)
+        self.require_support(trial, encoding)
         c_map = standardiser(trial.c)
         z, z_map, shares = np.zeros((len(trial.sites), 0)), np.zeros((0, 0)), np.zeros(0)
         if self.pooling == "partial":
@@ -161,7 +160,9 @@ class HierarchicalModel(ABC):
         lines = [f"{type(self).__name__}: {self.formula}", f"  x = [c, {self.treatment} * c]"]
         lines += [f"  {line}" for line in self._equations()]
         if self.pooling == "partial":
-            z = ", ".join(["1", *(f"mean {name}" for name in self.site_covariates), "treated share"])
+            z = ", ".join(
+                ["1", *(f"mean {name}" for name in self.site_covariates), "treated share"]
+            )
             lines.append(f"  beta_j ~ Normal(gamma' z_j, Sigma) for each {self.site},  z = [{z}]")
             priors = self.prior.describe()
         else:
@@ -178,8 +179,9 @@ class HierarchicalModel(ABC):
         density, peak = pilot(likelihood, problem.prior, problem.data.z, problem.pooled_beta)
         return sample_nuts(density, peak, settings)
 
-    def _require_support(self, trial: Trial, encoding: Encoding, censored: np.ndarray) -> None:
-        outcome, J = self.roles.outcome, len(trial.sites)
+    def require_support(self, trial: Trial, encoding: Encoding) -> None:
+        """Refuse data from which this model could learn nothing about some coefficient."""
+        outcome, J, censored = self.roles.outcome, len(trial.sites), self.latent(trial.y)[1]
         if np.ptp(trial.y) == 0:
             raise ValueError(f"The outcome {outcome!r} is {trial.y[0]:g} in every row.")
         require_independent(trial.c, encoding.terms.names, "the rows")
@@ -205,12 +207,21 @@ class HierarchicalModel(ABC):
         if self.pooling == "partial":
             if J < 2:
                 raise ValueError(f"Column {self.site!r} holds one site. Use pooling='complete'.")
-            if J <= trial.z.shape[1]:
+            if trial.z.shape[1] >= J:
                 raise ValueError(
                     f"The {J} sites in {self.site!r} can support at most {J - 2} site covariates, "
                     f"but {examples(self.site_covariates)} make {trial.z.shape[1] - 1}."
                 )
             require_independent(trial.z, encoding.site_terms.names, "the sites' means")
+
+    @property
+    @abstractmethod
+    def floor(self) -> float | None:
+        """The censoring point, if there is one."""
+
+    @abstractmethod
+    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
+        """The log of the slope of `latent` at each uncensored outcome."""
 
     @abstractmethod
     def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

@@ -44,10 +44,13 @@ def label_draws(
     }
     coords["site_covariate"] = np.array(encoding.site_terms.names[1:], dtype=str)
     groups = {"posterior": posterior, "constant_data": _dataset(constants, coords)}
-    if draws.stats:
-        stats = {name: (SAMPLE, values) for name, values in draws.stats.items()}
-        groups["sample_stats"] = _dataset(stats, dict(posterior.coords))
-    return xr.DataTree.from_dict(groups)
+    return xr.DataTree.from_dict(groups | sample_stats(draws, posterior))
+
+
+def sample_stats(draws: Draws, posterior: xr.Dataset) -> dict[str, xr.Dataset]:
+    """The group of that name, if the sampler has statistics."""
+    stats = {name: (SAMPLE, values) for name, values in draws.stats.items()}
+    return {"sample_stats": _dataset(stats, dict(posterior.coords))} if stats else {}
 
 
 def parameters(
@@ -56,8 +59,8 @@ def parameters(
     """beta, sigma and, under partial pooling, gamma, Sigma and the site-to-site SDs tau."""
     scaling, shape, sites = problem.scaling, draws.beta.shape[:2], len(coords["site"])
     beta = draws.beta @ scaling.beta_map + scaling.beta_shift
-    variables = {"beta": (("site", "term"), beta.repeat(sites // beta.shape[2], axis=2))}
-    variables |= model.scale_draws(problem, draws, sites, np.random.default_rng([seed, 1]))
+    variables = model.scale_draws(problem, draws, sites, np.random.default_rng([seed, 1]))
+    variables["beta"] = (("site", "term"), beta.repeat(sites // beta.shape[2], axis=2))
     if model.pooling == "partial":
         gamma = scaling.z_map @ draws.gamma @ scaling.beta_map + scaling.gamma_shift
         Sigma = scaling.beta_map.T @ np.linalg.inv(draws.precision) @ scaling.beta_map

@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.data.checks import as_numbers, as_treatment, examples, require_columns
-from riverside.data.checks import require_complete
+from riverside.data.checks import (
+    as_numbers,
+    as_treatment,
+    examples,
+    require_columns,
+    require_complete,
+)
 from riverside.models.trial import Encoding, Roles, Trial
 
 

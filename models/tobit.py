@@ -66,6 +66,14 @@ class HierarchicalTobit(HierarchicalModel):
         if not 0.1 <= self.power <= 1:
             raise ValueError(f"power must lie between 0.1 and 1, not {self.power}.")
 
+    @property
+    def floor(self) -> float:
+        return self.lower
+
+    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
+        excess = np.where(y > self.lower, y - self.lower, 1.0)
+        return math.log(self.power) + (self.power - 1) * np.log(excess)
+
     def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         if below := int((y < self.lower).sum()):
             raise ValueError(
@@ -88,16 +96,19 @@ class HierarchicalTobit(HierarchicalModel):
         return {name: ((), value) for name, value in zip(("sigma", "person_sd"), sd, strict=False)}
 
     def mean_outcome(self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """E[y] = lower + sd^k E[max(t + e, 0)^k], with t = (mu - lower) / sd and k = 1 / power.
+        return self.lower + self.moment(c, coefficients, sd, 1)
 
-        At k = 1 this is the familiar mu Phi(mu / sd) + sd phi(mu / sd).
-        """
-        k = 1 / self.power
+    def moment(
+        self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray, order: int
+    ) -> np.ndarray:
+        """E[(y - lower)^order] = sd^k E[max(t + e, 0)^k], with t = (mu - lower) / sd and
+        k = order / power. At k = 1 it is the familiar mu Phi(mu / sd) + sd phi(mu / sd)."""
+        k = order / self.power
         index = (coefficients - self.lower * np.eye(1, c.shape[1])) / sd[:, :, None]
         rows = merge_rows(c, np.zeros(len(c), dtype=int), 1)
         flat = index.reshape(-1, c.shape[1])
-        moments = mean_moment(rows.columns, rows.count, flat, k, moment_table(k))
-        return self.lower + sd**k * moments.reshape(-1, 2)
+        moments = mean_moment(rows.columns, rows.repeats, flat, k, moment_table(k))
+        return sd**k * moments.reshape(-1, 2)
 
     def sample(self, problem: Problem, settings: Sampling) -> Draws:
         if settings.sampler == "nuts":

@@ -8,8 +8,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import as_numbers, as_treatment, examples, require_columns
-from riverside.data.checks import require_complete
+from riverside.data.checks import (
+    as_numbers,
+    as_treatment,
+    examples,
+    require_columns,
+    require_complete,
+)
 from riverside.models.formula import Terms, columns_in, split_formula, sum_of
 
 
@@ -155,7 +160,9 @@ def require_independent(matrix: np.ndarray, names: list[str], across: str) -> No
     spread = np.sqrt(np.diag(gram))
     flat = spread <= 1e-10 * np.linalg.norm(matrix[:, 1:], axis=0)
     if flat.any():
-        raise ValueError(f"{names[1 + flat.argmax()]!r} does not vary across {across}. Leave it out.")
+        raise ValueError(
+            f"{names[1 + flat.argmax()]!r} does not vary across {across}. Leave it out."
+        )
     correlation = gram / np.outer(spread, spread)
     for k in range(1, len(correlation)):
         slopes = np.linalg.solve(correlation[:k, :k], correlation[:k, k])
@@ -220,7 +227,8 @@ def _label_codes(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     if len(set(map(str, labels))) < len(labels):
         raise ValueError(f"Column {column.name!r} holds the same label as a number and as text.")
     sites = pd.Index(labels, name="site", tupleize_cols=False)
-    return sites.get_indexer(found.tolist())[codes], sites
+    codes = sites.get_indexer(found.tolist())[codes]
+    return codes, sites if sites.dtype.kind in "biuf" else sites.map(str)  # as netCDF can hold them
 
 
 def runs(values: np.ndarray) -> np.ndarray:

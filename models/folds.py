@@ -1,0 +1,132 @@
+"""Leaving sites out: each fold is fitted from its own rows alone, prior scales included."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from joblib import Parallel, delayed
+from scipy.special import logsumexp
+from threadpoolctl import threadpool_limits
+
+from riverside.data.progress import progress_bar
+from riverside.models.diagnostics import convergence
+from riverside.models.effects import SiteDraws, arm_means, effect_table, interval
+from riverside.models.importance import sample_reweighted
+from riverside.models.pointwise import log_likelihood_blocks
+from riverside.models.posterior import parameters, sample_stats
+from riverside.models.prediction import new_sites, outside, require_hierarchy
+from riverside.models.sampling import Sampling
+from riverside.models.trial import Encoding, Trial
+
+if TYPE_CHECKING:
+    from riverside.models.fit import Fit
+    from riverside.models.model import HierarchicalModel
+
+SCORE_DRAWS = 500
+
+
+@dataclass(frozen=True)
+class FoldOptions:
+    level: float = 0.95
+    noise: bool = False
+    exact: bool = False
+    floor: float | None = None  # see `log_likelihood_blocks`
+
+
+def leave_sites_out(
+    fit: "Fit", trial: Trial, groups: pd.Series, options: FoldOptions, n_jobs: int = -1
+) -> pd.DataFrame:
+    """A row for each site, predicted without its group."""
+    model, (codes, names) = fit.model, pd.factorize(groups)
+    require_hierarchy(model)
+    interval(np.zeros(1), options.level)  # a bad level fails now, not after the first fold
+    for code, name in enumerate(names.tolist()):
+        try:
+            if len(names) == 1:
+                raise ValueError("no site is left.")
+            model.require_support(trial.select(codes != code), fit.encoding)
+        except ValueError as error:
+            raise ValueError(f"Cannot leave out {name!r}: {error}") from None
+
+    seeds = np.random.default_rng([fit.settings.seed, 3]).integers(2**32, size=len(names)).tolist()
+    quiet = replace(fit.settings, n_jobs=1, progress=False)
+    tasks = (
+        delayed(_fold)(
+            model, trial, fit.encoding, codes == code, replace(quiet, seed=seed), options
+        )
+        for code, seed in enumerate(seeds)
+    )
+    parts = []
+    with (
+        threadpool_limits(1, "blas"),
+        progress_bar(len(names), "Folds", fit.settings.progress) as bar,
+    ):
+        for part in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
+            parts.append(part)
+            bar.update()
+    order = np.argsort(np.argsort(codes, kind="stable"))
+    means = np.concatenate([means for means, _ in parts], axis=1)[:, order]
+    facts = pd.concat([facts for _, facts in parts]).iloc[order].set_axis(fit.sites)
+    facts["reliable"] &= not fit.problems
+    table = effect_table(means, fit.sites, options.level).assign(group=groups)
+    return table.join(_errors(fit, means, options.level)).join(facts)
+
+
+def _fold(
+    model: "HierarchicalModel",
+    trial: Trial,
+    encoding: Encoding,
+    left: np.ndarray,
+    settings: Sampling,
+    options: FoldOptions,
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Draws of the left-out sites' arm means, and a few facts about each."""
+    kept, held = trial.select(~left), trial.select(left)
+    problem = model.prepare(kept, encoding)
+    coords = model.coords(kept, encoding, problem.scaling)
+    draws, k = None, np.nan
+    if not options.exact:
+        draws, k = sample_reweighted(model.likelihood(problem.data), problem, settings)
+    method, reliable = "reweighted", True
+    if draws is None:
+        method, draws = "refit", model.sample(problem, settings)
+    posterior = parameters(model, problem, draws, coords, settings.seed)
+    if method == "refit":
+        groups = {"posterior": posterior, **sample_stats(draws, posterior)}
+        reliable = convergence(xr.DataTree.from_dict(groups)).ok
+
+    rng = np.random.default_rng([settings.seed, 2])
+    fresh = new_sites(model, posterior, problem.scaling, held.z, rng)
+    means = arm_means(model, held, fresh, noise=rng if options.noise else None, n_jobs=1)
+    facts = {
+        "log_score": _log_score(model, held, fresh.thinned(SCORE_DRAWS), options.floor),
+        "outside": outside(model, encoding, kept.z[:, 1:], held.z[:, 1:]),
+        "method": method,
+        "pareto_k": k,
+        "reliable": reliable,
+    }
+    return means, pd.DataFrame(facts)
+
+
+def _log_score(
+    model: "HierarchicalModel", held: Trial, draws: SiteDraws, floor: float | None
+) -> np.ndarray:
+    """By site, the sum over people of the log of each one's predictive density."""
+    blocks = log_likelihood_blocks(model, held, draws, floor)
+    scores = np.concatenate([logsumexp(block, axis=0) for block in blocks])
+    return np.add.reduceat(scores - np.log(len(draws.beta)), np.cumsum(held.size) - held.size)
+
+
+def _errors(fit: "Fit", means: np.ndarray, level: float) -> pd.DataFrame:
+    """The true effects are unknown, so predictions are held against the experimental estimates,
+    whose own noise the interval must then allow for."""
+    facts, effect = fit.idata["constant_data"].to_dataset(), means[..., 1] - means[..., 0]
+    seen = facts["experimental"].to_numpy()
+    error = facts["experimental_se"].fillna(facts["experimental_typical_se"]).to_numpy()
+    rng = np.random.default_rng([fit.settings.seed, 4])
+    lower, upper = interval(effect + error * rng.standard_normal(effect.shape), level)
+    covered = pd.array((lower <= seen) & (seen <= upper), dtype="boolean")
+    covered[np.isnan(seen)] = pd.NA
+    return pd.DataFrame({"error": effect.mean(axis=0) - seen, "covered": covered}, fit.sites)

@@ -1,0 +1,86 @@
+"""Reading a fit that `storage.py` wrote."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from riverside.models.fit import Fit
+from riverside.models.formula import Terms, columns_in
+from riverside.models.linear import HierarchicalLinear
+from riverside.models.priors import LKJ, Wishart
+from riverside.models.sampling import Sampling
+from riverside.models.scaling import Scaling
+from riverside.models.storage import FORMAT, checksum
+from riverside.models.tobit import HierarchicalTobit
+from riverside.models.trial import Encoding
+
+_CLASSES = {kind.__name__: kind for kind in (HierarchicalTobit, HierarchicalLinear, LKJ, Wishart)}
+
+
+def load_fit(path: str | os.PathLike[str], data: pd.DataFrame | None = None) -> Fit:
+    """Open a file that `Fit.save` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : path
+    data : DataFrame, optional
+        The data that were fitted, if the file was saved without them and you want the methods that
+        need people's rows. They are checked against the file's fingerprint.
+    """
+    file = Path(path)
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no file {str(file)!r}.")
+    try:
+        tree = xr.load_datatree(file, engine="h5netcdf")
+    except Exception as error:  # HDF5 reports damage through many types
+        raise ValueError(f"{file.name} is damaged, or is not a netCDF file: {error}") from None
+    version = tree.attrs.get("riverside_format")
+    if not isinstance(version, int | np.integer):
+        raise ValueError(f"{file.name} is a netCDF file, but not a fit that riverside saved.")
+    if version > FORMAT:
+        raise ValueError(
+            f"{file.name} has format {version}, from a newer riverside. This one reads up to "
+            f"format {FORMAT}: upgrade it."
+        )
+    try:
+        if checksum(tree) != tree.attrs["riverside_checksum"]:
+            raise ValueError("its contents do not match their checksum.")
+        fit, stored = _rebuild(tree)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{file.name} is damaged or was edited: {error}") from None
+    data = stored if data is None else data
+    return fit if data is None else replace(fit, records=fit.rows(data))
+
+
+def _rebuild(tree: xr.DataTree) -> tuple[Fit, pd.DataFrame | None]:
+    saved = json.loads(tree.attrs["riverside_fit"])
+    arguments = saved["model"] | {"prior": _CLASSES[saved["prior"]](**saved["model"]["prior"])}
+    model: Any = _CLASSES[arguments.pop("class")](**arguments)
+    encoding = Encoding(**{name: _terms(terms) for name, terms in saved["encoding"].items()})
+    maps = {name: np.array(saved["scaling"][name]) for name in ("c_map", "z_map", "shares")}
+    scaling = Scaling(**saved["scaling"] | maps)
+    groups = {name: node.to_dataset() for name, node in tree.children.items()}
+    stored = None
+    if "records" in groups:
+        records = groups.pop("records")
+        stored = pd.DataFrame({c: records[f"column_{i}"] for i, c in enumerate(saved["columns"])})
+    idata, settings = xr.DataTree.from_dict(groups), Sampling(**saved["settings"])
+    return Fit(model, idata, encoding, scaling, settings, saved["fingerprint"]), stored
+
+
+def _terms(saved: dict[str, Any]) -> Terms:
+    columns_in(saved["right"])  # refuses a formula that holds more than columns and arithmetic
+    return Terms(**saved | {"transforms": _with_integer_keys(saved["transforms"])})
+
+
+def _with_integer_keys(value: Any) -> Any:
+    """JSON turns the integer keys in poly()'s state into text."""
+    if not isinstance(value, dict):
+        return value
+    return {int(k) if k.isdecimal() else k: _with_integer_keys(v) for k, v in value.items()}

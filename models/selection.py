@@ -1,0 +1,137 @@
+"""Choosing a model by a fixed rule, from cheap pooled fits."""
+
+import warnings
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riverside.models.checking import effect_problems
+from riverside.models.effects import SiteDraws
+from riverside.models.experiment import experimental_estimate
+from riverside.models.fit import Fit, FitWarning
+from riverside.models.linear import HierarchicalLinear
+from riverside.models.model import HierarchicalModel
+from riverside.models.pointwise import log_likelihood_blocks
+from riverside.models.pooled import fit_pooled
+from riverside.models.scaling import Standardised, standardiser
+from riverside.models.tobit import HierarchicalTobit
+from riverside.models.trial import Trial, read_trial
+
+POWERS = {"Tobit": 1.0, "square-root Tobit": 1 / 2, "cube-root Tobit": 1 / 3}
+
+# How far a pooled Tobit may miss: in the effect, in experimental standard errors; and in either
+# arm's share of zeros, and its standard deviation as a share of the observed one.
+TOLERANCE = pd.Series({"effect_gap": 0.5, "zeros_gap": 0.03, "sd_gap": 0.1})
+_MISSES = {
+    "effect_gap": "the experimental effect by {:.1f} standard errors",
+    "zeros_gap": "the share of zeros by {:.0%}",
+    "sd_gap": "the outcome's standard deviation by {:.0%}",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The model to lead with, why, and how each Tobit candidate fared."""
+
+    model: HierarchicalModel
+    reason: str
+    candidates: pd.DataFrame
+
+
+def choose_model(model: HierarchicalModel, data: pd.DataFrame) -> Choice:
+    """Choose among the Tobit at three powers and the linear model.
+
+    A Tobit qualifies if, fitted to all sites at once, it reproduces the experimental effect, and
+    each arm's share of zeros and standard deviation. The qualifier with the highest likelihood
+    leads. If there is none, the linear model does.
+
+    Parameters
+    ----------
+    model : HierarchicalTobit or HierarchicalLinear
+        Supplies the formula and all other settings.
+    data : DataFrame
+    """
+    trial, encoding = read_trial(data, model.roles)
+    linear, lower = _as_linear(model), model.floor or 0.0
+    linear.require_support(trial, encoding)
+    at_floor = [(trial.y[trial.treated == arm] == lower).mean() for arm in (0, 1)]
+    if trial.y.min() != lower or max(at_floor) == 1:
+        reason = f"The linear model leads, because the outcome is not censored at {lower:g}."
+        return Choice(linear, reason, pd.DataFrame())
+    tobits = {
+        name: HierarchicalTobit(**_settings(model), lower=lower, power=power)
+        for name, power in POWERS.items()
+    }
+    table = pd.DataFrame({name: _screen(tobit, trial) for name, tobit in tobits.items()}).T
+    excess = table[TOLERANCE.index].abs() / TOLERANCE
+    table["qualifies"] = (excess <= 1).all(axis=1)
+    if table["qualifies"].any():
+        best = table.loc[table["qualifies"], "log_likelihood"].idxmax()
+        reason = (
+            f"The {best} leads: it reproduces the experimental effect, the zeros and the spread, "
+            "and fits best of the Tobits that do."
+        )
+        return Choice(tobits[best], reason, table)
+    nearest = excess.max(axis=1).idxmin()
+    worst = excess.loc[nearest].idxmax()
+    reason = (
+        f"The linear model leads, because no Tobit fits: the nearest, the {nearest}, misses "
+        f"{_MISSES[worst].format(abs(table.loc[nearest, worst]))}."
+    )
+    return Choice(linear, reason, table)
+
+
+def fit_chosen(model: HierarchicalModel, data: pd.DataFrame, **options: Any) -> tuple[Fit, Choice]:
+    """Fit what `choose_model` picks, or the linear model if that Tobit's full fit then fails
+    against the experiment. ``options`` go to ``fit``."""
+    choice = choose_model(model, data)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)  # only the fit that is returned should warn
+        fit = choice.model.fit(data, **options)
+        if choice.model.floor is not None and effect_problems(fit.effect_checks, fit.model):
+            reason = "The linear model leads, because the best Tobit's effects failed their check."
+            choice = replace(choice, model=_as_linear(model), reason=reason)
+            fit = choice.model.fit(data, **options)
+    fit.warn()
+    return fit, choice
+
+
+def _screen(model: HierarchicalTobit, trial: Trial) -> dict[str, float]:
+    """One pooled Tobit against the data. Its yardstick ignores sites too, so like meets like."""
+    y, censored, lower = model.latent(trial.y)
+    trial = replace(trial, c=trial.c @ standardiser(trial.c))
+    no_covariates = np.zeros((len(trial.sites), 0))
+    pooled = fit_pooled(Standardised(trial.c, y, censored, lower, trial.cell, None, no_covariates))
+    J = len(trial.sites)
+    draws = SiteDraws(
+        np.tile(pooled.beta, (1, J, 1)), np.full((1, J, 2), pooled.sigma), np.zeros(1)
+    )
+    coefficients, sd = draws.coefficients(0), draws.total_sd(0)
+
+    control, treated = model.mean_outcome(trial.c, coefficients, sd)[0]
+    one_site = replace(trial, sites=trial.sites[:1], site=np.zeros_like(trial.site))
+    experiment = experimental_estimate(one_site)
+    zeros, spread = [], []
+    for arm in (0, 1):
+        own = trial.treated == arm
+        earning, mean, square = (
+            model.moment(trial.c[own], coefficients, sd, order)[0, arm] for order in (0, 1, 2)
+        )
+        zeros.append(1 - earning - censored[own].mean())
+        spread.append(np.sqrt(square - mean**2) / trial.y[own].std() - 1)
+    return {
+        "log_likelihood": sum(block.sum() for block in log_likelihood_blocks(model, trial, draws)),
+        "effect_gap": (treated - control - experiment.average) / experiment.average_error,
+        "zeros_gap": max(zeros, key=abs),
+        "sd_gap": max(spread, key=abs),
+    }
+
+
+def _settings(model: HierarchicalModel) -> dict[str, Any]:
+    return {field.name: getattr(model, field.name) for field in fields(HierarchicalModel)}
+
+
+def _as_linear(model: HierarchicalModel) -> HierarchicalLinear:
+    return HierarchicalLinear(**_settings(model))
