@@ -197,7 +197,7 @@ def _one_entry_each(
     entries = people[[columns.person, columns.entry, "treated"]].set_axis(
         ["id", "date", "treated"], axis=1
     )
-    entries = entries.assign(key=key.astype("category").cat.codes)[key.notna()]
+    entries = entries.assign(key=pd.factorize(key)[0])[key.notna()]
     # Before any other step: an ineligible participant was treated all the same, and the quarters
     # before a second entry come after the first.
     treated = entries["treated"] == 1

@@ -1,12 +1,16 @@
 """From the text in a column's cells to numbers, yes/no answers, ids or words."""
 
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from riverside.data.checks import examples
 from riverside.data.numerals import ambiguous_number, parse_numbers
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # "None" is left out: it is a real answer to questions such as "highest degree".
 MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", r"\n", ".", "-")
@@ -26,6 +30,12 @@ def as_text(column: pd.Series) -> pd.Series:
         column = column.astype(object).map(_spell, na_action="ignore")
     text = column.astype("str").str.strip()
     return _blank_where(text, text == "")
+
+
+def holds_any(text: "pa.Array", characters: str) -> bool:
+    """Whether Arrow text may hold any of some characters, by a quick search of all its bytes."""
+    content = bytes(text.buffers()[2] or b"")
+    return any(character.encode() in content for character in characters)
 
 
 def without_markers(text: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:

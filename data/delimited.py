@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from riverside.data.cells import holds_any
 from riverside.data.formats import open_bytes
 from riverside.data.layout import SAMPLE_ROWS, find_header, header_names, is_note, warn_left_out
 
@@ -32,7 +33,7 @@ class TextFile:
     names: list[str]
 
     def chunks(self, positions: Sequence[int] | None = None) -> "Iterator[pa.Table]":
-        """The cells below the header, a few megabytes at a time, in columns named 0, 1, ..."""
+        """The cells below the header, two megabytes at a time, in columns named 0, 1, ..."""
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
@@ -52,7 +53,7 @@ class TextFile:
 
         labels = [str(j) for j in range(len(self.names))]
         reading = arrow_csv.ReadOptions(
-            column_names=labels, skip_rows=self.skip, encoding=self.encoding, block_size=1 << 22
+            column_names=labels, skip_rows=self.skip, encoding=self.encoding, block_size=1 << 21
         )
         parsing = arrow_csv.ParseOptions(
             delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
@@ -65,7 +66,7 @@ class TextFile:
         try:
             with open_bytes(self.path) as stream:
                 for batch in arrow_csv.open_csv(stream, reading, parsing, converting):
-                    if not checked and any(map(_has_line_break, batch.columns)):
+                    if not checked and any(holds_any(cells, "\r\n") for cells in batch.columns):
                         self._require_paired_quotes()
                         checked = True
                     yield pa.Table.from_batches([batch]).select(wanted)
@@ -139,11 +140,6 @@ def _rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
             rows.append(row)
             ends.append(reader.line_num)
     return rows, ends
-
-
-def _has_line_break(cells: "pa.Array") -> bool:
-    content = bytes(cells.buffers()[2] or b"")
-    return b"\n" in content or b"\r" in content
 
 
 def _usual_width(rows: list[list[str]]) -> int:

@@ -5,30 +5,52 @@ them off gives an id's *spelling*. Leading zeros and letter case usually do not 
 files lose them on the way: taking those off too gives its *key*.
 """
 
-from typing import Literal
+from contextlib import suppress
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from riverside.data.sql import evaluate
+from riverside.data.cells import holds_any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 type IdRule = Literal["auto", "exact", "loose"]
 
 
-def spelling_sql(text: str) -> str:
-    """SQL for the spelling of the id in the SQL expression ``text``."""
-    ssn = rf"regexp_replace(trim({text}), '^(\d{{3}})[- ](\d\d)[- ](\d{{4}})$', '\1\2\3')"
-    tidy = rf"nullif(regexp_replace({ssn}, '^(\d+)\.0+$', '\1'), '')"
-    marked = " OR ".join(f"contains({text}, '{mark}')" for mark in "-. ")
-    return f"if({marked}, {tidy}, nullif({text}, ''))"
+def spellings(ids: "pa.Array") -> "pa.Array":
+    """The spelling of each id, which is null if it is blank."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_floating(ids.type):  # as from Stata or SAS; Arrow would write 1e+10
+        with suppress(pa.ArrowInvalid):
+            ids = ids.cast(pa.int64())
+    text = ids.cast(pa.string())
+    # Most files have none of these marks, and are spared the patterns.
+    if holds_any(text, " \t\u00a0"):
+        text = pc.utf8_trim_whitespace(text)
+    if holds_any(text, "- "):
+        ssn = pc.match_substring_regex(text, r"^\d{3}[- ]\d\d[- ]\d{4}$")
+        bare = pc.replace_substring(pc.replace_substring(text, "-", ""), " ", "")
+        text = pc.if_else(ssn, bare, text)
+    if holds_any(text, "."):
+        text = pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")
+    blank = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(blank, None, text) if blank.true_count else text
 
 
-def key_sql(spelling: str, exact: bool) -> str:
-    """SQL for what is compared, from SQL for a spelling."""
-    return spelling if exact else f"upper(ltrim({spelling}, '0'))"
+def keys(spelled: "pa.Array", exact: bool) -> "pa.Array":
+    """What is compared, from the ids' spellings."""
+    import pyarrow.compute as pc
+
+    return spelled if exact else pc.ascii_upper(pc.ascii_ltrim(spelled, "0"))
 
 
 def identify(ids: pd.Series, treated: pd.Series, rule: IdRule) -> tuple[pd.DataFrame, bool]:
     """Each listed id's ``spelling`` and ``key``, and whether ids are compared exactly."""
+    import pyarrow as pa
+
     if rule not in ("auto", "exact", "loose"):
         raise ValueError(f"ids must be 'auto', 'exact' or 'loose', not {rule!r}.")
     rounded = ids[ids.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d+")]
@@ -37,8 +59,8 @@ def identify(ids: pd.Series, treated: pd.Series, rule: IdRule) -> tuple[pd.DataF
             f"Column {ids.name!r} has ids such as {rounded.iloc[0]!r}, which a spreadsheet has "
             "rounded. Export the list again with its ids as text."
         )
-    spelling = evaluate(spelling_sql("cell"), ids)
-    key = evaluate(key_sql("cell", exact=False), spelling)
+    spelled = spellings(pa.table({"id": ids})["id"].combine_chunks())
+    spelling, key = spelled.to_pandas(), keys(spelled, exact=False).to_pandas()
     found = pd.DataFrame({"spelling": spelling, "key": key, "treated": treated})
     # A list that holds both 007 and 7 shows that the zeros matter.
     shared = found[key.duplicated(keep=False)].dropna().drop_duplicates()
@@ -53,8 +75,6 @@ def require_one_reading(pairs: pd.DataFrame, file: str) -> None:
     ``written`` in the file, and ``treated``.
     """
     other = pairs[pairs["written"] != pairs["spelling"]]
-    if other.empty:
-        return
     # A file that keeps the list's zeros for some people has not simply lost them.
     kept = pairs[(pairs["written"] == pairs["spelling"]) & pairs["spelling"].str.startswith("0")]
     resized = other["written"].str.len() != other["spelling"].str.len()

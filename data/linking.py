@@ -73,7 +73,8 @@ def link_wages(
             "the same kind of id."
         )
     known = span or known_quarters(count.by_quarter for count in counts.values())
-    earnings[~np.isin(people["entry"].to_numpy()[:, None] + np.array(quarters), known)] = np.nan
+    cohort, entries = pd.factorize(people["entry"].to_numpy())
+    earnings[~np.isin(entries[:, None] + np.array(quarters), known)[cohort]] = np.nan
     summary = pd.DataFrame(
         [
             (describe_quarters(covered_quarters(c.by_quarter)), c.rows, c.listed, len(c.found))

@@ -11,7 +11,6 @@ from riverside.data.categories import as_codes, one_spelling, require_categories
 from riverside.data.cells import as_text, is_text, without_markers
 from riverside.data.checks import examples
 from riverside.data.layout import find_column, matching_columns
-from riverside.data.numerals import parse_numbers
 from riverside.data.quarters import parse_dates
 from riverside.data.tables import listed, read_cells, typed_columns
 from riverside.data.wage_files import Source
@@ -129,12 +128,11 @@ def _read_list(source: Source, group: str, columns: Columns, others: list[str]) 
         if cells.empty:
             raise ValueError("There are no rows.")
         cells = cells.set_axis(_names(list(cells.columns), columns, others), axis=1)
-        # A DataFrame's other columns stay as the caller made them.
-        chosen = columns.required if isinstance(source, pd.DataFrame) else list(cells.columns)
-        table = cells.copy()
-        for name in chosen:
-            if table[name].dtype.kind == "O":
-                table[name] = as_text(table[name])
+        table, chosen = cells.copy(deep=False), list(cells.columns)
+        if isinstance(source, pd.DataFrame):  # whose other columns stay as the caller made them
+            chosen = columns.required
+            for name in chosen:
+                table[name] = as_text(cells[name]) if cells[name].dtype.kind == "O" else cells[name]
         text = [columns.person, *columns.coded]
         numeric = [name for name in (columns.age, columns.education) if name]
         typed = [name for name in chosen if name not in (columns.entry, columns.employed)]
@@ -176,7 +174,7 @@ def _employment(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
     words = without_markers(as_text(pd.Series(values)))
     digits = words.str.lower().replace(_STATUS).str.replace(",", ".")
-    status = parse_numbers(digits)
+    status = np.array(pd.to_numeric(digits, errors="coerce"), dtype=float)
     unread = words.notna() & ~np.isin(status, (0, 1))
     if unread.any():
         raise ValueError(

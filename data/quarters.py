@@ -62,7 +62,8 @@ def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool =
         column = column.dt.start_time
     if column.dtype.kind == "M":
         return column.dt.tz_localize(None).astype("datetime64[s]")
-    text = without_markers(as_text(column))
+    rows, distinct = pd.factorize(column, use_na_sentinel=False)
+    text = without_markers(as_text(pd.Series(distinct)))
     codes, values = pd.factorize(text.str.lower().str.replace(_TIME, "", regex=True))
     fields = {value: _fields(value) for value in values}
     _settle_fractions(fields, column.name)
@@ -72,7 +73,7 @@ def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool =
     unread = np.isnat(dates) & (codes >= 0)
     if strict and unread.any():
         raise not_dates(column.name, text[unread])
-    return pd.Series(dates, column.index, name=column.name)
+    return pd.Series(dates[rows], column.index, name=column.name)
 
 
 def not_dates(name: object, values: Collection[object]) -> ValueError:

@@ -1,5 +1,6 @@
 """One pass over each wage file, on DuckDB: earnings by person and quarter since entry."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from riverside.data.cells import MISSING, as_text
-from riverside.data.ids import IdRule, key_sql, require_one_reading, spelling_sql
+from riverside.data.ids import IdRule, keys, require_one_reading, spellings
 from riverside.data.numerals import ambiguous_number, find_decimal, number_sql, parse_numbers
 from riverside.data.progress import progress_bar
 from riverside.data.quarters import not_dates, parse_dates, quarter_numbers
@@ -21,38 +22,21 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from duckdb import DuckDBPyConnection
 
-# Rows of people who are not listed fall into one group for each quarter, with a NULL person, which
-# is enough to tell the quarters that the file covers. Quarters are grouped as written, since a
-# file has few spellings of them and Python can read those afterwards.
-_TOTALS = """
-CREATE OR REPLACE TEMP TABLE totals AS
-WITH spelled AS (SELECT *, {spelling} AS written FROM records),
-joined AS (
-    SELECT person, quarter, year, earnings, written IS NULL AS anonymous,
-        if(person IS NULL, NULL, nullif(written, spelling)) AS respelled,
-        if(person IS NULL, 0, {amount}) AS amount
-    FROM spelled LEFT JOIN people ON {key} = people.key
-)
-SELECT person, respelled, anonymous, quarter, year,
-    if(isfinite(amount), NULL, coalesce(trim(earnings::VARCHAR), '')) AS unread,
-    sum(amount) AS amount, count(*) AS rows
-FROM joined GROUP BY ALL
+# Listed people's rows. ``respelled`` and ``unread`` are NULL in a sound one.
+_LISTED = """
+CREATE OR REPLACE TEMP TABLE listed AS
+SELECT person, entry, period, nullif(written, spelling) AS respelled, {amount} AS amount,
+    if(isfinite(amount), NULL, coalesce(trim(earnings::VARCHAR), '')) AS unread
+FROM records JOIN people USING (key)
 """
-_SAME_QUARTER = "quarter IS NOT DISTINCT FROM quarter_as AND year IS NOT DISTINCT FROM year_as"
-_SPELLED_QUARTERS = """
-CREATE OR REPLACE TEMP TABLE spelled_quarters AS
-SELECT row_number() OVER () AS spelled, quarter AS quarter_as, year AS year_as,
-    sum(rows)::BIGINT AS all_rows,
-    sum(rows) FILTER (anonymous AND nullif(trim(quarter::VARCHAR), '') IS NOT NULL)::BIGINT
-        AS anonymous_rows,
-    coalesce(sum(rows) FILTER (person IS NOT NULL), 0)::BIGINT AS listed_rows
-FROM totals GROUP BY quarter, year
+_SPELLINGS = """
+SELECT person, spelling, coalesce(respelled, spelling) AS written, treated
+FROM found JOIN people USING (person) ORDER BY person
 """
-_AROUND_ENTRY = f"""
-SELECT person, number - entry - $first AS position, if(unread IS NULL, amount, 'NaN') AS amount
-FROM totals JOIN people USING (person) JOIN spelled_quarters ON {_SAME_QUARTER}
-    JOIN calendar USING (spelled)
-WHERE number - entry BETWEEN $first AND $last
+_AROUND_ENTRY = """
+SELECT person, quarter - entry - $first AS position, if(unread IS NULL, amount, 'NaN') AS amount
+FROM listed JOIN calendar USING (period)
+WHERE quarter - entry BETWEEN $first AND $last
 """
 
 
@@ -98,52 +82,88 @@ def sum_wages(
         A :class:`FileCounts` for each file.
     """
     earnings = np.zeros((len(people), len(quarters)))
-    counts = {}
+    numbered, counts = people.assign(person=range(len(people))), {}
     with large_database() as database:
-        _load(database, "people", people.assign(person=np.arange(len(people), dtype=np.int32)))
+        _load(database, "people", numbered.astype({"person": "int32", "entry": "int16"}))
         for name, file in files.items():
-            _scan(database, name, file, exact=ids == "exact")
-            counts[name] = _review(database, name, file, ids)
+            tally = _scan(database, name, file, exact=ids == "exact")
+            counts[name] = _review(database, name, file, tally, ids)
             window = {"first": quarters[0], "last": quarters[-1]}
             for batch in database.sql(_AROUND_ENTRY, params=window).to_arrow_reader():
                 person, position, amount = (column.to_numpy() for column in batch.columns)
-                np.add.at(earnings, (person, position), amount)
+                # A GROUP BY would build a hash table nearly as large as its input.
+                np.add.at(earnings.ravel(), person.astype(int) * len(quarters) + position, amount)
     # Sums come in no fixed order, and a corrected record must cancel to exactly zero.
-    return earnings.round(6), counts
+    return earnings.round(6, out=earnings), counts
 
 
-def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool) -> None:
-    """Fill the table ``totals`` from one file."""
+class _Tally:
+    """Counts everyone's rows as they pass, by period: a quarter or a date, as it is written.
+
+    A file has few periods, and how to read one (is 1/4/95 in April?) may depend on the others. So
+    each gets a code now, and its quarter when the file has ended.
+    """
+
+    def __init__(self) -> None:
+        self.codes: dict[object, int] = {}
+        self.rows: Counter[int] = Counter()
+        self.anonymous = 0
+
+    def records(self, chunk: "pa.Table", exact: bool) -> "pa.RecordBatch":
+        """Count a chunk of id, quarter, earnings and perhaps year, and prepare it for the join."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        ids, period, earnings, *year = (column.combine_chunks() for column in chunk.columns)
+        if year:
+            parts = [part.cast(pa.string()) for part in (year[0], period)]
+            period = pc.binary_join_element_wise(*parts, "Q")
+        elif pa.types.is_timestamp(period.type):
+            period = period.cast(pa.date32())
+        encoded = period.dictionary_encode(null_encoding="encode")
+        values, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        codes = [self.codes.setdefault(value, len(self.codes)) for value in values]
+        self.rows.update(dict(zip(codes, np.bincount(indices).tolist(), strict=True)))
+        written = spellings(ids)
+        if written.null_count:  # an empty row is not worth a remark
+            dated = np.array([bool(str(value or "").strip("Q ")) for value in values])
+            self.anonymous += int(dated[indices][np.array(written.is_null())].sum())
+        columns = [keys(written, exact), written, np.array(codes, np.int32)[indices], earnings]
+        return pa.record_batch(columns, names=["key", "written", "period", "earnings"])
+
+
+def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool) -> _Tally:
+    """Fill the table ``listed`` from one file."""
     import pyarrow as pa
 
-    roles = {"id": file.person, "quarter": file.quarter, "earnings": file.earnings}
-    roles = roles | ({"year": file.year} if file.year else {})
-    chunks, separator = open_wages(file, name, [str(column) for column in roles.values()])
-    first = next(chunks, None)
+    names = [column for column in (file.person, file.quarter, file.earnings, file.year) if column]
+    chunks, separator = open_wages(file, name, names)
+    tally = _Tally()
+    batches = (tally.records(chunk, exact) for chunk in chunks if len(chunk))
+    first = next(batches, None)
     if first is None:
         raise ValueError(f"{name} has no rows.")
-    schema = first.rename_columns(list(roles)).schema
     faults: list[BaseException] = []
 
-    def batches() -> "Iterator[pa.RecordBatch]":
+    def watched() -> "Iterator[pa.RecordBatch]":
         try:
             with progress_bar(0, f"Rows of {name}") as bar:
-                for chunk in chain([first], chunks):
-                    yield from chunk.rename_columns(list(roles)).cast(schema).to_batches()
-                    bar.update(len(chunk))
+                for batch in chain([first], batches):
+                    yield batch.cast(first.schema)
+                    bar.update(len(batch))
         except (Exception, KeyboardInterrupt) as error:  # DuckDB would bury it in its own
             faults.append(error)
 
-    stream = database.from_arrow(pa.RecordBatchReader.from_batches(schema, batches()))
-    stream.select("*" if file.year else "*, NULL::BOOLEAN AS year").create_view("records")
-    amount = _amount_sql(first.column(2).slice(0, 20_000), file.decimal, separator)
-    key = key_sql("written", exact)
-    database.execute(_TOTALS.format(spelling=spelling_sql("id::VARCHAR"), key=key, amount=amount))
+    stream = pa.RecordBatchReader.from_batches(first.schema, watched())
+    database.from_arrow(stream).create_view("records")
+    amount = _amount_sql(first["earnings"][:20_000], file.decimal, separator)
+    database.execute(_LISTED.format(amount=amount))
     if faults:
         raise faults[0]
+    return tally
 
 
-def _amount_sql(sample: "pa.ChunkedArray", decimal: str | None, separator: str | None) -> str:
+def _amount_sql(sample: "pa.Array", decimal: str | None, separator: str | None) -> str:
     from pyarrow import types
 
     if any(test(sample.type) for test in (types.is_integer, types.is_floating, types.is_decimal)):
@@ -156,32 +176,37 @@ def _amount_sql(sample: "pa.ChunkedArray", decimal: str | None, separator: str |
     return f"if({point} <> {comma}, NULL, coalesce({point}, {comma}))"
 
 
-def _review(database: "DuckDBPyConnection", name: str, file: WageFile, ids: IdRule) -> FileCounts:
+def _review(
+    database: "DuckDBPyConnection", name: str, file: WageFile, tally: _Tally, ids: IdRule
+) -> FileCounts:
     """Refuse what cannot be read in listed people's rows, and fill the table ``calendar``."""
-    pairs = _fetch(
-        database,
-        """SELECT person, spelling, coalesce(respelled, spelling) AS written, treated
-        FROM (SELECT DISTINCT person, respelled FROM totals) JOIN people USING (person)""",
+    database.execute(
+        "CREATE OR REPLACE TEMP TABLE found AS SELECT DISTINCT person, respelled FROM listed"
     )
-    if ids == "auto" and len(pairs):
-        require_one_reading(pairs, name)
-    database.execute(_SPELLED_QUARTERS)
-    spelled = _fetch(database, "FROM spelled_quarters")
+    found = _fetch(
+        database, "SELECT person, count(respelled) > 0 AS respelled FROM found GROUP BY ALL"
+    )
+    if ids == "auto" and found["respelled"].any():
+        require_one_reading(_fetch(database, _SPELLINGS), name)
+    listed = _fetch(database, "SELECT period, count(*) AS rows FROM listed GROUP BY ALL")
+    periods = pd.DataFrame({"written": list(tally.codes)}, dtype=object)
+    periods["rows"] = pd.Series(tally.rows)
+    periods["listed"] = listed.set_index("period")["rows"].reindex(periods.index, fill_value=0)
     try:
         blank = _blank_amounts(database, file)
-        spelled["number"] = _quarters(spelled, file)
+        periods["quarter"] = _quarters(periods, file)
     except ValueError as error:
         raise ValueError(f"In {name}: {error}") from None
-    known = spelled.dropna(subset="number").astype({"number": int})
-    _load(database, "calendar", known[["spelled", "number"]])
+    known = periods.dropna(subset="quarter").astype({"quarter": int})
+    _load(database, "calendar", known[["quarter"]].reset_index(names="period"))
     return FileCounts(
-        rows=int(spelled["all_rows"].sum()),
-        anonymous=int(spelled["anonymous_rows"].sum()),
-        by_quarter=known.groupby("number")["all_rows"].sum(),
-        listed=int(spelled["listed_rows"].sum()),
+        rows=int(periods["rows"].sum()),
+        anonymous=tally.anonymous,
+        by_quarter=known.groupby("quarter")["rows"].sum(),
+        listed=int(periods["listed"].sum()),
         blank=blank,
-        found=pairs["person"].unique(),
-        respelled=pairs.loc[pairs["written"] != pairs["spelling"], "person"].nunique(),
+        found=found["person"].to_numpy(),
+        respelled=int(found["respelled"].sum()),
     )
 
 
@@ -189,7 +214,7 @@ def _blank_amounts(database: "DuckDBPyConnection", file: WageFile) -> int:
     """Count the amounts that are missing, and refuse any other that is no number."""
     unread = _fetch(
         database,
-        """SELECT unread, sum(rows)::BIGINT AS rows FROM totals WHERE unread IS NOT NULL
+        """SELECT unread, count(*) AS rows FROM listed WHERE unread IS NOT NULL
         GROUP BY unread ORDER BY rows DESC, unread LIMIT 100""",
     )
     strays = unread.loc[~unread["unread"].str.lower().isin(["", *MISSING]), "unread"]
@@ -204,25 +229,24 @@ def _blank_amounts(database: "DuckDBPyConnection", file: WageFile) -> int:
     )
 
 
-def _quarters(spelled: pd.DataFrame, file: WageFile) -> NDArray[np.float64]:
-    written = spelled["quarter_as"].rename(file.quarter)
-    if file.year:
-        number = as_text(written).str.replace(r"(?i)^(?:q|qtr|quarter) ?|\.0$", "", regex=True)
-        year = as_text(spelled["year_as"]).str.removesuffix(".0")
-        written = (year + "Q" + number).rename(file.quarter)
+def _quarters(periods: pd.DataFrame, file: WageFile) -> NDArray[np.float64]:
+    """Each period's quarter number. One that no listed person has may be unreadable."""
+    written = as_text(periods["written"]).rename(file.quarter)
+    if file.year:  # which was joined on with a Q, to quarters such as 3, 3.0 or Q3
+        written = written.str.replace(r"(?i)\.0+\b|\.0+(?=Q)|\s", "", regex=True)
+        written = written.str.replace(r"(?i)Q(q|qtr|quarter)(?=\d)", "Q", regex=True)
     numbers = quarter_numbers(parse_dates(written, file.day_first, strict=False))
-    unread = np.isnan(numbers) & (spelled["listed_rows"] > 0)
-    if not unread.any():
-        return numbers
-    text = as_text(written[unread])
-    if rows := spelled.loc[text.index[text.isna()], "listed_rows"].sum():
+    unread = written[np.isnan(numbers) & (periods["listed"] > 0)]
+    if rows := periods.loc[unread.index[unread.isna()], "listed"].sum():
         raise ValueError(f"Column {file.quarter!r} is missing in {rows:,} of listed people's rows.")
-    if text.str.fullmatch(r"(?i)q?[1-4]").all():
+    if unread.empty:
+        return numbers
+    if unread.str.fullmatch(r"(?i)q?[1-4]").all():
         raise ValueError(
             f"Column {file.quarter!r} holds quarters without a year. Name the year's column, "
             "as in Columns(year='year')."
         )
-    raise not_dates(file.quarter, text.sort_values())
+    raise not_dates(file.quarter, unread.sort_values())
 
 
 def _load(database: "DuckDBPyConnection", table: str, frame: pd.DataFrame) -> None:
