@@ -19,6 +19,7 @@ from riverside.estimators.linear import Floats, Ints
 from riverside.estimators.match import REASONS, Fate, Match, require_matched
 from riverside.estimators.results import (
     Summary,
+    Uncertainty,
     balance_table,
     effect_table,
     effective_size,
@@ -49,9 +50,12 @@ class Estimator(BaseEstimator):
         NaN without an outcome; the standard error is also NaN under ``inference=None``.
     inference_ : str
         The method behind the standard error.
+    bias_allowance_ : float
+        The bias that the interval is stretched to allow for. It is 0 unless unadjusted neighbours
+        differ in their covariates by more than chance.
     weights_ : Series
-        By the caller's index: 1 for the treated who are kept, 0 for anyone unused. The comparison
-        group's weights sum to the number of treated kept.
+        By the caller's index: 1 for the treated who are kept, 0 for anyone unused. After a
+        match, the comparison group's weights sum to the number of treated kept.
     dropped_ : Series
         Why each treated person who is not in the estimate was left out.
     treated_ : Series
@@ -115,8 +119,8 @@ class Estimator(BaseEstimator):
         Returns
         -------
         DataFrame
-            By outcome: ``effect``, ``std_error``, ``lower`` and ``upper`` (95%), ``p_value`` and
-            ``inference``.
+            By outcome: ``effect``, ``std_error``, ``lower`` and ``upper`` (95%), ``p_value``,
+            ``bias_allowance`` and ``inference``.
         """
         check_is_fitted(self)
         return infer([self], read_outcomes(self._sample, outcomes, baseline))[0]
@@ -124,7 +128,7 @@ class Estimator(BaseEstimator):
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
         """The lower and upper ends of the confidence interval."""
         check_is_fitted(self)
-        lower, upper = interval(self.effect_, self.std_error_, level)
+        lower, upper = interval(self.effect_, self.std_error_, self.bias_allowance_, level)
         return float(lower), float(upper)
 
     def balance(self) -> pd.DataFrame:
@@ -156,6 +160,7 @@ class Estimator(BaseEstimator):
             std_error=self.std_error_,
             lower=lower,
             upper=upper,
+            bias_allowance=self.bias_allowance_,
             inference=self.inference_,
             n_treated=int(self.treated_.sum()),
             dropped=self.dropped_.value_counts().to_dict(),
@@ -171,8 +176,8 @@ class Estimator(BaseEstimator):
         """Weight the people of a sample, or of a bootstrap replicate. Must not change ``self``."""
         raise NotImplementedError
 
-    def _variance(self, outcomes: Floats) -> tuple[Floats, str]:
-        """Each outcome's variance by formula, and the formula's name."""
+    def _uncertainty(self, outcomes: Floats) -> Uncertainty:
+        """Each outcome's standard error, by formula."""
         raise NotImplementedError
 
     def _describe(self) -> str:
@@ -191,13 +196,14 @@ class Estimator(BaseEstimator):
         if self.inference == "auto" and not self._bootstraps() and self.n_bootstrap != 200:
             raise ValueError("n_bootstrap does not apply here unless inference='bootstrap'.")
 
-    def _design(self, sample: Sample, seed: int) -> None:
+    def _design(self, sample: Sample, seed: int, prefix: str = "") -> None:
         """Match, and set the attributes that need no outcome."""
         match = self._match(sample, seed)
         require_matched(sample.treated, match.fate)
         self._sample, self._seed, self._found = sample, seed, match
         self._outcome: str | None = None
         self.effect_, self.std_error_, self.inference_ = np.nan, np.nan, _NO_INFERENCE
+        self.bias_allowance_ = 0.0
         index = sample.table.index
         self.n_features_in_ = sample.table.shape[1]
         self.feature_names_in_ = sample.table.columns.to_numpy(dtype=object)
@@ -208,8 +214,8 @@ class Estimator(BaseEstimator):
         for fate in _UNASKED:
             if count := np.count_nonzero(match.fate[lost] == fate):
                 warnings.warn(
-                    f"{count:,} of {sample.treated.sum():,} treated people are left out: "
-                    f"{REASONS[fate]}. The effect is that on the others; see dropped_.",
+                    f"{prefix}{count:,} of {sample.treated.sum():,} treated people are left out: "
+                    f"{REASONS[fate]}. The effect is that on the others.",
                     MatchingWarning,
                     stacklevel=3,
                 )
@@ -218,7 +224,7 @@ class Estimator(BaseEstimator):
         """Make the first row of a table of effects this estimator's own."""
         row = table.iloc[0]
         self.effect_, self.std_error_ = float(row["effect"]), float(row["std_error"])
-        self.inference_ = row["inference"]
+        self.inference_, self.bias_allowance_ = row["inference"], float(row["bias_allowance"])
         self._outcome = f"{row.name}{' (difference-in-differences)' * differenced}"
 
     def _replicate(self, sample: Sample, outcomes: Floats, seed: int) -> Floats:
@@ -255,10 +261,10 @@ class UsesScore(Estimator):
         assert self._found.scores is not None
         return list(self._found.scores.terms)
 
-    def _score(self, sample: Sample, seed: int) -> tuple[Scores, Ints]:
+    def _score(self, sample: Sample, seed: int, fate: Ints | None = None) -> tuple[Scores, Ints]:
         """The scores, and each person's fate after trimming to their common support."""
         scores = fit_scores(sample, self.propensity, seed)
-        return scores, on_support(sample, scores, self.support)
+        return scores, on_support(sample, scores, self.support, fate)
 
     def _cautions(self) -> list[str]:
         sample, match = self._sample, self._found
@@ -294,12 +300,12 @@ def infer(estimators: Sequence[Estimator], outcomes: pd.DataFrame) -> list[pd.Da
     Those that bootstrap with the same seed do so together, with one score for each replicate.
     """
     values = np.array(outcomes, dtype=float, order="C")
-    errors: dict[int, tuple[Floats, str]] = {}
+    errors: dict[int, Uncertainty] = {}
     together = defaultdict(list)
     for number, estimator in enumerate(estimators):
         treated, weights = estimator._sample.treated, estimator._found.weights
         if estimator.inference is None:
-            errors[number] = np.full(values.shape[1], np.nan), _NO_INFERENCE
+            errors[number] = Uncertainty(np.full(values.shape[1], np.nan), _NO_INFERENCE)
         elif min(np.count_nonzero(weights[treated]), np.count_nonzero(~treated)) < 2:
             raise ValueError(
                 "A standard error needs at least two matched treated people and two comparison "
@@ -308,8 +314,7 @@ def infer(estimators: Sequence[Estimator], outcomes: pd.DataFrame) -> list[pd.Da
         elif estimator._bootstraps():
             together[estimator._seed, estimator.n_bootstrap].append(number)
         else:
-            variance, method = estimator._variance(values)
-            errors[number] = np.sqrt(variance), method
+            errors[number] = estimator._uncertainty(values)
     for (seed, replicates), numbers in together.items():
         group = [estimators[number] for number in numbers]
         n_jobs = next((e.n_jobs for e in group if e.n_jobs is not None), None)
@@ -317,10 +322,12 @@ def infer(estimators: Sequence[Estimator], outcomes: pd.DataFrame) -> list[pd.Da
         draws, failures = resample(statistics, group[0]._sample, values, replicates, seed, n_jobs)
         for slot, number in enumerate(numbers):
             good = usable_draws(draws[slot], failures.get(slot))
-            errors[number] = good.std(axis=0, ddof=1), _bootstrap_name(group[slot], len(good))
+            errors[number] = Uncertainty(
+                good.std(axis=0, ddof=1), _bootstrap_name(group[slot], len(good))
+            )
     return [
         effect_table(
-            outcomes.columns, effects(e._sample, e._found.weights, values, e._slopes()), *errors[n]
+            outcomes.columns, effects(e._sample, e._found.weights, values, e._slopes()), errors[n]
         )
         for n, e in enumerate(estimators)
     ]

@@ -18,6 +18,8 @@ class Regression:
         Standardised terms, less their weighted mean in the person's own group.
     weights : ndarray (rows,)
         Each person's weight in fitting the slopes.
+    signed : ndarray (rows,)
+        Each person's weight in the difference in means.
     bread : ndarray (terms, terms)
         The inverse of X'WX.
     gap : ndarray (terms,)
@@ -28,9 +30,16 @@ class Regression:
     rows: Ints
     covariates: Floats
     weights: Floats
+    signed: Floats
     bread: Floats
     gap: Floats
     slopes: Floats
+
+    def influence_and_leverage(self) -> tuple[Floats, Floats]:
+        """Each outcome's weight in the adjusted effect, and in its own fitted value."""
+        projected = self.weights[:, None] * (self.covariates @ self.bread)
+        leverage = np.abs(self.signed) + np.einsum("ij,ij->i", projected, self.covariates)
+        return self.signed - projected @ self.gap, leverage
 
 
 def effects(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | None) -> Floats:
@@ -48,8 +57,8 @@ def effects(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
 
 def contrast(sample: Sample, weights: Floats) -> Floats:
     """Signed weights, whose product with an outcome is the difference in its weighted means."""
-    signs = sample.shared("signs", lambda: np.where(sample.treated, 1.0, -1.0))
-    return weights * signs / (weights.sum() / 2)
+    treated = weights[sample.treated].sum()
+    return weights * np.where(sample.treated, 1 / treated, -1 / (weights.sum() - treated))
 
 
 def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | None) -> Regression:
@@ -63,10 +72,10 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
     rows, treated = np.concatenate(groups), len(groups[0])
     design = sample.design if slopes else sample.design[:, :1]
     covariates = design.take(sample.pattern[rows], axis=0)
-    given = weights[rows]
-    fitting = np.maximum(given, 0)  # local linear weights can be negative
+    fitting = np.maximum(weights[rows], 0)  # local linear weights can be negative
     one, other = slice(treated), slice(treated, None)
-    gap = (given[one] @ covariates[one] - given[other] @ covariates[other])[1:] / treated
+    signed = contrast(sample, weights)[rows]
+    gap = (signed @ covariates)[1:]
     for group in (one, other):
         covariates[group] -= fitting[group] @ covariates[group] / fitting[group].sum()
     covariates = covariates[:, 1:]
@@ -75,4 +84,4 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
         fitting[one] = 0
     bread = inverse(gram(covariates[fitted], fitting[fitted]))
     products = covariates[fitted].T @ (fitting[fitted, None] * outcomes[rows[fitted]])
-    return Regression(rows, covariates, fitting, bread, gap, bread @ products)
+    return Regression(rows, covariates, fitting, signed, bread, gap, bread @ products)

@@ -175,7 +175,7 @@ def _automatic(
     noise but not bias, and at this rate the bias shrinks faster than the standard error.
     """
     mean = treated @ n_treated / n_treated.sum()
-    deviation = np.sqrt((treated - mean) ** 2 @ n_treated / n_treated.sum())
+    deviation = float((treated - mean) ** 2 @ n_treated / n_treated.sum()) ** 0.5
     if len(treated) == 1:
         deviation = np.ptp(controls) / 4 or 1.0
     width = float(deviation * n_controls.sum() ** (-1 / 3) / kernel_spread(kernel))

@@ -8,7 +8,7 @@ from riverside.data.checks import examples
 from riverside.estimators.linear import Bools, Floats, Ints, gram, independent
 from riverside.estimators.optimal import optimal_pairs
 from riverside.estimators.sample import Sample
-from riverside.estimators.search import Space, nearest_sets, pair_off, snap
+from riverside.estimators.search import Space, closest_pairs, nearest_sets, pairs_in_turn, snap
 from riverside.estimators.shortlist import shortlist
 
 
@@ -137,11 +137,14 @@ def without_replacement(
         treated = treated[np.argsort(-score if order == "largest" else score, kind="stable")]
     rounds = []
     for _ in range(k):
-        count, asking = (
-            np.bincount(space.site[g], None, len(space.points)) for g in (controls, treated)
-        )
+        count = np.bincount(space.site[controls], minlength=len(space.points))
+        asking = np.bincount(space.site[treated], minlength=len(space.points))
         likely = shortlist(space, count, np.flatnonzero(asking), 32)
-        partner, distance = pair_off(space, treated, controls, likely, order == "closest", limit)
+        if order == "closest":
+            suitors = shortlist(space, asking, np.unique(likely.sites[:, :3]), 16)
+            partner, distance = closest_pairs(space, treated, controls, (likely, suitors), limit)
+        else:
+            partner, distance = pairs_in_turn(space, treated, controls, likely, limit)
         paired = partner >= 0
         treated = treated[paired]
         rounds.append((treated, controls[partner[paired]], distance[paired]))

@@ -45,7 +45,7 @@ class Match:
     Attributes
     ----------
     weights : ndarray (people,)
-        1 for each treated person who is kept. The comparison group's weights have the same sum.
+        1 for each treated person who is kept. A match gives the comparison group the same sum.
     fate : ndarray (people,)
         Each person's `Fate`.
     scores : Scores or None

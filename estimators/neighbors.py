@@ -14,6 +14,7 @@ from riverside.estimators.base import Estimator, Seed, UsesScore
 from riverside.estimators.linear import Bools, Floats, Ints
 from riverside.estimators.links import Links
 from riverside.estimators.match import Fate, Match, by_group, spread
+from riverside.estimators.results import Uncertainty
 from riverside.estimators.sample import Sample
 from riverside.estimators.scores import Scores, Support, check_score_settings
 from riverside.estimators.search import Space, snap
@@ -23,7 +24,7 @@ from riverside.estimators.settings import (
     require_share,
     require_size,
 )
-from riverside.estimators.variance import abadie_imbens, sandwich
+from riverside.estimators.variance import neighbour_uncertainty
 
 MAX_LISTED_MATCHES = 20_000_000
 ORDERS = ("closest", "random", "data", "largest", "smallest", "optimal")
@@ -115,6 +116,15 @@ class _NeighbourMatching(Estimator):
                 "caliper_when='during' applies only with a caliper, and not to order='optimal'."
             )
 
+    def _lose_lone_cells(self, sample: Sample, fate: Ints | None = None) -> Ints:
+        """Mark the treated whose exact-match cell has no comparison person."""
+        fate = np.zeros_like(sample.pattern) if fate is None else fate
+        if self._exact():
+            cell = sample.cells(self._exact())[sample.pattern]
+            empty = by_group(cell, int(cell.max()) + 1, sample.treated, fate)[0][cell] == 0
+            fate[sample.treated & (fate == Fate.KEPT) & empty] = Fate.EMPTY_CELL
+        return fate
+
     def _link(
         self,
         sample: Sample,
@@ -131,9 +141,7 @@ class _NeighbourMatching(Estimator):
         during = limit if self.caliper_when == "during" else np.inf
         cell = sample.cells(exact)[sample.pattern] if exact else None
         space = sample.shared((metric, exact), lambda: linking.make_space(points, site, cell))
-        if cell is not None:
-            available = by_group(cell, cell.max() + 1, treated, fate)[0]
-            fate[treated & (fate == Fate.KEPT) & (available[cell] == 0)] = Fate.EMPTY_CELL
+        self._lose_lone_cells(sample, fate)
         search = (
             metric,
             exact,
@@ -184,16 +192,10 @@ class _NeighbourMatching(Estimator):
             rng.shuffle(other)
         return linking.without_replacement(space, one, other, k, self.order, limit)
 
-    def _variance(self, outcomes: Floats) -> tuple[Floats, str]:
-        sample, match = self._sample, self._found
-        if self.replace:
-            variance = abadie_imbens(sample, match, outcomes, self._slopes(), estimated_score=False)
-            return variance, "Abadie-Imbens 2006"
-        links: Links = match.detail.links
-        sets = np.arange(len(sample.treated))
-        sets[links.control] = links.treated
-        variance = sandwich(sample, match.weights, outcomes, self._slopes(), sets)
-        return variance, "clustered on the matched set"
+    def _uncertainty(self, outcomes: Floats) -> Uncertainty:
+        return neighbour_uncertainty(
+            self._sample, self._found, outcomes, self._slopes(), self.replace
+        )
 
     def _describe(self) -> str:
         parts = [f"{self.n_neighbors} nearest " + ("with" if self.replace else "without")]
@@ -355,28 +357,10 @@ class PropensityMatching(_NeighbourMatching, UsesScore):
         check_score_settings(self.propensity, self.support)
 
     def _match(self, sample: Sample, seed: int) -> Match:
-        scores, fate = self._score(sample, seed)
+        scores, fate = self._score(sample, seed, self._lose_lone_cells(sample))
         metric = (scores, self.scale, repr(self.support))
         points = scores.on(self.scale).reshape(-1, 1)
         return self._link(sample, seed, metric, points, scores.site, fate, scores)
-
-    def _variance(self, outcomes: Floats) -> tuple[Floats, str]:
-        sample, match = self._sample, self._found
-        assert match.scores is not None
-        if not self.replace:
-            variance, method = super()._variance(outcomes)
-            return variance, method + "; conservative for an estimated score" * (
-                sample.supplied is None
-            )
-        if match.scores.logit is None:
-            why = "score taken as known"
-        elif match.detail.cut or (match.fate[sample.treated] == Fate.OFF_SUPPORT).any():
-            why = "not corrected for the estimated score, as a caliper or trimming binds"
-        else:
-            variance = abadie_imbens(sample, match, outcomes, self._slopes(), estimated_score=True)
-            return variance, "Abadie-Imbens 2016, for an estimated score"
-        variance, method = super()._variance(outcomes)
-        return variance, f"{method}; {why}"
 
     def _describe(self) -> str:
         return f"Propensity score matching, {super()._describe()}"

@@ -31,7 +31,7 @@ def optimal_pairs(space: Space, treated: Ints, controls: Ints) -> tuple[Ints, In
 
     cells = [space.start[space.site[people]] for people in (treated, controls)]
     solve = _on_a_line if space.points.shape[1] == 1 else _in_space
-    for cell in np.intersect1d(*cells):
+    for cell in np.intersect1d(cells[0], cells[1]):
         one = treated[slice(*np.searchsorted(cells[0], [cell, cell + 1]))]
         other = controls[slice(*np.searchsorted(cells[1], [cell, cell + 1]))]
         here, there = space.points[space.site[one]], space.points[space.site[other]]

@@ -7,6 +7,7 @@ from riverside.estimators.base import Estimator, Seed
 from riverside.estimators.effects import regress
 from riverside.estimators.linear import Floats, gram, independent
 from riverside.estimators.match import Match
+from riverside.estimators.results import Uncertainty
 from riverside.estimators.sample import Sample
 from riverside.estimators.settings import require_choice
 from riverside.estimators.variance import sandwich
@@ -14,13 +15,11 @@ from riverside.estimators.variance import sandwich
 
 class _Unmatched(Estimator):
     def _match(self, sample: Sample, seed: int) -> Match:
-        treated = sample.treated
-        weights = np.where(treated, 1.0, treated.sum() / (~treated).sum())
-        return Match(weights, np.zeros(len(treated), dtype=np.int64))
+        return Match(np.ones(len(sample.treated)), np.zeros_like(sample.pattern))
 
-    def _variance(self, outcomes: Floats) -> tuple[Floats, str]:
+    def _uncertainty(self, outcomes: Floats) -> Uncertainty:
         variance = sandwich(self._sample, self._found.weights, outcomes, self._slopes())
-        return variance, "heteroskedasticity-robust, HC2"
+        return Uncertainty(np.sqrt(variance), "heteroskedasticity-robust, HC2")
 
 
 class SimpleDifference(_Unmatched):

@@ -13,21 +13,34 @@ from riverside.estimators.sample import Sample, encode, find_levels
 from riverside.estimators.settings import require_share
 
 
-def interval(effect: Floats | float, std_error: Floats | float, level: float) -> tuple:
-    """The ends of the normal confidence interval."""
+@dataclass(frozen=True)
+class Uncertainty:
+    """Each outcome's standard error, the method behind it, and any bias to allow for."""
+
+    std_error: Floats
+    method: str
+    bias: Floats | float = 0.0
+
+
+def interval(
+    effect: Floats | float, std_error: Floats | float, bias: Floats | float, level: float
+) -> tuple:
+    """The ends of the normal interval, stretched to hold also that of the effect less its bias."""
     require_share("level", level)
     margin = ndtri((1 + level) / 2) * std_error
-    return effect - margin, effect + margin
+    return effect - np.maximum(bias, 0) - margin, effect - np.minimum(bias, 0) + margin
 
 
-def effect_table(names: pd.Index, effect: Floats, std_error: Floats, method: str) -> pd.DataFrame:
-    """A row for each outcome, with its 95% interval."""
-    lower, upper = interval(effect, std_error, 0.95)
+def effect_table(names: pd.Index, effect: Floats, error: Uncertainty) -> pd.DataFrame:
+    """A row for each outcome, with its 95% interval and the p-value that agrees with it."""
+    lower, upper = interval(effect, error.std_error, error.bias, 0.95)
+    nearest_zero = np.clip(0, *interval(effect, 0.0, error.bias, 0.95))
     with np.errstate(divide="ignore", invalid="ignore"):
-        p_value = 2 * ndtr(-np.abs(effect / std_error))
-    columns = {"effect": effect, "std_error": std_error, "lower": lower, "upper": upper}
+        p_value = 2 * ndtr(-np.abs(nearest_zero / error.std_error))
+    columns = {"effect": effect, "std_error": error.std_error, "lower": lower, "upper": upper}
     return pd.DataFrame(
-        {**columns, "p_value": p_value, "inference": method}, index=names.set_names("outcome")
+        {**columns, "p_value": p_value, "bias_allowance": error.bias, "inference": error.method},
+        index=names.to_flat_index().rename("outcome"),
     )
 
 
@@ -41,7 +54,7 @@ def balance_table(sample: Sample, match: Match) -> pd.DataFrame:
     terms, columns = encode(sample.table, find_levels(sample.table), every_level=True)
     treated = sample.treated
     everyone = np.ones(len(treated))
-    table = {}
+    table: dict[str, Floats] = {}
     scale = standard_deviations(columns, treated)
     for stage, weights in (("before", everyone), ("after", match.weights)):
         mean, variance = _moments(columns[:, treated], weights[treated])
@@ -95,6 +108,7 @@ class Summary:
     std_error: float
     lower: float
     upper: float
+    bias_allowance: float
     inference: str
     n_treated: int
     dropped: dict[str, int]
@@ -123,6 +137,11 @@ class Summary:
                     ("95% interval", f"{self.lower:,.{places}f} to {self.upper:,.{places}f}"),
                     ("Standard error", f"{self.std_error:,.{places}f} ({self.inference})"),
                 ]
+            if self.bias_allowance:
+                bias = f"{self.bias_allowance:+,.{places}f}"
+                lines.append(
+                    ("Bias allowed for", f"{bias}, from imbalance; adjust=True removes it")
+                )
         lost = sum(self.dropped.values())
         lines.append(("Treated", f"{self.n_treated - lost:,} used, {lost:,} dropped"))
         lines += [("", f"{count:,}: {reason}") for reason, count in self.dropped.items()]

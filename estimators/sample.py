@@ -141,8 +141,9 @@ def read_outcomes(
         )
     for name, column in before.items():
         if sources := determined_by(sample, column.to_numpy()):
+            through = f", through {examples(sources)}" * (sources != [str(name)])
             raise ValueError(
-                f"The baseline {name!r} is also among the covariates, through {examples(sources)}. "
+                f"The baseline {name!r} is also among the covariates{through}. "
                 "Matching or adjusting on the baseline turns difference-in-differences back into "
                 "the cross-sectional estimate. Take it out of the covariates, or give no baseline."
             )

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from riverside.data.checks import examples
 from riverside.estimators.linear import Bools, Floats, Ints
 from riverside.estimators.logit import Logit, fit_logit
-from riverside.estimators.match import Fate
+from riverside.estimators.match import Fate, require_matched
 from riverside.estimators.sample import Sample
 from riverside.estimators.settings import require_choice
 from riverside.estimators.stepwise import StepwiseLogit, interaction_names
@@ -61,7 +61,11 @@ def check_score_settings(propensity: Any, support: Any) -> None:
         )
     if not isinstance(support, tuple | list):
         require_choice("support", support, [None, "both", "treated", "controls"])
-    elif len(support) != 2 or not 0 <= support[0] < support[1] <= 1:
+    elif not (
+        len(support) == 2
+        and np.array(support).dtype.kind in "if"
+        and 0 <= support[0] < support[1] <= 1
+    ):
         raise ValueError(f"support must be two rising probabilities, not {support!r}.")
 
 
@@ -83,18 +87,19 @@ def fit_scores(sample: Sample, propensity: BaseEstimator | None, seed: int) -> S
     return sample.shared(joblib.hash(model), lambda: _classify(sample, model))
 
 
-def on_support(sample: Sample, scores: Scores, support: Support) -> Ints:
-    """Each person's `Fate` after trimming to the common support."""
-    fate = np.zeros(len(scores.site), dtype=np.int64)
+def on_support(sample: Sample, scores: Scores, support: Support, fate: Ints | None = None) -> Ints:
+    """Each person's `Fate` after trimming to the common support, given any ``fate`` so far."""
+    fate = np.zeros_like(scores.site) if fate is None else fate.copy()
     certain = np.isinf(scores.index)
     if certain.any():
-        fate[certain[scores.site]] = Fate.SEPARATED
-        lost = np.count_nonzero(fate[sample.treated])
+        fate[certain[scores.site] & (fate == Fate.KEPT)] = Fate.SEPARATED
+        lost = int(np.count_nonzero(fate[sample.treated] == Fate.SEPARATED))
         asked = support not in (None, "controls") or sample.origin is not None
         if lost == sample.treated.sum() or (lost and not asked):
             raise ValueError(_separation(scores, lost, int(sample.treated.sum())))
     if support is None:
         return fate
+    require_matched(sample.treated, fate)
     outside: Bools = np.zeros(len(fate), dtype=bool)
     if isinstance(support, str):
         for name, group in (("treated", sample.treated), ("controls", ~sample.treated)):

@@ -6,7 +6,7 @@ first coordinate alone exceeds the best distance found. On a score, that is a fe
 dimensions it could be most of the sites, so the search first tries a shortlist.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -38,8 +38,8 @@ class Shortlist(NamedTuple):
 
 
 @njit(nogil=True, cache=True)
-def snap(distance: float) -> float:
-    """Round to nine digits, so that distances that differ by rounding error alone are tied."""
+def snap(distance: Any) -> Any:
+    """Round one distance or many to nine digits, so that rounding error cannot break a tie."""
     split = distance * (2.0**23 + 1)
     return split - (split - distance)
 
@@ -58,7 +58,7 @@ def nearest_sets(
     ends, lengths = np.empty((len(queries), 2), np.int64), np.empty(len(queries))
     links = 0
     for query in queries:
-        size = _nearest(space, count, skip, shortlist, True, query, k, np.inf, found, distance)
+        size = _nearest(space, count, skip, shortlist, query, k, np.inf, found, distance)
         while links + size > len(lengths):
             ends, lengths = np.concatenate((ends, ends)), np.concatenate((lengths, lengths))
         for j in range(size):
@@ -68,60 +68,66 @@ def nearest_sets(
 
 
 @njit(nogil=True, cache=True)
-def pair_off(
-    space: Space, treated: Ints, controls: Ints, shortlist: Shortlist, closest: bool, limit: float
+def pairs_in_turn(
+    space: Space, treated: Ints, controls: Ints, shortlist: Shortlist, limit: float
 ) -> tuple[Ints, Floats]:
-    """Give each treated person a control of their own, no further away than ``limit``.
+    """The paper's standard method: each treated person in turn takes the nearest control left.
 
-    The treated choose in the order given (the paper's standard method), unless ``closest`` asks
-    for the closest remaining pair first (its modified method). Ties go to whoever comes first in
-    ``treated`` or ``controls``. Returns each one's position in ``controls``, or -1, and distance.
+    Nobody goes further than ``limit``, and a tie goes to whoever comes first in ``controls``.
+    Returns each treated person's partner, as a position in ``controls`` or -1, and the distance.
     """
     sites = len(space.points)
     count, head, behind = _queues(space.site, controls, sites)
     skip = _skips(count)
     found, distance = np.empty(sites, np.int64), np.empty(sites)
     partner, apart = np.full(len(treated), -1), np.zeros(len(treated))
-    if not closest:
-        for i in range(len(treated)):
-            site = space.site[treated[i]]
-            size = _nearest(space, count, skip, shortlist, True, site, 1, limit, found, distance)
-            if size:
-                best = _first(found, size, head)
-                partner[i], apart[i] = _leave(best, count, head, behind, skip), distance[0]
-        return partner, apart
+    for i in range(len(treated)):
+        site = space.site[treated[i]]
+        size = _nearest(space, count, skip, shortlist, site, 1, limit, found, distance)
+        if size:
+            partner[i] = _leave(_first(found, size, head), count, head, behind, skip)
+            apart[i] = distance[0]
+    return partner, apart
 
-    # Two people who are each other's nearest are paired under "closest first", whatever happens
-    # elsewhere. So follow nearest neighbours from group to group until two point at each other.
-    # The chain needs at most three searches a pair, however hard the treated compete.
-    t_count, t_head, t_behind = _queues(space.site, treated, sites)
-    t_skip = _skips(t_count)
+
+@njit(nogil=True, cache=True)
+def closest_pairs(
+    space: Space, treated: Ints, controls: Ints, lists: tuple[Shortlist, Shortlist], limit: float
+) -> tuple[Ints, Floats]:
+    """The paper's modified method, which ends as if the closest remaining pair always went first.
+
+    Two people who are each other's nearest are then paired, whatever happens elsewhere. So follow
+    nearest neighbours from group to group until two point at each other. That takes at most three
+    searches a pair, however hard the treated compete. ``lists`` are the shortlists of controls and
+    of treated people; the rest is as in `pairs_in_turn`.
+    """
+    sites = len(space.points)
+    queues = _queues(space.site, controls, sites), _queues(space.site, treated, sites)
+    skips = _skips(queues[0][0]), _skips(queues[1][0])
+    found, distance = np.empty(sites, np.int64), np.empty(sites)
+    partner, apart = np.full(len(treated), -1), np.zeros(len(treated))
+    # The chain holds a treated site, a control site, a treated site, and so on.
     chain, link = np.empty(2 * len(treated) + 1, np.int64), np.empty(2 * len(treated) + 1)
+    waiting = queues[1][0]
     for origin in range(sites):
         top = -1
-        while t_count[origin]:
+        while waiting[origin]:
             if top < 0:
                 top, chain[0], link[0] = 0, origin, limit
-            here, reach = chain[top], link[top]
-            if top % 2 == 0:
-                size = _nearest(
-                    space, count, skip, shortlist, True, here, 1, reach, found, distance
-                )
-                best = _first(found, size, head)
-            else:
-                size = _nearest(
-                    space, t_count, t_skip, shortlist, False, here, 1, reach, found, distance
-                )
-                best = _first(found, size, t_head)
+            side, reach = top % 2, link[top]
+            count, head, _ = queues[side]
+            size = _nearest(
+                space, count, skips[side], lists[side], chain[top], 1, reach, found, distance
+            )
+            best = _first(found, size, head)
             if size and (top == 0 or best != chain[top - 1]):
                 top += 1
                 chain[top], link[top] = best, distance[0]
             elif top == 0:
-                _leave(origin, t_count, t_head, t_behind, t_skip)
+                _leave(origin, *queues[1], skips[1])
             else:
-                i = _leave(chain[top - top % 2], t_count, t_head, t_behind, t_skip)
-                partner[i] = _leave(chain[top - 1 + top % 2], count, head, behind, skip)
-                apart[i] = reach
+                i = _leave(chain[top - side], *queues[1], skips[1])
+                partner[i], apart[i] = _leave(chain[top - 1 + side], *queues[0], skips[0]), reach
                 top -= 2
     return partner, apart
 
@@ -132,7 +138,6 @@ def _nearest(
     count: Ints,
     skip: Ints,
     shortlist: Shortlist,
-    listed: bool,
     query: int,
     k: int,
     limit: float,
@@ -141,7 +146,7 @@ def _nearest(
 ) -> int:
     """Fill ``found`` and ``distance`` with the nearest sites, in order, and return how many."""
     points = space.points
-    row = shortlist.row[query] if listed else -1
+    row = shortlist.row[query]
     size, people, reach, tried = 0, 0, limit, 0
     below, above = query - 1, query
     while True:

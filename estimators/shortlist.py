@@ -37,7 +37,7 @@ def shortlist(space: Space, count: Ints, queries: Ints, length: int) -> Shortlis
 
 
 def candidates(queries: Floats, pool: Floats, length: int) -> tuple[Ints, Floats]:
-    """``length`` rows of ``pool`` for each query, and a radius within which none was missed."""
+    """``length`` rows of ``pool`` for each query, nearest first, and a radius that they cover."""
     if pool.shape[1] <= TREE_DIMENSIONS:
         distance, near = KDTree(pool).query(queries, k=length)
         return near.reshape(-1, length), distance.reshape(-1, length)[:, -1] * (1 - 1e-12)
@@ -60,6 +60,7 @@ def candidates(queries: Floats, pool: Floats, length: int) -> tuple[Ints, Floats
     norm = np.linalg.norm(queries, axis=1)
     squared = np.maximum(value[:, 0] + norm**2, 0)
     error = (pool.shape[1] + 4) * np.finfo(np.float32).eps * (2 * norm + np.sqrt(squared)) ** 2
+    near = np.take_along_axis(near, np.argsort(value, axis=1), axis=1)
     return shuffle[near], np.sqrt(np.maximum(squared - error, 0))
 
 

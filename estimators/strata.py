@@ -160,8 +160,10 @@ class StratifiedMatching(UsesScore):
         return f"Matching by propensity score stratum, {len(self.strata_)} strata"
 
     def _cautions(self) -> list[str]:
-        failed = int((~self.strata_["balanced"]).sum())
-        return super()._cautions() + [f"strata still out of balance: {failed}"] * (failed > 0)
+        strata = self.strata_
+        share = np.average(~strata["balanced"], weights=strata["treated"])
+        caution = f"{share:.0%} of the treated are in strata that are still out of balance"
+        return super()._cautions() + [caution] * int(share > 2 * self.alpha)
 
 
 @lru_cache(maxsize=16)

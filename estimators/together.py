@@ -80,7 +80,7 @@ def match_all(estimators: Estimators, sample: Sample, random_state: Seed) -> dic
         with _naming(name):
             estimator._check()
             own = estimator.random_state
-            estimator._design(sample, common if own is None else draw_seed(own))
+            estimator._design(sample, common if own is None else draw_seed(own), f"{name}: ")
     return copies
 
 

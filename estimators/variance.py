@@ -4,15 +4,64 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from riverside.estimators.effects import contrast, regress
+from riverside.estimators.effects import regress
 from riverside.estimators.linear import Floats, Ints, inverse
 from riverside.estimators.links import Links, make_space
 from riverside.estimators.match import Fate, Match
+from riverside.estimators.results import Uncertainty
 from riverside.estimators.sample import Sample
 from riverside.estimators.search import Space, nearest_sets
 from riverside.estimators.shortlist import shortlist
 
 NEIGHBOURS = 2  # for each control's own variance; the default of Stata's teffects
+
+
+def neighbour_uncertainty(
+    sample: Sample, match: Match, outcomes: Floats, slopes: str | None, replace: bool
+) -> Uncertainty:
+    """The standard error that suits a nearest-neighbour match, and the bias to allow for.
+
+    The formulas assume that matches differ in their covariates by chance alone. That fails when
+    comparison people run short, and when many people share a score: a treated person with an exact
+    twin is always matched within their own kind, and one without is not. So the match is also
+    applied to the outcome that the covariates predict. An "effect" on that is bias, and it is
+    allowed for if it is both significant and large enough to matter.
+    """
+    estimated, method = _formula(sample, match, replace)
+
+    def variance(values: Floats) -> Floats:
+        if replace:
+            return abadie_imbens(sample, match, values, slopes, estimated)
+        sets = np.arange(len(sample.treated))
+        sets[match.detail.links.control] = match.detail.links.treated
+        return sandwich(sample, match.weights, values, slopes, sets)
+
+    if slopes is not None:
+        return Uncertainty(np.sqrt(variance(outcomes)), method)
+    fit = regress(sample, match.weights, outcomes, "separate")
+    predicted = (sample.design[:, 1:] @ fit.slopes)[sample.pattern]
+    error, chance = np.split(np.sqrt(variance(np.hstack([outcomes, predicted]))), 2)
+    bias = fit.gap @ fit.slopes
+    return Uncertainty(
+        error, method, np.where(abs(bias) > np.maximum(1.96 * chance, error / 5), bias, 0)
+    )
+
+
+def _formula(sample: Sample, match: Match, replace: bool) -> tuple[bool, str]:
+    """Whether to correct for an estimated score, and the method's name."""
+    if not replace:
+        fitted = match.scores is not None and sample.supplied is None
+        return (
+            False,
+            "clustered on the matched set" + "; conservative for an estimated score" * fitted,
+        )
+    if match.scores is None:
+        return False, "Abadie-Imbens 2006"
+    if match.scores.logit is None:
+        return False, "Abadie-Imbens 2006; score taken as known"
+    if match.detail.cut or (match.fate[sample.treated] == Fate.OFF_SUPPORT).any():
+        return False, "Abadie-Imbens 2006; score taken as known, as a caliper or trimming binds"
+    return True, "Abadie-Imbens 2016, for an estimated score"
 
 
 def sandwich(
@@ -25,11 +74,7 @@ def sandwich(
     """
     fit = regress(sample, weights, outcomes, slopes)
     treated, given = sample.treated[fit.rows], weights[fit.rows]
-    projected = fit.covariates @ fit.bread
-    influence = contrast(sample, weights)[fit.rows] - fit.weights * (projected @ fit.gap)
-    leverage = given / treated.sum() + fit.weights * np.einsum(
-        "ij,ij->i", projected, fit.covariates
-    )
+    influence, leverage = fit.influence_and_leverage()
     if (leverage[~treated] > 1 - 1e-8).all():
         raise ValueError(
             f"The {(~treated).sum():,} comparison people used are too few for a standard error "
@@ -65,9 +110,21 @@ def abadie_imbens(
             "A standard error needs at least two comparison people who can be matched."
         )
     outcomes = net = outcomes - outcomes[controls].mean(axis=0)
+    weights = match.weights
     if slopes is not None:
-        fitted = sample.design[:, 1:] @ regress(sample, match.weights, outcomes, slopes).slopes
-        net = outcomes - fitted[sample.pattern]
+        fit = regress(sample, weights, outcomes, slopes)
+        net = outcomes - (sample.design[:, 1:] @ fit.slopes)[sample.pattern]
+    if slopes is not None and match.scores is not None:
+        # Neighbours on a score differ in their covariates, so var(Y | X) has to come from the
+        # residuals. Those are too small by their leverage, and the slopes add noise of their own.
+        influence, leverage = fit.influence_and_leverage()
+        matches = ~sample.treated[fit.rows]
+        rows, weights = fit.rows[matches], weights.copy()
+        centre = np.average(net[rows], axis=0, weights=weights[rows])
+        net[rows] = centre + (net[rows] - centre) / np.sqrt(
+            np.maximum(1 - leverage[matches, None], 1e-8)
+        )
+        outcomes, weights[rows] = net, -influence[matches] * len(treated)
 
     totals = _totals(links.node[controls], net[controls], links.size.shape[1])
     matched = np.column_stack([links.mean(total[links.control]) for total in totals.T])
@@ -75,10 +132,10 @@ def abadie_imbens(
     surprise -= surprise.mean(axis=0)
 
     use = match.weights[controls]
-    reuse = use**2 - links.use(power=2)[links.node[controls]]
-    needed = use > 0 if estimated_score else reuse > 1e-9 * use**2
+    reuse = weights[controls] ** 2 - links.use(power=2)[links.node[controls]]
+    needed = use > 0 if estimated_score else np.abs(reuse) > 1e-9 * use**2
     near = _Neighbourhoods(match.detail.space, controls, needed)
-    variance = (surprise**2).sum(axis=0) + reuse @ near.variance(outcomes[controls])
+    variance = np.maximum((surprise**2).sum(axis=0) + reuse @ near.variance(outcomes[controls]), 0)
     if estimated_score:
         assert match.scores and match.scores.logit and match.scores.design is not None
         design, logit = match.scores.design, match.scores.logit
@@ -94,7 +151,8 @@ def abadie_imbens(
         d = moment(treated, untreated[treated, None] * surprise) - moment(controls, tilted)
         c = d + moment(controls, near.covariance_weights(net[controls], use))
         covariance = inverse(logit.information)
-        variance += np.sum(d * (covariance @ d) - c * (covariance @ c), axis=0)
+        corrected = variance + np.sum(d * (covariance @ d) - c * (covariance @ c), axis=0)
+        variance = np.where(corrected > 0, corrected, variance)
     return variance / len(treated) ** 2
 
 
