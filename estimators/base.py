@@ -21,6 +21,7 @@ from riverside.estimators.results import (
     Summary,
     Uncertainty,
     balance_table,
+    degrees_of_freedom,
     effect_table,
     effective_size,
     interval,
@@ -53,6 +54,8 @@ class Estimator(BaseEstimator):
     bias_allowance_ : float
         The bias that the interval is stretched to allow for. It is 0 unless unadjusted neighbours
         differ in their covariates by more than chance.
+    degrees_of_freedom_ : float
+        Infinite, for a normal interval, unless the variance rests on fewer than 30 people.
     weights_ : Series
         By the caller's index: 1 for the treated who are kept, 0 for anyone unused. After a
         match, the comparison group's weights sum to the number of treated kept.
@@ -128,7 +131,9 @@ class Estimator(BaseEstimator):
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
         """The lower and upper ends of the confidence interval."""
         check_is_fitted(self)
-        lower, upper = interval(self.effect_, self.std_error_, self.bias_allowance_, level)
+        lower, upper = interval(
+            self.effect_, self.std_error_, self.bias_allowance_, self.degrees_of_freedom_, level
+        )
         return float(lower), float(upper)
 
     def balance(self) -> pd.DataFrame:
@@ -161,6 +166,7 @@ class Estimator(BaseEstimator):
             lower=lower,
             upper=upper,
             bias_allowance=self.bias_allowance_,
+            degrees_of_freedom=self.degrees_of_freedom_,
             inference=self.inference_,
             n_treated=int(self.treated_.sum()),
             dropped=self.dropped_.value_counts().to_dict(),
@@ -204,6 +210,7 @@ class Estimator(BaseEstimator):
         self._outcome: str | None = None
         self.effect_, self.std_error_, self.inference_ = np.nan, np.nan, _NO_INFERENCE
         self.bias_allowance_ = 0.0
+        self.degrees_of_freedom_ = degrees_of_freedom(contrast(sample, match.weights))
         index = sample.table.index
         self.n_features_in_ = sample.table.shape[1]
         self.feature_names_in_ = sample.table.columns.to_numpy(dtype=object)
@@ -300,6 +307,7 @@ def infer(estimators: Sequence[Estimator], outcomes: pd.DataFrame) -> list[pd.Da
     Those that bootstrap with the same seed do so together, with one score for each replicate.
     """
     values = np.array(outcomes, dtype=float, order="C")
+    values -= values.min(axis=0)  # a shift changes no effect, and a constant then gives exactly 0
     errors: dict[int, Uncertainty] = {}
     together = defaultdict(list)
     for number, estimator in enumerate(estimators):
@@ -327,7 +335,10 @@ def infer(estimators: Sequence[Estimator], outcomes: pd.DataFrame) -> list[pd.Da
             )
     return [
         effect_table(
-            outcomes.columns, effects(e._sample, e._found.weights, values, e._slopes()), errors[n]
+            outcomes.columns,
+            effects(e._sample, e._found.weights, values, e._slopes()),
+            errors[n],
+            e.degrees_of_freedom_,
         )
         for n, e in enumerate(estimators)
     ]

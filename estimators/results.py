@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr, stdtrit
 
 from riverside.estimators.linear import Bools, Floats
 from riverside.estimators.match import Match
@@ -22,21 +23,31 @@ class Uncertainty:
     bias: Floats | float = 0.0
 
 
-def interval(
-    effect: Floats | float, std_error: Floats | float, bias: Floats | float, level: float
-) -> tuple:
-    """The ends of the normal interval, stretched to hold also that of the effect less its bias."""
+def degrees_of_freedom(signed: Floats) -> float:
+    """Satterthwaite's degrees of freedom for the variance of a weighted sum; infinite from 30.
+
+    When a few comparison people carry most of the weight, the variance is estimated from those
+    few, however large the sample.
+    """
+    freedom = max(effective_size(signed**2), 2)
+    return freedom if freedom < 30 else math.inf
+
+
+def interval(effect: Any, std_error: Any, bias: Any, freedom: float, level: float) -> tuple:
+    """The ends of the interval, stretched to hold also that of the effect less its bias."""
     require_share("level", level)
-    margin = ndtri((1 + level) / 2) * std_error
+    margin = stdtrit(freedom, (1 + level) / 2) * std_error
     return effect - np.maximum(bias, 0) - margin, effect - np.minimum(bias, 0) + margin
 
 
-def effect_table(names: pd.Index, effect: Floats, error: Uncertainty) -> pd.DataFrame:
+def effect_table(
+    names: pd.Index, effect: Floats, error: Uncertainty, freedom: float
+) -> pd.DataFrame:
     """A row for each outcome, with its 95% interval and the p-value that agrees with it."""
-    lower, upper = interval(effect, error.std_error, error.bias, 0.95)
-    nearest_zero = np.clip(0, *interval(effect, 0.0, error.bias, 0.95))
+    lower, upper = interval(effect, error.std_error, error.bias, freedom, 0.95)
+    nearest_zero = np.clip(0, *interval(effect, 0.0, error.bias, freedom, 0.95))
     with np.errstate(divide="ignore", invalid="ignore"):
-        p_value = 2 * ndtr(-np.abs(nearest_zero / error.std_error))
+        p_value = 2 * stdtr(freedom, -np.abs(nearest_zero / error.std_error))
     columns = {"effect": effect, "std_error": error.std_error, "lower": lower, "upper": upper}
     return pd.DataFrame(
         {**columns, "p_value": p_value, "bias_allowance": error.bias, "inference": error.method},
@@ -109,6 +120,7 @@ class Summary:
     lower: float
     upper: float
     bias_allowance: float
+    degrees_of_freedom: float
     inference: str
     n_treated: int
     dropped: dict[str, int]
@@ -133,8 +145,11 @@ class Summary:
             if math.isnan(self.std_error):
                 lines.append(("Standard error", self.inference))
             else:
+                ends = f"{self.lower:,.{places}f} to {self.upper:,.{places}f}"
+                if (freedom := self.degrees_of_freedom) < math.inf:
+                    ends += f" (t with {freedom:.1f} degrees of freedom)"
                 lines += [
-                    ("95% interval", f"{self.lower:,.{places}f} to {self.upper:,.{places}f}"),
+                    ("95% interval", ends),
                     ("Standard error", f"{self.std_error:,.{places}f} ({self.inference})"),
                 ]
             if self.bias_allowance:

@@ -53,7 +53,7 @@ def compare(
     sample = read_sample(X, treatment, scores)
     outcomes = read_outcomes(sample, y, baseline)
     refuse_matched_outcomes(sample, read_outcomes(sample, y))
-    return effects_of(match_all(estimators, sample, random_state), outcomes)
+    return effects_of(match_all(estimators, sample, draw_seed(random_state)), outcomes)
 
 
 def named(estimators: Estimators) -> dict[str, Estimator]:
@@ -70,17 +70,16 @@ def named(estimators: Estimators) -> dict[str, Estimator]:
     return {name: clone(estimator) for name, estimator in estimators.items()}
 
 
-def match_all(estimators: Estimators, sample: Sample, random_state: Seed) -> dict[str, Estimator]:
-    """Copies of the estimators, each matched on the sample."""
+def match_all(estimators: Estimators, sample: Sample, seed: int) -> dict[str, Estimator]:
+    """Copies of the estimators, each matched on the sample, with ``seed`` if it has none."""
     copies = named(estimators)
     if sample.supplied is not None and not any(isinstance(e, UsesScore) for e in copies.values()):
         raise ValueError("scores do not apply to any of these estimators.")
-    common = draw_seed(random_state)
     for name, estimator in copies.items():
         with _naming(name):
             estimator._check()
             own = estimator.random_state
-            estimator._design(sample, common if own is None else draw_seed(own), f"{name}: ")
+            estimator._design(sample, seed if own is None else draw_seed(own), f"{name}: ")
     return copies
 
 

@@ -98,7 +98,7 @@ def run(args: argparse.Namespace) -> None:
     import pandas as pd
 
     from riverside.estimators import MatchingWarning
-    from riverside.estimators.base import refuse_matched_outcomes
+    from riverside.estimators.base import draw_seed, refuse_matched_outcomes
     from riverside.estimators.sample import read_outcomes, read_sample
     from riverside.estimators.together import effects_of, match_all
     from riverside.reports.output import write_csv
@@ -112,7 +112,7 @@ def run(args: argparse.Namespace) -> None:
         outcomes = pd.concat([change.add_suffix(" change"), outcomes], axis=1)
     with warnings.catch_warnings(record=True) as remarks:
         warnings.simplefilter("always", MatchingWarning)
-        matched = match_all(_estimators(args), sample, args.seed)
+        matched = match_all(_estimators(args), sample, draw_seed(args.seed))
         effects = effects_of(matched, outcomes)
     for remark in remarks:
         print(f"riverside: {remark.message}", file=sys.stderr)

@@ -87,6 +87,19 @@ def test_the_interval_allows_for_bias_when_comparisons_run_short():
     assert adjusted.bias_allowance_ == 0
 
 
+@pytest.mark.parametrize("estimator", [rs.PropensityMatching(), rs.KernelMatching(n_bootstrap=30)])
+def test_poor_overlap_does_not_give_a_confident_wrong_number(estimator):
+    covered = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=500)
+        fit = estimator.set_params(random_state=seed)
+        fit.fit(x, rng.normal(size=500), treatment=rng.random(500) < expit(6 * x))
+        covered.append(fit.conf_int()[0] < 0 < fit.conf_int()[1])
+        assert fit.degrees_of_freedom_ < 30
+    assert np.mean(covered) >= 0.93
+
+
 def test_a_control_alone_in_its_cell_still_has_a_variance():
     X = pd.DataFrame({"x": [0.0, 1, 2, 3, 4, 5.5], "cell": [0, 0, 0, 1, 1, 1]})
     fit = rs.PropensityMatching(exact="cell")
