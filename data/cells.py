@@ -26,7 +26,7 @@ def is_text(column: pd.Series) -> bool:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Any column as text without stray spaces. Whole numbers get no decimal point."""
-    if column.dtype.kind in "fO" and not is_text(column):
+    if column.dtype.kind in "fO" and pd.api.types.infer_dtype(column) != "string":
         column = column.astype(object).map(_spell, na_action="ignore")
     text = column.astype("str").str.strip()
     return _blank_where(text, text == "")

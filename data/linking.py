@@ -100,12 +100,10 @@ def link_wages(
 
 
 def _file_notes(name: str, count: FileCounts) -> list[str]:
-    notes = {
-        "No listed person has a record in it.": not count.listed,
-        f"{count.anonymous:,} rows have no id, and count for nobody.": count.anonymous,
-        f"{count.blank:,} rows of listed people have no amount, which leaves their quarter "
-        "unknown.": count.blank,
-        f"{count.respelled:,} people were matched by ignoring leading zeros or letter case in "
-        "their id.": count.respelled,
+    counts = {
+        "rows without an id, which count for nobody": count.anonymous,
+        "listed people's rows without an amount, whose quarter is unknown": count.blank,
+        "people matched by ignoring leading zeros or letter case in their id": count.respelled,
     }
-    return [f"{name}: {note}" for note, applies in notes.items() if applies]
+    notes = [f"In {name}, {what}: {number:,}." for what, number in counts.items() if number]
+    return notes if count.listed else [f"In {name}, no listed person has a record.", *notes]

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
@@ -40,8 +41,18 @@ def large_database() -> "Iterator[DuckDBPyConnection]":
         try:
             yield database
         except RuntimeError as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):
+            if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
                 raise KeyboardInterrupt from None
+            raise
+
+
+def run_long(database: "DuckDBPyConnection", query: str) -> None:
+    """Run a query so that Ctrl-C stops it at once, and not when its stream has ended."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(database.execute, query).result()
+        except KeyboardInterrupt:
+            database.interrupt()
             raise
 
 

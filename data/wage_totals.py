@@ -15,7 +15,7 @@ from riverside.data.ids import IdRule, keys, require_one_reading, spellings
 from riverside.data.numerals import ambiguous_number, find_decimal, number_sql, parse_numbers
 from riverside.data.progress import progress_bar
 from riverside.data.quarters import not_dates, parse_dates, quarter_numbers
-from riverside.data.sql import large_database
+from riverside.data.sql import large_database, run_long
 from riverside.data.wage_files import WageFile, open_wages
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool
     first = next(batches, None)
     if first is None:
         raise ValueError(f"{name} has no rows.")
-    faults: list[BaseException] = []
+    faults: list[Exception] = []
 
     def watched() -> "Iterator[pa.RecordBatch]":
         try:
@@ -151,13 +151,13 @@ def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool
                 for batch in chain([first], batches):
                     yield batch.cast(first.schema)
                     bar.update(len(batch))
-        except (Exception, KeyboardInterrupt) as error:  # DuckDB would bury it in its own
+        except Exception as error:  # DuckDB would bury it in its own
             faults.append(error)
 
     stream = pa.RecordBatchReader.from_batches(first.schema, watched())
     database.from_arrow(stream).create_view("records")
     amount = _amount_sql(first["earnings"][:20_000], file.decimal, separator)
-    database.execute(_LISTED.format(amount=amount))
+    run_long(database, _LISTED.format(amount=amount))
     if faults:
         raise faults[0]
     return tally

@@ -168,7 +168,7 @@ def test_a_record_without_an_amount_is_unknown_and_a_reversal_is_zero():
     sample = build(wages=pd.concat([steady("a"), extra]))
     assert np.isnan(sample.paths.loc[1, 1])
     assert sample.table.loc[1, ["earnings_lag1", "employed_lag1"]].tolist() == [0, 0]
-    assert "1 rows of listed people have no amount" in repr(sample)
+    assert "without an amount, whose quarter is unknown: 1." in repr(sample)
 
 
 def test_everyone_removed_is_accounted_for():
@@ -327,6 +327,12 @@ def test_the_callers_tables_are_unchanged():
     build(*tables, rules={"Meddling": lambda table: table.pop("age") > 0})
     for table, copy in zip(tables, copies, strict=True):
         assert_frame_equal(table, copy)
+
+
+def test_entry_given_as_a_quarter():
+    lists = [listing(person, entry_quarter=19951).drop(columns="entry_date") for person in "ab"]
+    table = build(*lists, None, Columns(entry="entry_quarter")).table
+    assert table[["entry_quarter", "post_earnings"]].iloc[0].tolist() == ["1995Q1", 400]
 
 
 def test_without_age_or_education():
