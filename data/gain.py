@@ -6,8 +6,8 @@ from typing import Literal, overload
 import numpy as np
 import pandas as pd
 
-# Site sizes and means from Dehejia (2003), Table 2. Where the table could not be read (grade at
-# sites 20 to 24, age everywhere), the values are ours.
+# Site sizes and means from Dehejia (2003), Table 2. Where the table could not be read (the size of
+# site 21, grade at sites 20 to 24) or has no figure (age), the values are ours.
 _SITES = pd.DataFrame(
     [
         ("Butte", 2165, 2.50, 10.96, 34.0, 451),

@@ -90,7 +90,7 @@ def loo(
     good_k = min(1 - 1 / np.log10(D), 0.7)
     return ELPDDataLOO(
         elpd=float(elpd.sum()),
-        se=float(np.sqrt(people * elpd.var())),
+        se=_error_of_sum(pd.Series(elpd)),
         p=float(in_sample.sum() - elpd.sum()),
         n_samples=D,
         n_data_points=people,

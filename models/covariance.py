@@ -11,6 +11,10 @@ import numpy as np
 
 from riverside.models.jit import kernel
 
+# Correlations nearer singular than this are ruled out. The priors give them no mass to speak of,
+# and rounding there can fake a high density that traps a chain.
+SINGULAR = 1e-10
+
 
 @kernel
 def lkj_forward(
@@ -42,7 +46,11 @@ def lkj_forward(
         for k in range(i):
             for m in range(k + 1):
                 inverse[i, m] -= L[i, k] / L[i, i] * inverse[k, m]
-    return inverse.T @ inverse, total, L
+    omega = inverse.T @ inverse
+    for i in range(M):
+        if SINGULAR * omega[i, i] * (L[i] * L[i]).sum() > 1:
+            total = -math.inf
+    return omega, total, L
 
 
 @kernel
@@ -89,7 +97,11 @@ def wishart_forward(
             B[i, k] = x[at] / scales[i]
             total -= x[at] ** 2 / 2
             at += 1
-    return B @ B.T, total, B
+    omega = B @ B.T
+    for i in range(M):
+        if SINGULAR * omega[i, i] > B[i, i] ** 2:
+            total = -math.inf
+    return omega, total, B
 
 
 @kernel

@@ -92,4 +92,4 @@ def _standard_deviation(name: str, prior: ScalePrior, shape: tuple[int, ...] = (
 
 
 def _person_draws(trial: Trial, rows: np.ndarray) -> Tensor:
-    return pm.Normal("person_draws", shape=trial.size.sum())[trial.person[rows]]
+    return pm.Normal("person_draws", shape=int(trial.size.sum()))[trial.person[rows]]

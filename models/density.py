@@ -123,12 +123,14 @@ def _climb(density: Density, start: np.ndarray) -> np.ndarray:
     unit = np.ones(density.size)
     unit[: density.edges[0]] = 1 / np.sqrt(1 + density.near.H[:, 0, 0].sum())
 
+    too_far = 1e3 - density(start)[0]  # finite, so that the line search can step back
+
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
         with np.errstate(all="ignore"):
             value, gradient = density(start + unit * move)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return -value, -unit * gradient
-        return 1e300, np.zeros(density.size)
+        return too_far, np.zeros(density.size)
 
     options = {"maxiter": 40, "gtol": 0.05, "ftol": 0}
     best = minimize(loss, np.zeros(density.size), jac=True, method="L-BFGS-B", options=options)

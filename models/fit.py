@@ -3,9 +3,9 @@
 import os
 import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -92,9 +92,7 @@ class Fit:
         data: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
         """The effect on the people of site ``origin``, had they been at each site (row 5)."""
-        if origin not in self.sites:
-            raise ValueError(f"There is no site {origin!r}. The sites are {examples(self.sites)}.")
-        trial, j = self.rows(data).trial, self.sites.get_loc(origin)
+        trial, j = self.rows(data).trial, self.position(origin)
         return self._table(self._apply(trial, self.site_draws, noise, j), self.sites, level)
 
     def reimplement(
@@ -159,6 +157,12 @@ class Fit:
         """For each term, the adjusted R² of group dummies on the site coefficients, given the
         site covariates (Table 4)."""
         return prediction.group_r2(self, self.groups(by, data), level)
+
+    def refit(self, data: pd.DataFrame | None = None, **changes: Any) -> "Fit":
+        """The same data and sampler settings under a changed model, as in ``pooling="none"``."""
+        options = asdict(self.settings)
+        options["random_state"] = options.pop("seed")
+        return replace(self.model, **changes).fit(self.rows(data).table, **options)
 
     def check(self, data: pd.DataFrame | None = None) -> checking.Check:
         """Can this fit be trusted? Holds it against the data, and says what to try if not."""
@@ -239,6 +243,11 @@ class Fit:
                 "fitted data as data=, here or to load_fit."
             )
         return self.records
+
+    def position(self, site: Hashable) -> int:
+        if site not in self.sites:
+            raise ValueError(f"There is no site {site!r}. The sites are {examples(self.sites)}.")
+        return self.sites.get_loc(site)
 
     def groups(self, by: Grouping | None, data: pd.DataFrame | None = None) -> pd.Series:
         """Each site's group, from a column or a mapping."""
