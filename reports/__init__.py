@@ -1,1 +1,27 @@
-"""Plots, tables and the command line."""
+"""Plots, the papers' tables and the command line.
+
+Each name loads on first use, so that ``riverside --help`` answers at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from riverside.reports.site_plots import *  # noqa: F403
+    from riverside.reports.site_tables import *  # noqa: F403
+
+_NAMES = {
+    "site_plots": ["plot_check", "plot_forest", "plot_pooling", "plot_smoothing_path"],
+    "site_tables": ["site_table", "smoothing_path"],
+}
+_HOME = {name: module for module, names in _NAMES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOME)

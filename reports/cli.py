@@ -1,0 +1,30 @@
+"""The ``riverside`` command. Each subcommand lives in a module of its own."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from riverside.reports import command_match, command_sites
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status: 2 for bad input, 130 for Ctrl-C."""
+    parser = argparse.ArgumentParser(
+        prog="riverside",
+        description="Did the program work, where, and will it work at the next site?",
+    )
+    parser.add_argument("--version", action="version", version=f"riverside {version('riverside')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (command_sites, command_match):
+        module.add_parser(commands)
+    args = parser.parse_args(argv)
+    try:
+        args.run(args)
+    except (ValueError, OSError) as error:
+        print(f"riverside: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("riverside: stopped", file=sys.stderr)
+        return 130
+    return 0
