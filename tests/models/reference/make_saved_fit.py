@@ -1,0 +1,23 @@
+"""Save a small fit in the current format, with the answers that it must always give.
+
+Run it once for each new format version. The files of earlier versions never change.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from riverside.models.storage import FORMAT
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parents[1]))
+
+from trials import make_trial, quick_fit, tobit  # noqa: E402
+
+data = make_trial(sites=4, size=20, rows=2, persistence=0.5, share=[0.4, 0.5, 0.6, 0.7])
+model = tobit("y ~ poly(age, 1) + C(race == 'a')", site_covariates=["age"], person="id", power=0.5)
+fit = quick_fit(model, data, draws=10)
+fit.save(HERE / f"format_{FORMAT}.nc", include_data=True)
+answers = {"site_effects": fit.site_effects(), "predict_sites": fit.predict_sites(data)}
+pd.concat(answers)[["effect", "lower", "upper", "control"]].to_csv(HERE / f"format_{FORMAT}.csv")
