@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
 
 import numpy as np
@@ -81,10 +82,9 @@ def gradient():
     plain = declared.logp_dlogp_function(ravel_inputs=True)
     plain.set_extra_values({})
     point = np.concatenate([np.ravel(x) for x in declared.initial_point().values()])
-    with threadpool_limits(1):
-        times = [
-            [timed(lambda: density(peak))[1], timed(lambda: plain(point))[1]] for _ in range(99)
-        ]
+    calls = [lambda: density(peak), lambda: plain(point)]
+    with threadpool_limits(1):  # runs of 30 in turn, since a sampler calls one many times over
+        times = [[timeit.timeit(call, number=30) / 30 for call in calls] for _ in range(9)]
     ours, theirs = 1000 * np.median(times, axis=0)
     print(f"gradient: {ours:.2f} ms, textbook {theirs:.1f} ms, ratio {theirs / ours:.1f}")
 
@@ -103,9 +103,7 @@ def ess():
     idata = textbook(gain_model(), data, **run, random_seed=1)
     seconds, steps = idata["posterior"].attrs["sampling_time"], idata["sample_stats"]["n_steps"]
     theirs = bulk_ess(idata).min() / seconds
-    print(
-        f"textbook: {theirs * seconds:.0f} in {seconds:.0f} s of sampling alone, {theirs:.2f} a second"
-    )
+    print(f"textbook: {theirs * seconds:.0f} in {seconds:.0f} s of sampling, {theirs:.2f} a second")
     print(f"textbook steps a draw: {float(steps.mean()):.0f}; ratio {ours / theirs:.0f}")
 
 
@@ -154,9 +152,7 @@ def person():
         fit, seconds = timed(lambda: gain_model(person=column).fit(data, **run))  # noqa: B023
         ess = bulk_ess(fit.idata)
         cost.append(seconds / np.array([ess.min(), np.median(ess)]))
-        print(
-            f"person={column}: {seconds:.0f} s, ESS least {ess.min():.0f}, median {np.median(ess):.0f}"
-        )
+        print(f"person={column}: {seconds:.0f} s, ESS {ess.min():.0f}, median {np.median(ess):.0f}")
     least, median = cost[1] / cost[0]
     print(f"cost for the same ESS: {least:.1f} (least), {median:.1f} (median); {peak_gb():.2f} GB")
 
@@ -174,7 +170,7 @@ def folds():
     )
     plain = refit * (23 + 5)  # a refit's cost follows its rows: 24 x 23/24 + 6 x 5/6 full fits
     print(
-        f"one full fit: {refit:.0f} s; 30 refits, projected: {plain:.0f} s; ratio {plain / seconds:.1f}"
+        f"one fit: {refit:.0f} s; 30 refits, projected: {plain:.0f} s; ratio {plain / seconds:.1f}"
     )
 
 
