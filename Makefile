@@ -1,0 +1,29 @@
+# Each target sets up what it needs in .venv. PYTHON must be 3.12 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+CODE := data models estimators reports
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	mkdir -p results
+	$(BIN)/python -c "from riverside.data import load_rand_hie; \
+		load_rand_hie().query('year == 1').to_csv('results/rand.csv', index=False)"
+	$(BIN)/riverside sites results/rand.csv --outcome outpdol --treatment free --site site \
+		--covariates xage female disea physlm --model tobit --out results/sites
+
+# One BLAS thread each, since the tests already take every core.
+test: .venv/installed
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# A strict editable install links each file, so that mypy and editors find the package. It is
+# redone when a folder gains or loses a file.
+.venv/installed: pyproject.toml $(CODE)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]" --config-settings editable_mode=strict
+	touch $@
