@@ -31,7 +31,7 @@ import sys, time, warnings, pandas as pd, statspai as sp
 warnings.simplefilter("ignore")
 d = pd.read_csv(sys.argv[1])
 columns = dict(treat="treated", outcome="y", covariates=[c for c in d if c not in ("y", "treated")])
-options = dict(method="kernel", bwidth=0.06) if sys.argv[2] == "kernel" else dict(ties=True, ai=2)
+options = dict(method="kernel", bwidth=0.06) if sys.argv[2] == "kernel" else dict(ai=2)
 times = []
 for _ in range(int(sys.argv[3])):
     start = time.perf_counter()

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -199,7 +199,8 @@ class Estimator(BaseEstimator):
         require_choice("adjust", self.adjust, [False, True, "separate", "common"])
         require_choice("inference", self.inference, ["auto", "bootstrap", None])
         require_count("n_bootstrap", self.n_bootstrap, least=2)
-        if self.inference == "auto" and not self._bootstraps() and self.n_bootstrap != 200:
+        changed = self.n_bootstrap != type(self)().n_bootstrap
+        if changed and self.inference == "auto" and not self._bootstraps():
             raise ValueError("n_bootstrap does not apply here unless inference='bootstrap'.")
 
     def _design(self, sample: Sample, seed: int, prefix: str = "") -> None:
@@ -326,7 +327,7 @@ def infer(estimators: Sequence[Estimator], outcomes: pd.DataFrame) -> list[pd.Da
     for (seed, replicates), numbers in together.items():
         group = [estimators[number] for number in numbers]
         n_jobs = next((e.n_jobs for e in group if e.n_jobs is not None), None)
-        statistics = [estimator.__sklearn_clone__()._replicate for estimator in group]
+        statistics = [clone(estimator)._replicate for estimator in group]
         draws, failures = resample(statistics, group[0]._sample, values, replicates, seed, n_jobs)
         for slot, number in enumerate(numbers):
             good = usable_draws(draws[slot], failures.get(slot))

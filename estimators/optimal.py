@@ -87,8 +87,10 @@ def _in_space(few: Floats, many: Floats) -> Ints:
     cost: list[Floats] = [np.empty(0)] * len(few)
     length = np.full(len(few), min(32, len(many)))
     pending = np.arange(len(few))
+    stranded = 0
     while True:
-        if length.sum() > MAX_CANDIDATE_PAIRS:
+        # People who compete for the same partners each need a list as long as they are many.
+        if max(length.sum(), stranded**2) > MAX_CANDIDATE_PAIRS:
             raise ValueError(
                 f"order='optimal' would have to weigh more than {MAX_CANDIDATE_PAIRS:,} candidate "
                 "pairs, because so many people compete for the same matches. Use order='closest', "
@@ -104,7 +106,8 @@ def _in_space(few: Floats, many: Floats) -> Ints:
         listed, columns = np.unique(np.concatenate(near), return_inverse=True)
         graph = csr_array((np.concatenate(cost) + 1, columns, bounds))  # a cost of 0 is no edge
         partner = listed[min_weight_full_bipartite_matching(graph)[1]]
-        if (partner < len(many)).all():
+        stranded = int(np.count_nonzero(partner >= len(many)))
+        if not stranded:
             return partner
         # Lengthen also the lists that are nearly used up, which would be the next to run out.
         taken = np.zeros(len(many) + len(few), dtype=bool)

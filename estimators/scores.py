@@ -124,15 +124,19 @@ def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
     treated = sample.by_pattern(sample.treated)
     people = np.bincount(sample.pattern, minlength=len(treated)).astype(float)
     design, terms, source = sample.design, sample.terms, "unpenalised logit"
-    if stepwise is not None:
-        pairs, design, fit = stepwise.search(
-            design, -sample.centre / sample.spread, treated, people
-        )
+    if sample.origin is not None:
+        # A replicate keeps the whole sample's terms, and starts from its coefficients.
+        whole = fit_scores(sample.origin, stepwise, 0)
+        assert whole.logit is not None and whole.design is not None
+        design, terms = whole.design, list(whole.terms)
+        fit = fit_logit(design, treated, people, whole.logit.coefficients)
+    elif stepwise is not None:
+        zero = -sample.centre / sample.spread
+        pairs, design, fit = stepwise.search(design, zero, treated, people)
         terms = terms + interaction_names(terms, pairs)
         source = f"logit with {len(pairs)} interactions entered stepwise"
     else:
-        whole = sample.origin and fit_scores(sample.origin, None, 0).logit
-        fit = fit_logit(design, treated, people, whole.coefficients if whole else None)
+        fit = fit_logit(design, treated, people)
     present = np.flatnonzero(people)
     site = np.zeros(len(people), dtype=np.int64)
     index, site[present] = np.unique(fit.index[present], return_inverse=True)

@@ -110,6 +110,18 @@ def test_stepwise_finds_the_true_interactions_and_fits_their_logit():
     assert fit.score_terms_ == [*X, "a:b", "c^2"]
 
 
+def test_a_bootstrap_refits_the_stepwise_logit_on_the_terms_it_chose():
+    X, d = interacting()
+    y = X.a * X.b + np.random.default_rng(0).normal(size=len(X))
+    settings = {"n_bootstrap": 300, "random_state": 0}
+    chosen = rs.KernelMatching(propensity=rs.StepwiseLogit(0.001), **settings).fit(
+        X, y, treatment=d
+    )
+    given = rs.KernelMatching(**settings).fit(X.assign(ab=X.a * X.b, cc=X.c**2), y, treatment=d)
+    assert chosen.effect_ == pytest.approx(given.effect_)
+    assert chosen.std_error_ == pytest.approx(given.std_error_, rel=0.17)  # 3 simulation SEs
+
+
 def test_stepwise_leaves_out_nothing_significant():
     X, d = interacting(600)
     model = rs.StepwiseLogit(alpha=0.3).fit(X, d)
