@@ -1,6 +1,6 @@
 """The hierarchical Tobit's speed, beside the textbook PyMC model, on simulated GAIN data.
 
-    python benchmarks/tobit_speed.py {gradient,ess,process,full,person,folds}
+    python benchmarks/tobit_speed.py {gradient,ess,process,full,person,loo}
 
 The textbook model is ``model.build(data)``: pm.Censored, non-centred, with the same priors, and
 sampled by nutpie. Run nothing else meanwhile.
@@ -139,8 +139,23 @@ def full():
     print(f"fit: {seconds:.0f} s, {peak_gb():.2f} GB, problems: {fit.problems}")
     print(f"steps a draw: mean {float(steps.mean()):.1f}, most {int(steps.max())}")
     print(f"bulk ESS: least {ess.min():.0f}, median {np.median(ess):.0f}", flush=True)
-    for call in (fit.check, fit.reimplement, fit.loo):
+    for call in (fit.check, fit.reimplement):
         print(f"{call.__name__}: {timed(call)[1]:.1f} s, {peak_gb():.2f} GB", flush=True)
+
+    tables, folds = timed(lambda: [fit.leave_out("site"), fit.leave_out("county")])
+    refitted = sum(table.loc[table["method"] == "refit", "group"].nunique() for table in tables)
+    worst = max(table["pareto_k"].max() for table in tables)
+    print(f"30 folds: {folds:.0f} s, {peak_gb():.2f} GB, {refitted} refitted, worst k {worst:.2f}")
+    plain = seconds * (23 + 5)  # a refit's cost follows its rows: 24 x 23/24 + 6 x 5/6 full fits
+    print(f"30 refits, projected: {plain:.0f} s; ratio {plain / folds:.1f}", flush=True)
+
+
+def loo():
+    """LOO over GAIN's 405,000 rows."""
+    fit = gain_model(prior=Wishart()).fit(
+        simulate_gain(random_state=1), sampler="gibbs", draws=250, tune=50, thin=1, random_state=1
+    )
+    print(f"LOO on 1,000 draws: {timed(fit.loo)[1]:.0f} s, {peak_gb():.2f} GB")
 
 
 def person():
@@ -157,26 +172,9 @@ def person():
     print(f"cost for the same ESS: {least:.1f} (least), {median:.1f} (median); {peak_gb():.2f} GB")
 
 
-def folds():
-    """24 sites and 6 counties left out at GAIN's size, beside plain refits."""
-    warm_up()
-    data = simulate_gain(random_state=1)
-    fit, refit = timed(lambda: gain_model().fit(data, random_state=1))
-    tables, seconds = timed(lambda: [fit.leave_out("site"), fit.leave_out("county")])
-    refitted = sum(table.loc[table["method"] == "refit", "group"].nunique() for table in tables)
-    worst = max(table["pareto_k"].max() for table in tables)
-    print(
-        f"30 folds: {seconds:.0f} s, {peak_gb():.2f} GB, {refitted} refitted, largest k {worst:.2f}"
-    )
-    plain = refit * (23 + 5)  # a refit's cost follows its rows: 24 x 23/24 + 6 x 5/6 full fits
-    print(
-        f"one fit: {refit:.0f} s; 30 refits, projected: {plain:.0f} s; ratio {plain / seconds:.1f}"
-    )
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FitWarning)
-    jobs = {job.__name__: job for job in (gradient, ess, process, full, person, folds, small_fit)}
+    jobs = {job.__name__: job for job in (gradient, ess, process, full, person, loo, small_fit)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     jobs[sys.argv[1]](*sys.argv[2:])

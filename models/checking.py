@@ -48,7 +48,7 @@ class Check:
     convergence: Convergence
 
     def __repr__(self) -> str:
-        overall = self.table.xs(ALL, level="site").to_string(float_format="{:,.5g}".format)
+        overall = self.table.xs(ALL, level="site").to_string(float_format=readable)
         return f"{'OK' if self.ok else 'NOT OK'}. {self.advice}\n\n{overall}"
 
 
@@ -84,10 +84,8 @@ def effect_problems(effects: pd.DataFrame, model: "HierarchicalModel") -> list[s
     if not failed.any():
         return []
     if failed[0]:
-        fitted, observed = effects.iloc[0][["fitted", "observed"]]
-        finding = (
-            f"The model's average effect is {fitted:,.4g}, but the experiment's is {observed:,.4g}."
-        )
+        fitted, observed = effects.iloc[0][["fitted", "observed"]].map(readable)
+        finding = f"The model's average effect is {fitted}, but the experiment's is {observed}."
     else:
         sites = examples(effects.index.get_level_values("site")[failed])
         finding = f"The model's effects are far from the experiment's at the sites {sites}."
@@ -153,10 +151,16 @@ def shape_advice(table: pd.DataFrame, model: "HierarchicalModel") -> str:
     if not wrong.any():
         return finding
     arm = wrong.idxmax()
+    fitted, observed = (readable(means.loc[arm, name]) for name in ("fitted", "observed"))
     return (
-        f"{finding} Do not quote its levels: the {arm} mean is {means.loc[arm, 'fitted']:,.4g}, "
-        f"against {means.loc[arm, 'observed']:,.4g} in the data. {model.remedy}"
+        f"{finding} Do not quote its levels: the {arm} mean is {fitted}, against {observed} in "
+        f"the data. {model.remedy}"
     )
+
+
+def readable(value: float) -> str:
+    """Four significant digits, without an exponent for large amounts."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _limit(comparisons: int) -> float:

@@ -271,7 +271,7 @@ class Fit:
         lines = [
             f"{type(self.model).__name__} of {self.model.roles.outcome}, {self.model.pooling} "
             f"pooling, by {self.settings.sampler.upper()}; 95% intervals",
-            table[shown].to_string(float_format="{:,.4g}".format, max_rows=40),
+            table[shown].to_string(float_format=checking.readable, max_rows=40),
         ]
         return "\n".join(lines + [f"NOT RELIABLE: {problem}" for problem in self.problems])
 

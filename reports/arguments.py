@@ -83,7 +83,7 @@ def read_columns(
     from riverside.data.cells import MISSING, is_text
     from riverside.data.checks import require_complete
 
-    labels = list(labels)
+    labels = list(dict.fromkeys(labels))
     names = list(dict.fromkeys([*names, *labels]))
     for name in [*args.categorical, *args.numeric]:
         if name not in names:

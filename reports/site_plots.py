@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from riverside.models import Check, Fit
 
 MOST_LABELS = 60
+VERDICTS = {"agrees": (BLUE, "."), "detectable": (ORANGE, "+"), "fails": (RED, "x")}
 
 
 def plot_forest(effects: "Fit | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
@@ -75,8 +76,7 @@ def plot_smoothing_path(path: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     """A line for each site, from `smoothing_path`. The highest and lowest sites are named."""
     ax = axes(ax)
     effects = path["effect"].unstack("site", sort=False)
-    start = effects.iloc[0].sort_values()
-    named = {*start.index[:2], *start.index[-2:]}
+    named = {effects.iloc[0].idxmin(), effects.iloc[0].idxmax()}
     for site, line in effects.items():
         style = {"color": BLUE if site in named else GREY, "alpha": 1 if site in named else 0.5}
         ax.plot(line.to_numpy(), marker=".", linewidth=1, **style)
@@ -110,7 +110,7 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
     titles = {"zeros": "Share of zeros", "upper tail": "Share in the top 5%"}
     for panel, (name, rows) in zip(panels, statistics, strict=True):
         overall = rows.index.get_level_values("site") == ALL
-        for verdict, colour in (("agrees", BLUE), ("detectable", ORANGE), ("fails", RED)):
+        for verdict, (colour, marker) in VERDICTS.items():
             these = (rows["verdict"] == verdict).to_numpy()
             each, whole = rows[these & ~overall], rows[these & overall]
             panel.vlines(
@@ -120,7 +120,7 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
                 colour,
                 alpha=0.4,
             )
-            panel.plot(each["observed"], each["fitted"], ".", color=colour, label=verdict)
+            panel.plot(each["observed"], each["fitted"], marker, color=colour, label=verdict)
             panel.plot(
                 whole["observed"], whole["fitted"], "s", color=colour, markeredgecolor="black"
             )
@@ -129,7 +129,15 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
         panel.set(title=titles.get(name, name.capitalize()), xlabel="Observed")
         panel.locator_params(nbins=4)
     panels[0].set_ylabel("Fitted, with 95% range")
-    panels[0].legend(fontsize="small", handletextpad=0)
+    panels[0].legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.2),
+        ncols=3,
+        frameon=False,
+        fontsize="small",
+        handletextpad=0,
+        columnspacing=0.5,
+    )
     return panels
 
 

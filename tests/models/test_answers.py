@@ -153,7 +153,8 @@ def test_awkward_sites_get_honest_estimates(sampler):
     data.loc[data["site"] == 2, "y"] = 0.0  # only zeros
     data.loc[data["site"] == 3, "age"] = 40.0  # no variation
     model = tobit(prior=Wishart()) if sampler == "gibbs" else tobit()
-    fit = quick_fit(model, data, sampler=sampler, draws=1000, chains=4)
+    thin = 25 if sampler == "gibbs" else None  # a site with only zeros mixes slowly under Gibbs
+    fit = quick_fit(model, data, sampler=sampler, draws=1000, chains=4, thin=thin)
     table, truth = fit.site_effects(), data.groupby("site")["truth"].mean()
     assert fit.problems == []
     assert table.loc[[1, 4], "experimental"].isna().all()
