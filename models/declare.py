@@ -11,9 +11,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from riverside.models.priors import CELL_PRIOR, PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
+from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
 from riverside.models.sampling import Problem
 from riverside.models.trial import Trial
+from riverside.models.variances import variance_prior
 
 Tensor = pt.TensorVariable
 
@@ -35,15 +36,17 @@ def declare_tobit(
 
 def declare_linear(problem: Problem, trial: Trial, coords: dict[str, Any]) -> pm.Model:
     """y ~ N(x' beta_j, sigma_jT^2), with a sigma for each site and arm."""
-    rows, shape = np.argsort(trial.position), (problem.data.sites, 2)
+    rows, prior = np.argsort(trial.position), variance_prior(problem.data)
     with pm.Model(coords=coords) as model:
-        mu = _latent_mean(problem, trial, rows)
-        sigma = problem.scaling.scale * _standard_deviation("sigma", CELL_PRIOR, shape)
+        mu, ratio = _latent_mean(problem, trial, rows), pt.zeros(())
+        if problem.data.person is not None:
+            ratio = pm.Deterministic("person_ratio", _standard_deviation("ratio", PERSON_PRIOR))
+        precision = pm.Gamma("precision_by_cell_std", prior.r / 2, prior.ss.reshape(-1, 2) / 2)
+        sigma = problem.scaling.scale / pt.sqrt(precision * (1 + ratio**2))
         sigma = pt.broadcast_to(sigma, (len(trial.sites), 2))
         sd = pm.Deterministic("sigma", sigma, dims=("site", "arm")).ravel()[trial.cell[rows]]
         if problem.data.person is not None:
-            ratio = _standard_deviation("person_ratio", PERSON_PRIOR)
-            mu += pm.Deterministic("person_ratio", ratio) * sd * _person_draws(trial, rows)
+            mu += ratio * sd * _person_draws(trial, rows)
         pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
     return model
 
@@ -86,9 +89,9 @@ def _site_coefficients(problem: Problem) -> Tensor:
     return beta
 
 
-def _standard_deviation(name: str, prior: ScalePrior, shape: tuple[int, ...] = ()) -> Tensor:
+def _standard_deviation(name: str, prior: ScalePrior) -> Tensor:
     """1 / sd^2 ~ chi2(r) / ss."""
-    return pm.Gamma(f"{name}_precision_std", prior.r / 2, prior.ss / 2, shape=shape) ** -0.5
+    return pm.Gamma(f"{name}_precision_std", prior.r / 2, prior.ss / 2) ** -0.5
 
 
 def _person_draws(trial: Trial, rows: np.ndarray) -> Tensor:

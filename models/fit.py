@@ -256,7 +256,8 @@ class Fit:
             if groups.isna().any():
                 raise ValueError(f"The sites {examples(self.sites[groups.isna()])} have no group.")
             return groups
-        if by is None or by in (self.model.site, "site"):
+        table = data if isinstance(self.records, str) or data is not None else self.records.table
+        if by in (None, self.model.site) or (by == "site" and (table is None or by not in table)):
             return self.sites.to_series()
         return self.rows(data).groups(by).set_axis(self.sites)
 

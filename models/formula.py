@@ -2,6 +2,7 @@
 
 import ast
 import math
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec
-from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor, Term
 from formulaic.utils.code import sanitize_variable_names
 
 from riverside.data.checks import as_numbers, examples, require_columns, require_complete
@@ -69,7 +70,7 @@ class Terms:
         """The terms and their (rows, terms) matrix, constant first."""
         columns = columns_in(right)
         require_columns(table, columns)
-        text = [name for name in columns if table[name].dtype.kind not in "biufmMc"]
+        text = [name for name in columns if _holds_labels(table[name])]
         inputs = _inputs(table, columns, text)
         _refuse_explosion(right, inputs)
         matrix, spec = _evaluate(ModelSpec(_parse(right)), inputs)
@@ -85,10 +86,6 @@ class Terms:
         columns = columns_in(self.right)
         require_columns(table, columns)
         inputs = _inputs(table, columns, self.text_columns)
-        for factor in _factors(self.right):
-            if factor.expr in self.levels:
-                # formulaic would quietly code an unseen level as the reference level.
-                self._refuse_unseen(factor, inputs)
         encoders = {
             factor: (Factor.Kind.CATEGORICAL, {"categories": levels})
             for factor, levels in self.levels.items()
@@ -96,19 +93,11 @@ class Terms:
         spec = ModelSpec(
             _parse(self.right), transform_state=self.transforms, encoder_state=encoders
         )
+        for factor in _factors(self.right):
+            if factor.expr in self.levels:  # each alone first, so that an error names its column
+                alone = spec.update(formula=Formula([Term([factor])]))
+                _evaluate(alone, inputs[_columns_of(factor)].drop_duplicates())
         return _evaluate(spec, inputs)[0]
-
-    def _refuse_unseen(self, factor: Factor, inputs: pd.DataFrame) -> None:
-        columns = _columns_of(factor)
-        values = inputs[columns].drop_duplicates()
-        lookup = factor.eval_method == Factor.EvalMethod.LOOKUP
-        term = sum_of(columns) if lookup else f"{{{factor.expr}}}"
-        present = _levels(_evaluate(ModelSpec(_parse(f"0 + {term}")), values)[1])[factor.expr]
-        if unseen := [level for level in present if level not in self.levels[factor.expr]]:
-            raise ValueError(
-                f"Column {examples(columns)} has the categories {examples(unseen)}, which the fit "
-                f"never saw. It knows {examples(self.levels[factor.expr])}."
-            )
 
 
 def _parse(side: str) -> Any:
@@ -151,6 +140,12 @@ def _columns_of(factor: Factor) -> list[str]:
     return list(dict.fromkeys(columns))
 
 
+def _holds_labels(column: pd.Series) -> bool:
+    """Text or categories, as against numbers, even numbers stored as Python objects."""
+    labels = ("categorical", "string", "bytes", "mixed", "mixed-integer", "unknown-array")
+    return column.dtype.kind in "OUS" and pd.api.types.infer_dtype(column) in labels
+
+
 def _inputs(table: pd.DataFrame, columns: list[str], text: list[str]) -> pd.DataFrame:
     """A copy of the columns in the only types that formulaic handles without surprises."""
     inputs = table[columns].reset_index(drop=True)
@@ -190,8 +185,18 @@ def _refuse_explosion(right: str, inputs: pd.DataFrame) -> None:
 
 def _evaluate(spec: ModelSpec, inputs: pd.DataFrame) -> tuple[np.ndarray, ModelSpec]:
     try:
-        with np.errstate(all="ignore"):  # a log of zero is reported below, by name
+        # A log of zero is reported below. An unseen level would be coded as the reference level.
+        with (
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(action="error", category=DataMismatchWarning),
+        ):
             frame = spec.update(na_action="ignore").get_model_matrix(inputs, context={})
+    except DataMismatchWarning as warning:
+        unseen = str(warning).partition("{")[2].rpartition("}")[0]
+        raise ValueError(
+            f"Column {examples(inputs.columns)} has the categories {unseen:.200}, which the model "
+            "does not know."
+        ) from None
     except FormulaicError as error:
         raise ValueError(f"Cannot build the formula's terms: {error}") from None
     require_complete(frame)

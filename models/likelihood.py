@@ -15,9 +15,10 @@ from scipy.special import gammaln
 
 from riverside.models.censored import HALF_LOG_2PI, independent_zeros, merge_rows, person_zeros
 from riverside.models.jit import kernel
-from riverside.models.priors import CELL_PRIOR, PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
+from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
 from riverside.models.scaling import Standardised
 from riverside.models.tables import log_cdf_table
+from riverside.models.variances import variance_prior
 
 Gradient = tuple[float, np.ndarray, np.ndarray]
 
@@ -97,11 +98,12 @@ class LinearLikelihood:
         self.priors: tuple[ScalePrior, ...] = () if data.person is None else (PERSON_PRIOR,)
         self.gram = _cell_grams(data)
         rows = np.bincount(data.cell, minlength=2 * data.sites)
-        self.df = rows + CELL_PRIOR.r
+        prior = self.variances = variance_prior(data)
+        self.df = rows + prior.r
         self.constant = np.sum(
             gammaln(self.df / 2)
-            - gammaln(CELL_PRIOR.r / 2)
-            + CELL_PRIOR.r / 2 * math.log(CELL_PRIOR.ss)
+            - gammaln(prior.r / 2)
+            + prior.r / 2 * np.log(prior.ss)
             - rows / 2 * math.log(math.pi)
         )
         if data.person is not None:
@@ -133,7 +135,12 @@ class LinearLikelihood:
         d_log_sd = (ratio * keep) @ (
             precision[self.home] * between * keep - self.people * self.rows
         )
-        return value + self.people @ np.log(keep) / 2, d_beta, np.array([d_log_sd])
+        value += self.people @ np.log(keep) / 2
+        # The prior is on sigma^2 (1 + ratio), so it too depends on the ratio.
+        weight = len(self.df) * self.variances.r
+        value -= weight * np.log1p(ratio) / 2
+        d_log_sd += ratio / (1 + ratio) * (precision @ self.variances.ss / (1 + ratio) - weight)
+        return value, d_beta, np.array([d_log_sd])
 
     def _squares(self, v: np.ndarray, log_sd: np.ndarray) -> tuple[np.ndarray, ...]:
         squares, pull = _sums_of_squares(self.gram, v)
@@ -143,7 +150,7 @@ class LinearLikelihood:
             shrink = 1 / (self.rows + np.exp(-2 * log_sd[0]))
             np.subtract.at(squares, self.home, shrink * between)
             np.subtract.at(pull, self.home, shrink[:, None] * between_pull)
-        return squares + CELL_PRIOR.ss, pull, between
+        return squares + self.variances.ss / (1 + np.exp(2 * log_sd).sum()), pull, between
 
 
 def person_sums(data: Standardised) -> tuple[csr_array, np.ndarray, np.ndarray]:

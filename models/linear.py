@@ -7,7 +7,7 @@ import numpy as np
 
 from riverside.models.likelihood import Likelihood, LinearLikelihood
 from riverside.models.model import HierarchicalModel
-from riverside.models.priors import CELL_PRIOR, PERSON_PRIOR
+from riverside.models.priors import PERSON_PRIOR
 from riverside.models.sampling import Draws, Problem, Sampling
 from riverside.models.scaling import Standardised
 from riverside.models.trial import Trial
@@ -77,4 +77,5 @@ class HierarchicalLinear(HierarchicalModel):
 
     def _scale_priors(self) -> list[str]:
         people = [] if self.person is None else [PERSON_PRIOR.describe("person_ratio", unit="")]
-        return [CELL_PRIOR.describe("sigma"), *people]
+        own = "1 / variance ~ ChiSquared(r) / (r v),  v: the arm's,  r = 2 (kurtosis - 1) >= 4"
+        return [own, *people]

@@ -123,7 +123,6 @@ class ScalePrior:
 
 SIGMA_PRIOR = ScalePrior(r=2.0, ss=0.5)
 PERSON_PRIOR = ScalePrior(r=1.0, ss=0.02)  # a small scale, so that people may hardly differ
-CELL_PRIOR = ScalePrior(r=4.0, ss=4.0)  # the linear model: four rows' worth of the pooled variance
 
 
 def _spread(terms: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The tables of Dehejia (2003), section 5, for a fit of any model and sampler."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -65,7 +66,15 @@ def site_table(
     wanted = sorted(set(ROWS) - lacking if rows is None else set(rows))
     if not wanted or set(wanted) - (set(ROWS) - lacking):
         raise ValueError("rows must be among 1 to 8. Row 5 needs origin=, and row 8 needs group=.")
-    table = fit.rows(data).table
+    records = fit.rows(data)
+    table = records.table
+    if 2 in wanted:
+        try:
+            replace(fit.model, pooling="none").require_support(records.trial, fit.encoding)
+        except ValueError as error:
+            raise ValueError(
+                f"Leave row 2 out of rows=, since it cannot be made. {error}"
+            ) from None
 
     # The rows that can refuse their arguments come first, before the slow refits.
     parts = {}

@@ -19,9 +19,9 @@ from riverside.models.density import pilot
 from riverside.models.effects import SiteDraws
 from riverside.models.likelihood import LinearLikelihood, PanelTobitLikelihood, TobitLikelihood
 from riverside.models.pointwise import log_likelihood_blocks
-from riverside.models.priors import CELL_PRIOR
 from riverside.models.tables import moment_table
 from riverside.models.trial import read_trial
+from riverside.models.variances import variance_prior
 
 
 def prepared(model, data):
@@ -186,16 +186,32 @@ def test_linear_likelihood_is_a_multivariate_t_in_each_cell(person):
     table = make_trial(2, sites=3, size=10, rows=3, censor=False).sample(frac=0.8, random_state=0)
     data = prepared(HierarchicalLinear("y ~ age", "treated", "site", person=person), table).data
     beta, log_sd = np.random.default_rng(0).normal(size=(3, 4)), np.log([0.8] if person else [])
-    x, site = design(data)
+    (x, site), prior = design(data), variance_prior(data)
     residual, expected = data.y - (x * beta[site]).sum(axis=1), 0.0
     for cell in range(6):
         own = data.cell == cell
         shape = np.eye(own.sum())
         if person:
             shape += 0.8**2 * (data.person[own] == data.person[own, None])
-        t = stats.multivariate_t(shape=shape * CELL_PRIOR.ss / CELL_PRIOR.r, df=CELL_PRIOR.r)
+        t = stats.multivariate_t(shape=shape / shape[0, 0] * prior.ss[cell] / prior.r, df=prior.r)
         expected += t.logpdf(residual[own])
     assert LinearLikelihood(data)(beta, log_sd)[0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_the_variance_prior_firms_up_for_heavy_tails_but_not_for_unequal_sites():
+    model, data = (
+        HierarchicalLinear("y ~ 1", "treated", "site"),
+        make_trial(size=4000, censor=False),
+    )
+    rng = np.random.default_rng(0)
+    unequal = data.assign(y=20 * data["site"] + rng.normal(0, data["site"] * (1 + data["treated"])))
+    problem = prepared(model, unequal)
+    prior = variance_prior(problem.data)
+    assert prior.r == pytest.approx(4, rel=0.05)
+    typical = problem.scaling.scale**2 * prior.ss[:2] / prior.r
+    np.testing.assert_allclose(typical, [25.5, 102], rtol=0.05)  # the mean of 1, 4, ..., 64
+    heavy = variance_prior(prepared(model, data.assign(y=rng.exponential(size=len(data)))).data)
+    assert heavy.r == pytest.approx(2 * (9 - 1), rel=0.15)  # an exponential's kurtosis is 9
 
 
 @pytest.mark.parametrize("power", [1, 0.5])

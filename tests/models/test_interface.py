@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import arviz as az
 import numpy as np
@@ -47,6 +48,7 @@ def test_a_seed_repeats_exactly_for_any_threads_row_order_and_label_type(sampler
     np.testing.assert_array_equal(first, draws(DATA.sample(frac=1, random_state=0)))
     for kind in (str, "category", float, "string[pyarrow]"):
         np.testing.assert_array_equal(first, draws(DATA.astype({"site": kind})))
+    np.testing.assert_array_equal(first, draws(DATA.astype(object)))
     words = DATA["treated"].map({1: "Yes", 0: "no"})
     np.testing.assert_array_equal(first, draws(DATA.assign(treated=words).convert_dtypes()))
 
@@ -117,15 +119,19 @@ def test_pymc_draws_the_built_model_and_simulates_from_it(model):
     assert (prior["prior_predictive"]["y"].min() == 0) == (model.floor == 0)
 
 
-def test_pymc_samples_the_built_model_to_the_same_posterior():
+@pytest.mark.parametrize("kind", ["tobit", "linear"])
+def test_pymc_samples_the_built_model_to_the_same_posterior(kind):
     data, model = make_trial(sites=6, size=40), tobit("y ~ 1")
-    ours = quick_fit(model, data, draws=1000)
+    if kind == "linear":
+        data = make_trial(sites=2, size=30, rows=3, persistence=0.4)
+        model = HierarchicalLinear("y ~ 1", "treated", "site", person="id", pooling="none")
+    names = ["beta", "sigma", "gamma" if kind == "tobit" else "person_ratio"]
     with model.build(data):
         run = {"draws": 1000, "chains": 2, "cores": 1, "random_seed": 0, "quiet": True}
-        idata = pm.sample(**run, nuts_sampler="nutpie", var_names=["beta", "sigma", "gamma"])
-    result = cross_check(ours, type("Plain", (), {"idata": idata}))
+        idata = pm.sample(**run, nuts_sampler="nutpie", var_names=names)
+    result = cross_check(quick_fit(model, data, draws=1000), SimpleNamespace(idata=idata))
     assert result.ok
-    assert len(result.table) == 12 + 1 + 2
+    assert set(result.table.index.unique("variable")) == set(names)
 
 
 def test_a_short_run_warns_and_marks_its_tables():

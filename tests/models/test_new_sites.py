@@ -183,6 +183,12 @@ def test_group_r2_finds_county_effects_only_where_they_are():
     assert fit.group_r2({j: (j - 1) // 4 for j in range(1, 21)}).loc["Intercept", "upper"] < 0
 
 
+def test_a_column_named_site_can_be_a_grouping_of_the_real_sites():
+    data = DATA.rename(columns={"site": "office", "county": "site"})
+    fit = quick_fit(replace(MODEL, site="office"), data, draws=10, tune=20)
+    assert fit.groups("site").tolist() == list("ABCDABCD")
+
+
 def test_posterior_predictive_goes_where_arviz_looks():
     data = DATA.sample(frac=1, random_state=0)
     y = quick_fit(MODEL, data).posterior_predictive(100)["posterior_predictive"]["y"]

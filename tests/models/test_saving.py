@@ -63,6 +63,12 @@ def test_new_rows_are_coded_as_the_fitted_ones_were():
     np.testing.assert_allclose(fit.encoding.terms.matrix(DATA.iloc[few]), trial.c[:3])
 
 
+def test_new_rows_may_lack_the_reference_level():
+    fit = quick_fit(tobit("y ~ C(race, Treatment('b'))"), DATA, draws=10, tune=20)
+    matrix = fit.encoding.terms.matrix(pd.DataFrame({"race": ["c", "a"]}))
+    np.testing.assert_array_equal(matrix, [[1, 0, 1], [1, 1, 0]])
+
+
 def test_arviz_opens_the_file(path):
     assert len(az.summary(az.from_netcdf(path), var_names=["site_effect"])) == 8
 
