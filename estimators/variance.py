@@ -92,7 +92,7 @@ def sandwich(
 def abadie_imbens(
     sample: Sample, match: Match, outcomes: Floats, slopes: str | None, estimated_score: bool
 ) -> Floats:
-    """The variance of matching with replacement (Abadie and Imbens 2006, section 4).
+    """The variance of matching with replacement (Abadie and Imbens 2006).
 
     With K the total weight given to a control and K' the sum of its squared weights, it is
 
@@ -144,7 +144,7 @@ def abadie_imbens(
         def moment(people: Ints, values: Floats) -> Floats:
             return design.T @ _totals(sample.pattern[people], values, len(design))
 
-        # Abadie and Imbens (2016), theorem 2: subtract c'Vc and add d'Vd, where V is the logit's
+        # Abadie and Imbens (2016): subtract c'Vc and add d'Vd, where V is the logit's
         # covariance, d is the effect's derivative in its coefficients, and c exceeds d by the
         # treated group's mean of cov(X, Y(0) | score).
         tilted = near.covariance_weights(net[controls], use * untreated[controls])

@@ -148,7 +148,7 @@ def benchmark_table(
     marks = pd.DataFrame({"benchmark_effect": as_numbers(given["effect"])})
     marks["benchmark_std_error"] = as_numbers(given["std_error"]) if "std_error" in given else 0.0
     marks["benchmark"] = given["name"].to_numpy() if "name" in given else "benchmark"
-    table = estimates[["effect", "std_error", "lower", "upper"]].reset_index()
+    table = estimates.drop(columns="p_value").reset_index()
     if "group" in given:
         marks["group"] = given["group"].to_numpy()
         if odd := set(marks["group"]) ^ set(table["group"]):
@@ -261,7 +261,8 @@ def shrink_samples(
     -------
     DataFrame
         By ``group``, ``sample``, ``estimator`` and ``design``. In a smaller sample ``effect`` and
-        ``std_error`` are the mean and SD over the ``repetitions`` that succeeded.
+        ``std_error`` are the mean and SD over the ``repetitions`` that succeeded. ``treated`` and
+        ``comparison`` count the people drawn, before any caliper.
     """
     require_count("repetitions", repetitions, least=2)
     chosen = _chosen(estimators, 8)
