@@ -258,7 +258,14 @@ def _project(columns: np.ndarray, start: int, index: np.ndarray, out: np.ndarray
     """out = c' index for the rows from ``start`` on. The first term is the constant."""
     for i in range(len(out)):
         out[i] = index[0]
-    for k in range(1, len(index)):
+    rest = len(index) - (len(index) - 1) % 4
+    for k in range(1, rest, 4):  # four columns at once keep more reads from memory in flight
+        a, b = columns[k, start:], columns[k + 1, start:]
+        c, d = columns[k + 2, start:], columns[k + 3, start:]
+        on_a, on_b, on_c, on_d = index[k], index[k + 1], index[k + 2], index[k + 3]
+        for i in range(len(out)):
+            out[i] += on_a * a[i] + on_b * b[i] + on_c * c[i] + on_d * d[i]
+    for k in range(rest, len(index)):
         column, factor = columns[k, start:], index[k]
         for i in range(len(out)):
             out[i] += factor * column[i]
@@ -267,7 +274,11 @@ def _project(columns: np.ndarray, start: int, index: np.ndarray, out: np.ndarray
 @kernel
 def _accumulate(columns: np.ndarray, start: int, weight: np.ndarray, out: np.ndarray) -> None:
     """out += sum of weight * c over the rows from ``start`` on."""
-    for k in range(len(out)):
+    constant = 0.0
+    for i in range(len(weight)):
+        constant += weight[i]
+    out[0] += constant
+    for k in range(1, len(out)):
         column, total = columns[k, start:], 0.0
         for i in range(len(weight)):
             total += weight[i] * column[i]

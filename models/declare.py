@@ -77,7 +77,7 @@ def _site_coefficients(problem: Problem) -> Tensor:
         gamma = pm.Normal("gamma_std", 0, prior.gamma_precision**-0.5, dims=gamma_dims)
     else:
         precision = pm.Wishart("precision_std", nu=prior.shape, V=np.diag(prior.scales**-2))
-        L = pt.linalg.inv(pt.linalg.cholesky(precision).T)
+        L = pt.transpose(pt.linalg.inv(pt.linalg.cholesky(precision)))
         gamma_draws = pm.Normal("gamma_draws", dims=gamma_dims)
         gamma = prior.d_inverse[:, None] ** -0.5 * gamma_draws @ L.T  # N(0, D (x) Sigma)
     beta = problem.data.z @ gamma + pm.Normal("site_draws", dims=("site", "term")) @ L.T

@@ -61,9 +61,9 @@ class Density:
     def _h(self, log_sd: np.ndarray) -> np.ndarray:
         return self.near.h + (self.near.slope @ log_sd).reshape(self.near.h.shape)
 
-    def _precision(self, numbers: np.ndarray) -> tuple[np.ndarray, float, np.ndarray | None]:
+    def _precision(self, numbers: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
         if self.prior.kind == "fixed":
-            return np.diag(self.prior.scales**-2), 0.0, None
+            return np.diag(self.prior.scales**-2), 0.0, np.diag(self.prior.scales)
         return _COVARIANCE[self.prior.kind][0](numbers, *self.constants)
 
     def _likelihood_and_scales(self, beta: np.ndarray, log_sd: np.ndarray) -> Gradient:

@@ -7,12 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from riverside.reports.match_plots import *  # noqa: F403
     from riverside.reports.site_plots import *  # noqa: F403
     from riverside.reports.site_tables import *  # noqa: F403
+    from riverside.reports.study import *  # noqa: F403
+    from riverside.reports.study_tables import *  # noqa: F403
 
 _NAMES = {
+    "match_plots": ["plot_balance", "plot_overlap", "plot_paths"],
     "site_plots": ["plot_check", "plot_forest", "plot_pooling", "plot_smoothing_path"],
     "site_tables": ["site_table", "smoothing_path"],
+    "study": ["Study", "paper_estimators"],
+    "study_tables": [
+        "benchmark_table",
+        "drop_covariates",
+        "earnings_paths",
+        "estimates_table",
+        "read_tests",
+        "regression_table",
+        "sample_table",
+        "shrink_samples",
+        "side_by_side",
+        "specification_tests",
+    ],
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOME)

@@ -78,8 +78,8 @@ def plot_smoothing_path(path: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     effects = path["effect"].unstack("site", sort=False)
     named = {effects.iloc[0].idxmin(), effects.iloc[0].idxmax()}
     for site, line in effects.items():
-        style = {"color": BLUE if site in named else GREY, "alpha": 1 if site in named else 0.5}
-        ax.plot(line.to_numpy(), marker=".", linewidth=1, **style)
+        colour, alpha = (BLUE, 1.0) if site in named else (GREY, 0.5)
+        ax.plot(line.to_numpy(), marker=".", linewidth=1, color=colour, alpha=alpha)
         if site in named:
             ax.annotate(
                 plain(site),
@@ -148,9 +148,10 @@ def _panels(
 
     if given is None:
         given = plt.subplots(1, count, figsize=size, layout="constrained", sharex=sharex)[1]
-    elif np.size(given) != count:
+    panels = np.array(given, dtype=object).ravel()
+    if len(panels) != count:
         raise ValueError(f"This plot has {count} panels, so ax must hold {count} axes.")
-    return [axes(panel) for panel in np.ravel(given)]
+    return [axes(panel) for panel in panels]
 
 
 def _flag(ax: "Axes", table: pd.DataFrame) -> None:

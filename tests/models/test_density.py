@@ -45,7 +45,8 @@ def differences(function, x, step=1e-5):
 
 def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
     data = make_trial(sites=3, size=700)  # more than one block of zeros
-    data = prepared(tobit(), data.assign(age=data["age"].round(1))).data
+    model = tobit("y ~ age + I(age**2) + I(age > 30) + race")
+    data = prepared(model, data.assign(age=data["age"].round(1))).data
     x, site = design(data)
     beta, log_sigma = pt.matrix(), pt.vector()
     normal = pm.Normal.dist((x * beta[site]).sum(axis=1), pt.exp(log_sigma[0]))
@@ -53,7 +54,7 @@ def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
     plain = pytensor.function([beta, log_sigma], [logp, *pt.grad(logp, [beta, log_sigma])])
     rng = np.random.default_rng(0)
     for shift in (0, 3, -3, 9, -9, 39.5, -39.5, 200, -200, 1e4, -1e4):
-        point = rng.normal(0, 0.3, (3, 4)) + shift * np.eye(1, 4), rng.normal(0, 0.1, 1)
+        point = rng.normal(0, 0.3, (3, 12)) + shift * np.eye(1, 12), rng.normal(0, 0.1, 1)
         for ours, theirs in zip(TobitLikelihood(data)(*point), plain(*point), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-8)
 
