@@ -149,6 +149,12 @@ def full():
     plain = seconds * (23 + 5)  # a refit's cost follows its rows: 24 x 23/24 + 6 x 5/6 full fits
     print(f"30 refits, projected: {plain:.0f} s; ratio {plain / folds:.1f}", flush=True)
 
+    truth = data.groupby("site")["true_effect"].mean()
+    print("Riverside's true effects:", truth.loc[2:5].round().tolist())
+    names = ["in place", "set up afresh", "site left out", "county left out"]
+    for name, table in zip(names, [fit.site_effects(), fit.reimplement(), *tables], strict=True):
+        print(name, table.loc[2:5, ["effect", "lower", "upper"]].round().to_numpy().tolist())
+
 
 def loo():
     """LOO over GAIN's 405,000 rows."""

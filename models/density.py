@@ -33,6 +33,10 @@ class Density:
         sizes = [len(likelihood.priors), 0 if prior.kind == "fixed" else M * (M + 1) // 2, q * M]
         self.edges = np.cumsum(sizes).tolist()
         self.size = self.edges[-1] + J * M
+        # Each coordinate's rough posterior SD. The standard deviations are known far the best.
+        self.units = np.ones(self.size)
+        self.units[: self.edges[0]] = 1 / np.sqrt(1 + near.H[:, 0, 0].sum())
+        self.units[self.edges[0] : self.edges[1]] = 0.5
 
     def split(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
         a, b, c = self.edges
@@ -104,25 +108,25 @@ def approximate(likelihood: Likelihood, beta: np.ndarray, log_sd: np.ndarray) ->
 def pilot(
     likelihood: Likelihood, prior: SitePrior, z: np.ndarray, pooled_beta: np.ndarray
 ) -> tuple[Density, np.ndarray]:
-    """A whitened density and its peak: expand, climb, and expand again where the climb ended."""
-    beta, log_sd = np.tile(pooled_beta, (len(z), 1)), np.full(len(likelihood.priors), -0.3)
-    numbers = None
-    for _ in range(3):
-        density = Density(likelihood, prior, z, approximate(likelihood, beta, log_sd))
-        x = np.zeros(density.size)
-        start = log_sd if numbers is None else np.concatenate([log_sd, numbers])
-        x[: len(start)] = start
-        x = _climb(density, x)
-        log_sd, numbers = density.split(x)[:2]
-        beta = density.parameters(x)["beta"]
+    """A whitened density and its peak: expand, climb, and expand again where the climb ended.
+
+    Sigma and the rest climb in turn. Together, Sigma would bend to make up for a stale expansion.
+    """
+    S = len(likelihood.priors)
+    beta, settled = np.tile(pooled_beta, (len(z), 1)), np.full(S, -np.log(max(S, 1)) / 2)
+    for sigmas_turn in (False, True, False, True, False):
+        if sigmas_turn and prior.kind == "fixed":
+            continue
+        density = Density(likelihood, prior, z, approximate(likelihood, beta, settled[:S]))
+        start, in_sigma = np.zeros(density.size), np.zeros(density.size, dtype=bool)
+        start[: len(settled)], in_sigma[S : density.edges[1]] = settled, True
+        x = _climb(density, start, density.units * (in_sigma == sigmas_turn))
+        beta, settled = density.parameters(x)["beta"], x[: density.edges[1]]
     return density, x
 
 
-def _climb(density: Density, start: np.ndarray) -> np.ndarray:
-    # The standard deviations are known far better than the rest, so they take smaller steps.
-    unit = np.ones(density.size)
-    unit[: density.edges[0]] = 1 / np.sqrt(1 + density.near.H[:, 0, 0].sum())
-
+def _climb(density: Density, start: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """Maximise over the coordinates whose ``unit`` is not zero."""
     too_far = 1e3 - density(start)[0]  # finite, so that the line search can step back
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
@@ -132,6 +136,6 @@ def _climb(density: Density, start: np.ndarray) -> np.ndarray:
             return -value, -unit * gradient
         return too_far, np.zeros(density.size)
 
-    options = {"maxiter": 40, "gtol": 0.05, "ftol": 0}
+    options = {"maxiter": 30, "gtol": 0.1, "ftol": 0}
     best = minimize(loss, np.zeros(density.size), jac=True, method="L-BFGS-B", options=options)
     return start + unit * best.x

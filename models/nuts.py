@@ -37,9 +37,7 @@ def sample_nuts(density: Density, peak: np.ndarray, settings: Sampling) -> Draws
         return {"flat": np.concatenate([part.ravel() for part in density.parameters(x).values()])}
 
     def start(seed: int) -> np.ndarray:
-        spread = np.ones(density.size)
-        spread[: density.edges[1]] = 0.2
-        return peak + spread * np.random.default_rng(seed).uniform(-1, 1, density.size)
+        return peak + density.units * np.random.default_rng(seed).uniform(-1, 1, density.size)
 
     model = from_pyfunc(
         density.size,

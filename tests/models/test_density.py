@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 from trials import make_trial, tobit
 
-from riverside.data import load_rand_hie
+from riverside.data import load_rand_hie, simulate_gain
 from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
 from riverside.models.censored import mean_moment
 from riverside.models.density import pilot
@@ -141,12 +141,16 @@ def test_gradient_is_the_slope_of_the_density(seed, sites, formula, options, kin
     np.testing.assert_allclose(density(x)[1], slope, rtol=1e-5, atol=1e-5)
 
 
-def test_the_pilot_is_not_trapped_by_rounding_at_singular_correlations():
-    model = HierarchicalTobit(
-        "meddol ~ xage + female + disea + physlm", "free", "site", power=1 / 3
-    )
-    density, peak = whitened(model, load_rand_hie())
-    assert np.abs(density(peak)[1][1:]).max() < 1
+@pytest.mark.parametrize("case", ["skewed", "large"])
+def test_the_pilot_reaches_the_peak(case):
+    formula = "meddol ~ xage + female + disea + physlm"
+    model, data = HierarchicalTobit(formula, "free", "site", power=1 / 3), load_rand_hie()
+    if case == "large":
+        formula = "earnings ~ children + grade + age + no_earnings_1 + log_earnings_1 + quarter"
+        model = tobit(formula, site_covariates=["children", "grade", "age"])
+        data = simulate_gain(random_state=1).query("site != 8")
+    density, peak = whitened(model, data)
+    assert np.abs(density.units * density(peak)[1]).max() < 1
     assert np.linalg.cond(density.parameters(peak)["precision"]) < 1e5
 
 
