@@ -62,7 +62,7 @@ def jtpa(folder):
 
 
 def gain(folder):
-    data, truth = simulate_gain(random_state=0, return_truth=True)
+    data, truth = simulate_gain(random_state=1, return_truth=True)
     fit = gain_model().fit(data, **RUN)
     table = site_table(fit, origin=19, group="county")
     print(summary(table))

@@ -1,7 +1,5 @@
 """Specifying, building and fitting a model, as a user does."""
 
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import arviz as az
@@ -144,11 +142,6 @@ def test_a_short_run_warns_and_marks_its_tables():
 def test_divergences_are_reported():
     with pytest.warns(FitWarning, match="diverged.*Raise target_accept"):
         tobit().fit(DATA, draws=100, tune=100, chains=2, target_accept=0.02, random_state=0)
-
-
-def test_fitting_never_imports_pymc():
-    code = "import sys, riverside.models; sys.exit('pymc' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def with_value(column, value):

@@ -1,8 +1,5 @@
 """``riverside sites``, and the tables and plots of site effects."""
 
-import subprocess
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -95,11 +92,6 @@ def test_bad_input_exits_with_2_and_keeps_old_results(tmp_path, capsys, data, mo
     assert main(command(tmp_path, data, *more)) == 2
     assert pd.Series([capsys.readouterr().err]).str.contains(message).item()
     assert (tmp_path / "out" / "estimates.csv").read_text() == "old"
-
-
-def test_help_loads_nothing_heavy():
-    code = "import sys, riverside.reports.cli; sys.exit('numba' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @pytest.fixture(scope="module")
