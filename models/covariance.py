@@ -6,6 +6,7 @@ includes its Jacobian and ``count / 2 * log det Sigma^-1``, the normalising cons
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,40 @@ from riverside.models.jit import kernel
 # Correlations nearer singular than this are ruled out. The priors give them no mass to speak of,
 # and rounding there can fake a high density that traps a chain.
 SINGULAR = 1e-10
+
+FIXED, LKJ, WISHART = range(3)
+
+
+class SigmaPrior(NamedTuple):
+    kind: int
+    scales: np.ndarray
+    shape: float  # eta or rho
+    vectors: int  # the ``count`` above
+
+
+@kernel
+def forward(prior: SigmaPrior, x: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """Sigma^-1, the log prior, and a root that `backward` needs."""
+    if prior.kind == LKJ:
+        return lkj_forward(x, prior.scales, prior.shape, prior.vectors)
+    if prior.kind == WISHART:
+        return wishart_forward(x, prior.scales, prior.shape, prior.vectors)
+    omega = np.zeros((len(prior.scales), len(prior.scales)))
+    for i in range(len(omega)):
+        omega[i, i] = prior.scales[i] ** -2
+    return omega, 0.0, omega
+
+
+@kernel
+def backward(
+    prior: SigmaPrior, x: np.ndarray, omega: np.ndarray, root: np.ndarray, d_omega: np.ndarray
+) -> np.ndarray:
+    """The gradient in x of the log prior, plus that of whatever has the gradient ``d_omega``."""
+    if prior.kind == LKJ:
+        return lkj_backward(x, prior.scales, prior.shape, prior.vectors, omega, root, d_omega)
+    if prior.kind == WISHART:
+        return wishart_backward(x, prior.scales, prior.shape, prior.vectors, root, d_omega)
+    return np.zeros(0)
 
 
 @kernel
@@ -110,7 +145,6 @@ def wishart_backward(
     scales: np.ndarray,
     rho: float,
     count: int,
-    omega: np.ndarray,
     B: np.ndarray,
     d_omega: np.ndarray,
 ) -> np.ndarray:

@@ -1,22 +1,32 @@
 """The log posterior that NUTS samples: the model of `declare.py`, in whitened variables."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload, register_jitable
 from scipy.optimize import minimize
 
 from riverside.models import covariance, whitening
-from riverside.models.likelihood import Gradient, Likelihood
-from riverside.models.priors import SitePrior
+from riverside.models.jit import digest, kernel
+from riverside.models.likelihood import Gradient, Likelihood, TobitLikelihood, tobit_likelihood
+from riverside.models.priors import SitePrior, scale_log_prior
 
 
-@dataclass(frozen=True)
-class Approximation:
+class Approximation(NamedTuple):
     """Each site's log likelihood as ``h' beta - beta' H beta / 2``, near a pilot fit."""
 
     H: np.ndarray  # (J, M, M)
     h: np.ndarray  # (J, M) at log_sd = 0
-    slope: np.ndarray  # (J M, S) of h in the S log standard deviations
+    slope: np.ndarray  # (S, J, M) of h in the S log standard deviations
+
+
+class Constants(NamedTuple):
+    hierarchy: whitening.Hierarchy
+    sigma_prior: covariance.SigmaPrior
+    scale_priors: np.ndarray  # (S, 2) each standard deviation's r and ss
+    near: Approximation
+    edges: tuple[int, int, int]  # where the four parts of x meet
 
 
 class Density:
@@ -25,64 +35,96 @@ class Density:
     def __init__(
         self, likelihood: Likelihood, prior: SitePrior, z: np.ndarray, near: Approximation
     ) -> None:
-        self.likelihood, self.prior, self.near = likelihood, prior, near
-        (J, M), q = near.h.shape, z.shape[1]
-        zz = (z[:, :, None] * z[:, None, :]).reshape(J, q * q)
-        self.fixed = whitening.Hierarchy(z, zz, near.H, prior.gamma_precision, prior.d_inverse)
-        self.constants = (prior.scales, float(prior.shape), J + np.count_nonzero(prior.d_inverse))
-        sizes = [len(likelihood.priors), 0 if prior.kind == "fixed" else M * (M + 1) // 2, q * M]
-        self.edges = np.cumsum(sizes).tolist()
+        (J, M), q, S = near.h.shape, z.shape[1], len(likelihood.priors)
+        numbers = 0 if prior.kind == "fixed" else M * (M + 1) // 2
+        self.edges = (S, S + numbers, S + numbers + q * M)
         self.size = self.edges[-1] + J * M
+        zz = (z[:, :, None] * z[:, None, :]).reshape(J, q * q)
+        kind = getattr(covariance, prior.kind.upper())
+        vectors = J + int(np.count_nonzero(prior.d_inverse))
+        self.constants = Constants(
+            whitening.Hierarchy(z, zz, near.H, prior.gamma_precision, prior.d_inverse),
+            covariance.SigmaPrior(kind, prior.scales, float(prior.shape), vectors),
+            np.array([[p.r, p.ss] for p in likelihood.priors]).reshape(S, 2),
+            near,
+            self.edges,
+        )
         # Each coordinate's rough posterior SD. The standard deviations are known far the best.
         self.units = np.ones(self.size)
-        self.units[: self.edges[0]] = 1 / np.sqrt(1 + near.H[:, 0, 0].sum())
-        self.units[self.edges[0] : self.edges[1]] = 0.5
-
-    def split(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
-        a, b, c = self.edges
-        return x[:a], x[a:b], x[b:c], x[c:].reshape(self.near.h.shape)
+        self.units[:S] = 1 / np.sqrt(1 + near.H[:, 0, 0].sum())
+        self.units[S : S + numbers] = 0.5
+        self.likelihood, self.compiled = likelihood, isinstance(likelihood, TobitLikelihood)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        log_sd, numbers, w, u = self.split(np.array(x))
-        omega, total, root = self._precision(numbers)
-        beta, quadratic, tape = whitening.forward(self.fixed, omega, self._h(log_sd), w, u)
-        value, d_beta, d_log_sd = self._likelihood_and_scales(beta, log_sd)
-        d_omega, d_h, d_w, d_u = whitening.backward(self.fixed, tape, omega, w, u, d_beta)
-        d_log_sd += d_h.ravel() @ self.near.slope
-        d_numbers = numbers
-        if self.prior.kind != "fixed":
-            chain_rule = _COVARIANCE[self.prior.kind][1]
-            d_numbers = chain_rule(numbers, *self.constants, omega, root, d_omega)
-        return total + quadratic + value, np.concatenate([d_log_sd, d_numbers, d_w, d_u.ravel()])
+        if isinstance(self.likelihood, TobitLikelihood):
+            return _compiled(np.array(x), self.constants, self.likelihood.rows)
+        with np.errstate(all="ignore"):  # an overflow far out is a rejected step, not an error
+            return _log_posterior(np.array(x), self.constants, self.likelihood)
 
     def parameters(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """The model's own parameters at x."""
-        log_sd, numbers, w, u = self.split(np.array(x))
-        omega = self._precision(numbers)[0]
-        beta, _, tape = whitening.forward(self.fixed, omega, self._h(log_sd), w, u)
+        log_sd, numbers, w, u = _split(np.array(x), self.constants)
+        omega = covariance.forward(self.constants.sigma_prior, numbers)[0]
+        h = linear_term(self.constants.near, log_sd)
+        beta, _, tape = whitening.forward(self.constants.hierarchy, omega, h, w, u)
         return {"beta": beta, "gamma": tape.gamma, "precision": omega, "log_sd": log_sd}
 
-    def _h(self, log_sd: np.ndarray) -> np.ndarray:
-        return self.near.h + (self.near.slope @ log_sd).reshape(self.near.h.shape)
 
-    def _precision(self, numbers: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-        if self.prior.kind == "fixed":
-            return np.diag(self.prior.scales**-2), 0.0, np.diag(self.prior.scales)
-        return _COVARIANCE[self.prior.kind][0](numbers, *self.constants)
+@register_jitable
+def _log_posterior(x: np.ndarray, fixed: Constants, likelihood: Any) -> tuple[float, np.ndarray]:
+    """Down the hierarchy to the likelihood, and back up by the chain rule."""
+    log_sd, numbers, w, u = _split(x, fixed)
+    omega, total, root = covariance.forward(fixed.sigma_prior, numbers)
+    h = linear_term(fixed.near, log_sd)
+    beta, quadratic, tape = whitening.forward(fixed.hierarchy, omega, h, w, u)
+    value, d_beta, d_log_sd = _call(likelihood, beta, log_sd)
+    d_omega, d_h, d_w, d_u = whitening.backward(fixed.hierarchy, tape, omega, w, u, d_beta)
+    d_numbers = covariance.backward(fixed.sigma_prior, numbers, omega, root, d_omega)
+    for i in range(len(log_sd)):
+        r, ss = fixed.scale_priors[i, 0], fixed.scale_priors[i, 1]
+        log_prior, slope = scale_log_prior(log_sd[i], r, ss)
+        value += log_prior
+        d_log_sd[i] += slope + (d_h * fixed.near.slope[i]).sum()
+    gradient = np.concatenate((d_log_sd, d_numbers, d_w, d_u.reshape(d_u.size)))
+    return total + quadratic + value, gradient
 
-    def _likelihood_and_scales(self, beta: np.ndarray, log_sd: np.ndarray) -> Gradient:
-        value, d_beta, d_log_sd = self.likelihood(beta, log_sd)
-        for i, prior in enumerate(self.likelihood.priors):
-            log_density, slope = prior.log_density(log_sd[i])
-            value += log_density
-            d_log_sd[i] += slope
-        return value, d_beta, d_log_sd
+
+@register_jitable
+def _split(x: np.ndarray, fixed: Constants) -> tuple[np.ndarray, ...]:
+    a, b, c = fixed.edges
+    return x[:a], x[a:b], x[b:c], x[c:].reshape(fixed.near.h.shape)
 
 
-_COVARIANCE = {
-    "lkj": (covariance.lkj_forward, covariance.lkj_backward),
-    "wishart": (covariance.wishart_forward, covariance.wishart_backward),
-}
+@register_jitable
+def linear_term(near: Approximation, log_sd: np.ndarray) -> np.ndarray:
+    h = near.h
+    for i in range(len(log_sd)):
+        h = h + log_sd[i] * near.slope[i]
+    return h
+
+
+def _call(likelihood: Any, beta: np.ndarray, log_sd: np.ndarray) -> Gradient:
+    return likelihood(beta, log_sd)
+
+
+@overload(_call, strict=False)
+def _call_when_compiled(*types: Any) -> Callable:
+    return tobit_likelihood
+
+
+def _compile(sources: int) -> Callable:
+    """For the paper's model, all of `_log_posterior` as one kernel. On a small trial, chains that
+    came back to Python between its steps would spend their time waiting for the GIL."""
+
+    @kernel
+    def compiled(x: np.ndarray, fixed: Constants, rows: Any) -> tuple[float, np.ndarray]:
+        assert sources >= 0  # see `digest`
+        return _log_posterior(x, fixed, rows)
+
+    return compiled
+
+
+_compiled = _compile(digest("censored", "covariance", "likelihood", "priors", "whitening"))
 
 
 def approximate(likelihood: Likelihood, beta: np.ndarray, log_sd: np.ndarray) -> Approximation:
@@ -100,8 +142,8 @@ def approximate(likelihood: Likelihood, beta: np.ndarray, log_sd: np.ndarray) ->
     values, vectors = np.linalg.eigh((H + H.mT) / 2)
     H = vectors * values.clip(0)[:, None, :] @ vectors.mT
     moves = step * np.eye(len(log_sd))
-    slope = np.array([change(0.0, move) for move in moves]).reshape(len(log_sd), beta.size).T
-    h = likelihood(beta, log_sd)[1] + np.matvec(H, beta) - (slope @ log_sd).reshape(beta.shape)
+    slope = np.array([change(0.0, move) for move in moves]).reshape(len(log_sd), *beta.shape)
+    h = likelihood(beta, log_sd)[1] + np.matvec(H, beta) - np.tensordot(log_sd, slope, 1)
     return Approximation(H, h, slope)
 
 
@@ -130,8 +172,7 @@ def _climb(density: Density, start: np.ndarray, unit: np.ndarray) -> np.ndarray:
     too_far = 1e3 - density(start)[0]  # finite, so that the line search can step back
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
-        with np.errstate(all="ignore"):
-            value, gradient = density(start + unit * move)
+        value, gradient = density(start + unit * move)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return -value, -unit * gradient
         return too_far, np.zeros(density.size)

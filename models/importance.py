@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from riverside.models.density import Approximation, Density, approximate, pilot
+from riverside.models.density import Approximation, Density, approximate, linear_term, pilot
 from riverside.models.likelihood import Gradient, Likelihood
 from riverside.models.nuts import sample_nuts
 from riverside.models.priors import ScalePrior
@@ -32,9 +32,9 @@ class Quadratic:
 
     def __call__(self, beta: np.ndarray, log_sd: np.ndarray) -> Gradient:
         near, bend = self.near, self.curvature @ log_sd
-        h, pull = near.h + (near.slope @ log_sd).reshape(beta.shape), np.matvec(near.H, beta)
+        h, pull = linear_term(near, log_sd), np.matvec(near.H, beta)
         value = np.vdot(h - pull / 2, beta) + (self.linear - bend / 2) @ log_sd
-        return value, h - pull, self.linear - bend + beta.ravel() @ near.slope
+        return value, h - pull, self.linear - bend + (beta * near.slope).sum(axis=(1, 2))
 
 
 def sample_reweighted(
@@ -83,7 +83,7 @@ def _stand_in(
     The likelihood is slightly skewed, and over hundreds of coefficients that adds up.
     """
     density, peak = pilot(exact, problem.prior, problem.data.z, problem.pooled_beta)
-    beta, log_sd = density.parameters(peak)["beta"], density.split(peak)[0]
+    beta, log_sd = density.parameters(peak)["beta"], peak[: density.edges[0]]
     step, S = 0.01, len(log_sd)
     changes = [exact(beta, log_sd - m)[2] - exact(beta, log_sd + m)[2] for m in step * np.eye(S)]
     curvature = np.reshape(changes, (S, S)) / (2 * step)
@@ -98,4 +98,4 @@ def _stand_in(
         for x in points
     ]
     d_beta, d_log_sd = (np.mean(gap, axis=0) for gap in zip(*gaps, strict=True))
-    return replace(rough, near=replace(near, h=near.h + d_beta), linear=d_log_sd), peak
+    return replace(rough, near=near._replace(h=near.h + d_beta), linear=d_log_sd), peak

@@ -7,13 +7,19 @@ residual, so uncensored rows enter only through sums of squares made once.
 
 import math
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import gammaln
 
-from riverside.models.censored import HALF_LOG_2PI, independent_zeros, merge_rows, person_zeros
+from riverside.models.censored import (
+    HALF_LOG_2PI,
+    Rows,
+    independent_zeros,
+    merge_rows,
+    person_zeros,
+)
 from riverside.models.jit import kernel
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
 from riverside.models.scaling import Standardised
@@ -31,23 +37,35 @@ class Likelihood(Protocol):
     def __call__(self, beta: np.ndarray, log_sd: np.ndarray, /) -> Gradient: ...
 
 
+class TobitRows(NamedTuple):
+    gram: np.ndarray  # (2 J, K + 1, K + 1) of the uncensored rows
+    uncensored: int
+    zeros: Rows
+    lower: float
+    table: np.ndarray
+
+
 class TobitLikelihood:
     """Equation (1): y = max(y*, lower), with independent rows. ``log_sd`` is [log sigma]."""
 
     def __init__(self, data: Standardised) -> None:
         self.priors: tuple[ScalePrior, ...] = (SIGMA_PRIOR,)
-        self.gram, self.uncensored = _cell_grams(data), int((~data.censored).sum())
-        self.zeros = merge_rows(data.c[data.censored], data.cell[data.censored], 2 * data.sites)
-        self.lower, self.table = data.lower, log_cdf_table()
+        zeros = merge_rows(data.c[data.censored], data.cell[data.censored], 2 * data.sites)
+        uncensored = int((~data.censored).sum())
+        self.rows = TobitRows(_cell_grams(data), uncensored, zeros, data.lower, log_cdf_table())
 
     def __call__(self, beta: np.ndarray, log_sd: np.ndarray) -> Gradient:
-        sigma = np.exp(log_sd[0])
-        v, index = _cell_weights(beta, self.lower, sigma)
-        zeros, d_index = independent_zeros(self.zeros, index, self.table)
-        squares, pull = _sums_of_squares(self.gram, v)
-        d_beta, d_log_sigma = _from_cell_weights(v, index, -pull, d_index, sigma)
-        value = zeros - squares.sum() / 2 - self.uncensored * (log_sd[0] + HALF_LOG_2PI)
-        return value, d_beta, np.array([d_log_sigma - self.uncensored])
+        return tobit_likelihood(self.rows, beta, log_sd)
+
+
+def tobit_likelihood(rows: TobitRows, beta: np.ndarray, log_sd: np.ndarray) -> Gradient:
+    sigma = np.exp(log_sd[0])
+    v, index = _cell_weights(beta, rows.lower, sigma)
+    zeros, d_index = independent_zeros(rows.zeros, index, rows.table)
+    squares, pull = _sums_of_squares(rows.gram, v)
+    d_beta, d_log_sigma = _from_cell_weights(v, index, -pull, d_index, sigma)
+    value = zeros - squares.sum() / 2 - rows.uncensored * (log_sd[0] + HALF_LOG_2PI)
+    return value, d_beta, np.full(1, d_log_sigma - rows.uncensored)
 
 
 class PanelTobitLikelihood:

@@ -1,5 +1,7 @@
 """NUTS on the whitened density. The only module that knows nutpie."""
 
+import timeit
+
 import numpy as np
 
 from riverside.data.progress import progress_bar
@@ -7,6 +9,7 @@ from riverside.models.density import Density
 from riverside.models.sampling import Draws, Sampling
 
 TARGET_ACCEPT = 0.8
+BRIEF = 2e-4  # seconds
 
 # nutpie's names for the statistics that we keep, and ArviZ's.
 _STATS = {
@@ -29,10 +32,6 @@ def sample_nuts(density: Density, peak: np.ndarray, settings: Sampling) -> Draws
     shapes = {name: value.shape for name, value in density.parameters(peak).items()}
     sizes = [int(np.prod(shape)) for shape in shapes.values()]
 
-    def log_density(x: np.ndarray) -> tuple[float, np.ndarray]:
-        with np.errstate(all="ignore"):  # an overflow far out is a rejected step, not an error
-            return density(x)
-
     def record(x: np.ndarray) -> dict[str, np.ndarray]:
         return {"flat": np.concatenate([part.ravel() for part in density.parameters(x).values()])}
 
@@ -41,7 +40,7 @@ def sample_nuts(density: Density, peak: np.ndarray, settings: Sampling) -> Draws
 
     model = from_pyfunc(
         density.size,
-        lambda: log_density,
+        lambda: density,
         lambda *seeds: record,
         [np.dtype(float)],
         [(sum(sizes),)],
@@ -55,7 +54,7 @@ def sample_nuts(density: Density, peak: np.ndarray, settings: Sampling) -> Draws
             draws=settings.draws,
             tune=settings.tune,
             chains=settings.chains,
-            cores=settings.threads,
+            cores=settings.threads if _worth_threads(density, peak) else 1,
             seed=settings.seed,
             target_accept=settings.target_accept or TARGET_ACCEPT,
             save_warmup=False,
@@ -78,3 +77,9 @@ def sample_nuts(density: Density, peak: np.ndarray, settings: Sampling) -> Draws
     }
     stats = {ours: trace.sample_stats[theirs].to_numpy() for theirs, ours in _STATS.items()}
     return Draws(**draws, stats=stats)
+
+
+def _worth_threads(density: Density, x: np.ndarray) -> bool:
+    """Chains whose gradients are brief and return to Python run slower side by side than in turn.
+    The draws are the same either way."""
+    return density.compiled or min(timeit.repeat(lambda: density(x), number=1)) > BRIEF

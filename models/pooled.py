@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from riverside.models.likelihood import TobitLikelihood
-from riverside.models.priors import SIGMA_PRIOR
+from riverside.models.priors import SIGMA_PRIOR, scale_log_prior
 from riverside.models.scaling import Standardised
 
 RIDGE = 0.01  # keeps the estimate finite when some group of rows is always censored
@@ -28,7 +28,7 @@ def fit_pooled(data: Standardised) -> PooledFit:
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         value, d_beta, d_log_sigma = likelihood(x[None, 1:], x[:1])
-        prior, d_prior = SIGMA_PRIOR.log_density(x[0])
+        prior, d_prior = scale_log_prior(x[0], SIGMA_PRIOR.r, SIGMA_PRIOR.ss)
         value += prior - RIDGE * x[1:] @ x[1:] / 2
         gradient = np.concatenate([d_log_sigma + d_prior, d_beta[0] - RIDGE * x[1:]])
         return -value / len(data.y), -gradient / len(data.y)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numba.extending import register_jitable
 
 VAGUE = 2.5  # prior SD of an average coefficient, in total SDs of the latent outcome
 
@@ -112,13 +113,15 @@ class ScalePrior:
     r: float
     ss: float
 
-    def log_density(self, log_sd: float) -> tuple[float, float]:
-        """The log density of log(sd), up to a constant, and its derivative."""
-        pull = self.ss * math.exp(min(-2 * log_sd, 700))
-        return -self.r * log_sd - pull / 2, pull - self.r
-
     def describe(self, name: str, unit: str = " s^2") -> str:
         return f"1 / {name}^2 ~ ChiSquared({self.r:g}) / ({self.ss:g}{unit})"
+
+
+@register_jitable
+def scale_log_prior(log_sd: float, r: float, ss: float) -> tuple[float, float]:
+    """The log density of log(sd) under a `ScalePrior`, up to a constant, and its derivative."""
+    pull = ss * math.exp(min(-2 * log_sd, 700.0))
+    return -r * log_sd - pull / 2, pull - r
 
 
 SIGMA_PRIOR = ScalePrior(r=2.0, ss=0.5)

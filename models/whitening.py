@@ -52,12 +52,12 @@ def forward(
     J, M = u.shape
     q = fixed.z.shape[1]
     U, A, explained = np.empty((J, M, M)), np.empty((J, M, M)), np.empty((J, M, M))
-    a, b = np.zeros((J, M)), h.copy()
+    C, a, b = fixed.H + omega, np.zeros((J, M)), h.copy()
     total = 0.0
     for j in range(J):
-        total += _inverse_root(fixed.H[j] + omega, U[j])
-        np.dot(U[j], fixed.H[j], A[j])
-        np.dot(A[j].T, A[j], explained[j])
+        total += _inverse_root(C[j], U[j])
+        _multiply(U[j], fixed.H[j], A[j])
+        _multiply(A[j].T, A[j], explained[j])
         _add_product(a[j], 1.0, U[j], h[j])
         _add_transposed(b[j], -1.0, A[j], a[j])
 
@@ -80,7 +80,8 @@ def forward(
     site_centre, offset = a.copy(), np.zeros((J, M))
     for j in range(J):
         _add_product(site_centre[j], -1.0, A[j], mean[j])
-        _add_transposed(offset[j], 1.0, U[j], site_centre[j] + u[j])
+        _add_transposed(offset[j], 1.0, U[j], site_centre[j])
+        _add_transposed(offset[j], 1.0, U[j], u[j])
     total -= 0.5 * ((offset @ omega) * offset).sum()
     total -= 0.5 * (_gamma_pull(fixed, omega, gamma) * gamma).sum()
     return mean + offset, total, Tape(U, A, a, T, gamma_centre, site_centre, gamma, offset)
@@ -112,7 +113,7 @@ def backward(
     d_w, d_linear = np.zeros(q * M), np.zeros((q, M))
     _add_product(d_w, 1.0, T, d_gamma.reshape(q * M))
     _add_transposed(d_linear.reshape(q * M), 1.0, T, d_w)
-    d_Q = T.T @ _through_root(T, w, d_w, tape.gamma_centre)
+    d_Q = T.T @ _through_root(T, w, d_w, tape.gamma_centre, np.zeros(T.shape))
 
     d_omega = -0.5 * (tape.offset.T @ tape.offset)
     d_blocks = np.empty((q * q, M * M))
@@ -127,16 +128,19 @@ def backward(
     d_W = (fixed.zz @ d_blocks).reshape(J, M, M)
 
     d_b = fixed.z @ d_linear
-    d_h = d_b.copy()
+    d_h, d_a, X = d_b.copy(), d_u.copy(), np.empty((J, M, M))
+    half, inner = np.empty((M, M)), np.empty((M, M))
     for j in range(J):
-        d_a = d_u[j].copy()
-        _add_product(d_a, -1.0, A[j], d_b[j])
-        _add_transposed(d_h[j], 1.0, U[j], d_a)
-        inner = A[j] @ d_W[j] @ A[j].T
+        _add_product(d_a[j], -1.0, A[j], d_b[j])
+        _add_transposed(d_h[j], 1.0, U[j], d_a[j])
+        _multiply(A[j], d_W[j], half)
+        _multiply(half, A[j].T, inner)
         for m in range(M):
             for k in range(M):
-                inner[m, k] += (d_u[j, m] - d_a[m]) * tape.a[j, k]
-        d_omega += U[j].T @ (inner @ U[j] + _through_root(U[j], u[j], d_u[j], tape.site_centre[j]))
+                inner[m, k] += (d_u[j, m] - d_a[j, m]) * tape.a[j, k]
+        _multiply(inner, U[j], X[j])
+        _through_root(U[j], u[j], d_u[j], tape.site_centre[j], X[j])
+    d_omega += U.reshape(J * M, M).T @ X.reshape(J * M, M)  # the sum over sites of U_j' X_j
     return d_omega, d_h, d_w, d_u
 
 
@@ -166,19 +170,22 @@ def _inverse_root(C: np.ndarray, U: np.ndarray) -> float:
 
 
 @kernel
-def _through_root(U: np.ndarray, e: np.ndarray, d_e: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """X such that U' X is the gradient in C of a draw x = U' (centre + e) and of log det U.
+def _through_root(
+    U: np.ndarray, e: np.ndarray, d_e: np.ndarray, centre: np.ndarray, X: np.ndarray
+) -> np.ndarray:
+    """Add to X what makes U' X the gradient in C of a draw U' (centre + e) and of log det U.
 
-    X = -(lower(e d_e') + d_e centre' + I / 2) U, where lower() halves the diagonal. Running sums
-    give it without a matrix product.
+    That is -(lower(e d_e') + d_e centre' + I / 2) U, where lower() halves the diagonal. Running
+    sums give it without a matrix product.
     """
     n = len(U)
-    mean, running, X = np.zeros(n), np.zeros(n), np.empty((n, n))
+    sums = np.zeros((2, n))
+    mean, running = sums[0], sums[1]
     _add_transposed(mean, 1.0, U, centre)
     for i in range(n):
         own, noise, slope = (1 + e[i] * d_e[i]) / 2, e[i], d_e[i]
         for m in range(n):
-            X[i, m] = -(noise * running[m] + own * U[i, m] + slope * mean[m])
+            X[i, m] -= noise * running[m] + own * U[i, m] + slope * mean[m]
             running[m] += slope * U[i, m]
     return X
 
@@ -191,6 +198,22 @@ def _gamma_pull(fixed: Hierarchy, omega: np.ndarray, gamma: np.ndarray) -> np.nd
         for m in range(gamma.shape[1]):
             pull[r, m] = fixed.d_inverse[r] * pull[r, m] + fixed.gamma_precision[r, m] * gamma[r, m]
     return pull
+
+
+@kernel
+def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """out = left @ right, M by M. Small products avoid BLAS, whose lock makes chains queue."""
+    M = len(out)
+    if M > 12:
+        np.dot(left, right, out)
+        return
+    for i in range(0, M, 2):  # M is even: x = [c, T c]
+        for k in range(0, M, 2):
+            a = b = c = d = 0.0
+            for m in range(M):
+                a, b = a + left[i, m] * right[m, k], b + left[i, m] * right[m, k + 1]
+                c, d = c + left[i + 1, m] * right[m, k], d + left[i + 1, m] * right[m, k + 1]
+            out[i, k], out[i, k + 1], out[i + 1, k], out[i + 1, k + 1] = a, b, c, d
 
 
 @kernel

@@ -59,9 +59,9 @@ def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-8)
 
 
-def pymc_values(density, x):
+def pymc_values(problem, density, x):
     """The free variables of the declared model that x stands for."""
-    p, kind = density.parameters(x), density.prior.kind
+    p, kind = density.parameters(x), problem.prior.kind
     values = {"sigma_precision_std": np.exp(-2 * p["log_sd"][0])}
     if kind == "fixed":
         return values | {"beta_std": p["beta"]}
@@ -71,9 +71,9 @@ def pymc_values(density, x):
         values |= {"tau_std": tau, "correlation_root": L / tau[:, None], "gamma_std": p["gamma"]}
     else:
         L = np.linalg.inv(np.linalg.cholesky(p["precision"])).T
-        draws = density.prior.d_inverse[:, None] ** 0.5 * np.linalg.solve(L, p["gamma"].T).T
+        draws = problem.prior.d_inverse[:, None] ** 0.5 * np.linalg.solve(L, p["gamma"].T).T
         values |= {"precision_std": p["precision"], "gamma_draws": draws}
-    offsets = p["beta"] - density.fixed.z @ p["gamma"]
+    offsets = p["beta"] - problem.data.z @ p["gamma"]
     return values | {"site_draws": np.linalg.solve(L, offsets.T).T}
 
 
@@ -113,12 +113,12 @@ def test_posterior_is_the_declared_model_under_a_change_of_variables(options):
     data = make_trial(sites=5, size=30, share=np.linspace(0.3, 0.7, 5))
     model = tobit(**options)
     density, peak = whitened(model, data)
-    logp = declared_logp(model.build(data))
+    problem, logp = prepared(model, data), declared_logp(model.build(data))
     gaps = []
     for seed in range(4):
         x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
-        jacobian = differences(lambda at: coordinates(pymc_values(density, at)), x)
-        declared = logp(pymc_values(density, x)) + np.linalg.slogdet(jacobian)[1]
+        jacobian = differences(lambda at: coordinates(pymc_values(problem, density, at)), x)
+        declared = logp(pymc_values(problem, density, x)) + np.linalg.slogdet(jacobian)[1]
         gaps.append(density(x)[0] - declared)
     assert np.ptp(gaps) < 1e-5  # equal up to a constant
 

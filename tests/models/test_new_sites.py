@@ -120,7 +120,7 @@ def test_reweighting_recovers_the_exact_posterior_from_a_wrong_stand_in(monkeypa
             stand_in, peak = honest(*arguments)
             near = stand_in.near
             return replace(
-                stand_in, near=replace(near, h=near.h + sds * near.H[0, 0, 0] ** 0.5 * np.eye(1, 2))
+                stand_in, near=near._replace(h=near.h + sds * near.H[0, 0, 0] ** 0.5 * np.eye(1, 2))
             ), peak
 
         monkeypatch.setattr(importance, "_stand_in", shifted)
