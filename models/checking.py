@@ -138,6 +138,15 @@ def shape_checks(
     return pd.concat(tables)
 
 
+def stacked(effects: pd.DataFrame, shape: pd.DataFrame) -> pd.DataFrame:
+    """One table, whose labels rank as they appear, so that pandas can slice it without warning."""
+    table = pd.concat([effects, shape])
+    codes, levels = zip(
+        *(table.index.get_level_values(i).factorize() for i in range(3)), strict=True
+    )
+    return table.set_axis(pd.MultiIndex(levels, codes, names=table.index.names))
+
+
 def shape_advice(table: pd.DataFrame, model: "HierarchicalModel") -> str:
     """A sentence on a fit that has no problems."""
     passed = "The sampler converged, and the effects are in line with the experiment."

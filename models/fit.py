@@ -168,7 +168,7 @@ class Fit:
         """Can this fit be trusted? Holds it against the data, and says what to try if not."""
         trial, rng = self.rows(data).trial, self._generator()
         shape = checking.shape_checks(self.model, trial, self.sites, self.site_draws, rng)
-        table = pd.concat([self.effect_checks, shape])
+        table = checking.stacked(self.effect_checks, shape)
         advice = " ".join(self.problems) or checking.shape_advice(table, self.model)
         return checking.Check(not self.problems, advice, table, self.convergence)
 
