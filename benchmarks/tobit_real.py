@@ -67,7 +67,7 @@ def gain(folder):
     table = site_table(fit, origin=19, rows=range(1, 7))  # tobit_speed.py full has rows 7 and 8
     print(summary(table))
     riverside = table.loc[pd.IndexSlice[:, [2, 3, 4, 5]], ["effect", "lower", "upper"]]
-    print(riverside.unstack("site", sort=False).round(0).to_string())
+    print(riverside.unstack("site").round(0).to_string())
     print("truth", truth.site_effects.loc[2:5].round().tolist())
     print(fit.group_r2("county").round(2).to_string())
     plot_pooling(table)[0].figure.savefig(folder / "gain.png")

@@ -83,6 +83,8 @@ def group_r2(fit: "Fit", groups: pd.Series, level: float) -> pd.DataFrame:
     covariates = fit.idata["constant_data"]["site_covariates"].to_numpy()
     z = np.column_stack([np.ones(len(groups)), covariates[:, np.ptp(covariates, axis=0) > 0]])
     z = z @ standardiser(z)
+    if len(fit.scaling.shares):  # a covariate of the model, and often set by county
+        z = np.column_stack([z, fit.scaling.shares])
     # Standardised, so that the constants refer to an average person, not to one aged zero.
     beta = flat(fit.posterior["beta"]) @ np.linalg.inv(fit.scaling.beta_map)
     variances, spare = [], []

@@ -75,7 +75,7 @@ def plot_pooling(table: pd.DataFrame, ax: "Sequence[Axes] | None" = None) -> "li
 def plot_smoothing_path(path: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     """A line for each site, from `smoothing_path`. The highest and lowest sites are named."""
     ax = axes(ax)
-    effects = path["effect"].unstack("site", sort=False)
+    effects = path["effect"].unstack("site")
     named = {effects.iloc[0].idxmin(), effects.iloc[0].idxmax()}
     for site, line in effects.items():
         colour, alpha = (BLUE, 1.0) if site in named else (GREY, 0.5)

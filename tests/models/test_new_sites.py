@@ -183,6 +183,12 @@ def test_group_r2_finds_county_effects_only_where_they_are():
     assert fit.group_r2({j: (j - 1) // 4 for j in range(1, 21)}).loc["Intercept", "upper"] < 0
 
 
+def test_treated_shares_set_by_county_are_not_mistaken_for_county_effects():
+    data = make_trial(0, sites=24, size=60, share=np.tile([0.3, 0.5, 0.7, 0.8], 6))
+    table = quick_fit(tobit("y ~ age + race"), data).group_r2("county")
+    assert table.filter(like="race", axis=0)["adjusted_r2"].abs().max() < 0.1
+
+
 def test_a_column_named_site_can_be_a_grouping_of_the_real_sites():
     data = DATA.rename(columns={"site": "office", "county": "site"})
     fit = quick_fit(replace(MODEL, site="office"), data, draws=10, tune=20)
