@@ -2,14 +2,23 @@
 
 import zlib
 from pathlib import Path
+from typing import Any
 
 from numba import njit
 
 # Compiled once and kept on disk. Serial and free of the GIL, so that each chain takes one thread.
 # Sums may be reordered for speed, but NaN and infinity keep their meaning.
-kernel = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
-)
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
+kernel = njit(**_OPTIONS)
+
+# For short loops that create no array. Counting references to their arguments would otherwise
+# cost more than their arithmetic.
+inlined = njit(**_OPTIONS | {"forceinline": True, "_nrt": False})
 
 
 def digest(*modules: str) -> int:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riverside.models.jit import kernel
+from riverside.models.jit import inlined, kernel
 
 
 class Hierarchy(NamedTuple):
@@ -144,7 +144,7 @@ def backward(
     return d_omega, d_h, d_w, d_u
 
 
-@kernel
+@inlined
 def _inverse_root(C: np.ndarray, U: np.ndarray) -> float:
     """Fill U with the inverse of C's Cholesky factor, so that U' U = C^-1. Returns log det U."""
     n = len(C)
@@ -202,11 +202,16 @@ def _gamma_pull(fixed: Hierarchy, omega: np.ndarray, gamma: np.ndarray) -> np.nd
 
 @kernel
 def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """out = left @ right, M by M. Small products avoid BLAS, whose lock makes chains queue."""
-    M = len(out)
-    if M > 12:
+    """out = left @ right, M by M. Small products are quicker without a call to BLAS."""
+    if len(out) > 12:
         np.dot(left, right, out)
-        return
+    else:
+        _multiply_small(left, right, out)
+
+
+@inlined
+def _multiply_small(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    M = len(out)
     for i in range(0, M, 2):  # M is even: x = [c, T c]
         for k in range(0, M, 2):
             a = b = c = d = 0.0
@@ -216,7 +221,7 @@ def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
             out[i, k], out[i, k + 1], out[i + 1, k], out[i + 1, k + 1] = a, b, c, d
 
 
-@kernel
+@inlined
 def _add_product(out: np.ndarray, sign: float, matrix: np.ndarray, vector: np.ndarray) -> None:
     """out += sign * matrix @ vector; at these sizes a loop beats a call to BLAS."""
     for i in range(len(out)):
@@ -226,7 +231,7 @@ def _add_product(out: np.ndarray, sign: float, matrix: np.ndarray, vector: np.nd
         out[i] += sign * total
 
 
-@kernel
+@inlined
 def _add_transposed(out: np.ndarray, sign: float, matrix: np.ndarray, vector: np.ndarray) -> None:
     """out += sign * matrix.T @ vector."""
     for k in range(len(vector)):
