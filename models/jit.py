@@ -18,7 +18,8 @@ kernel = njit(**_OPTIONS)
 
 # For short loops that create no array. Counting references to their arguments would otherwise
 # cost more than their arithmetic.
-inlined = njit(**_OPTIONS | {"forceinline": True, "_nrt": False})
+_INLINE: dict[str, Any] = {"forceinline": True, "_nrt": False}
+inlined = njit(**_OPTIONS, **_INLINE)
 
 
 def digest(*modules: str) -> int:
