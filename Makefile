@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv. PYTHON must be 3.12 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
-CODE := data models estimators reports
+CODE := $(shell find runtime data models estimators reports -type d -not -name __pycache__)
 
 .PHONY: demo test lint notebooks
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from riverside.estimators import MatchingWarning
 from riverside.models import pool_estimates
-from riverside.reports.methods import build
+from riverside.reports.matching.methods import build
 
 AREAS = 30
 # By design: the SD of true effects across areas, and whether earnings are skewed, with zeros.

@@ -9,8 +9,8 @@ import pandas as pd
 
 from riverside import estimators as rs
 from riverside.data import load_lalonde, simulate_missouri
-from riverside.reports.study import Study
-from riverside.reports.study_tables import (
+from riverside.reports.papers.study import Study
+from riverside.reports.papers.study_tables import (
     estimates_table,
     read_tests,
     side_by_side,

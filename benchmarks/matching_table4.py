@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from riverside.data import simulate_missouri
 from riverside.estimators import StepwiseLogit
-from riverside.reports.study import Study, paper_estimators
-from riverside.reports.study_tables import estimates_table
+from riverside.reports.papers.study import Study, paper_estimators
+from riverside.reports.papers.study_tables import estimates_table
 
 
 def main():

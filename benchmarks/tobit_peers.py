@@ -19,9 +19,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from riverside.models.inputs.trial import read_trial
 from riverside.models.priors import SIGMA_PRIOR
-from riverside.models.sampling import Sampling
-from riverside.models.trial import read_trial
+from riverside.models.samplers.sampling import Sampling
 
 HERE = Path(__file__).parent
 CORES = min(os.cpu_count(), 4)
@@ -55,7 +55,7 @@ def textbook_steps(model, data, **run):
     import pytensor.tensor as pt
 
     from riverside.models.declare import _site_coefficients
-    from riverside.models.importance import _stand_in
+    from riverside.models.samplers.importance import _stand_in
 
     trial, encoding = read_trial(data, model.roles)
     problem = model.prepare(trial, encoding)

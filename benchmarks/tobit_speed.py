@@ -19,7 +19,7 @@ import tobit_peers as peers
 
 from riverside.data import simulate_gain
 from riverside.models import FitWarning, HierarchicalTobit, Wishart
-from riverside.models.mixing import mixing
+from riverside.models.samplers.mixing import mixing
 
 FORMULA = (
     "earnings ~ children + grade + age + no_earnings_2 + log_earnings_2 + no_earnings_1"

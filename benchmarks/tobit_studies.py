@@ -13,9 +13,9 @@ from joblib import Parallel, delayed
 from scipy import stats
 
 from riverside.models import LKJ, FitWarning, HierarchicalTobit, Wishart, fit_chosen
+from riverside.models.inputs.scaling import Standardised
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
-from riverside.models.sampling import Problem, Sampling
-from riverside.models.scaling import Standardised
+from riverside.models.samplers.sampling import Problem, Sampling
 
 SHORT = {"draws": 300, "tune": 150, "chains": 1, "n_jobs": 1, "progress": False}
 

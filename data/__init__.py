@@ -1,13 +1,13 @@
 """Reading and checking tables, wage records, data sets and simulators."""
 
-from riverside.data.analysis import AnalysisSample, build_sample
-from riverside.data.datasets import fetch_jtpa, load_lalonde, load_rand_hie
-from riverside.data.gain import simulate_gain
-from riverside.data.histories import Windows
-from riverside.data.missouri import SimulatedRecords, simulate_missouri
-from riverside.data.people import Columns
-from riverside.data.tables import read_table
-from riverside.data.wage_files import WageFile
+from riverside.data.datasets.gain import simulate_gain
+from riverside.data.datasets.missouri import SimulatedRecords, simulate_missouri
+from riverside.data.datasets.real import fetch_jtpa, load_lalonde, load_rand_hie
+from riverside.data.reading.tables import read_table
+from riverside.data.wages.analysis import AnalysisSample, build_sample
+from riverside.data.wages.histories import Windows
+from riverside.data.wages.people import Columns
+from riverside.data.wages.wage_files import WageFile
 
 __all__ = [
     "AnalysisSample",

@@ -10,22 +10,27 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from riverside.estimators.balance import balance_table, differences
-from riverside.estimators.design import ESTIMANDS, Design, Side, facing
-from riverside.estimators.groups import effects_by_group
-from riverside.estimators.inference import NO_INFERENCE, infer
-from riverside.estimators.linear import Floats, Ints
-from riverside.estimators.match import Fate, Match, MatchingWarning, reason, require_matched
-from riverside.estimators.results import Estimate, degrees_of_freedom, effective_size, interval
-from riverside.estimators.sample import (
+from riverside.estimators.design.balance import balance_table, differences
+from riverside.estimators.design.estimands import ESTIMANDS, Design, Side, facing
+from riverside.estimators.design.match import Fate, Match, MatchingWarning, reason, require_matched
+from riverside.estimators.inference.estimates import NO_INFERENCE, infer
+from riverside.estimators.inference.groups import effects_by_group
+from riverside.estimators.inference.results import (
+    Estimate,
+    degrees_of_freedom,
+    effective_size,
+    interval,
+)
+from riverside.estimators.inference.summary import Summary
+from riverside.estimators.inputs.linear import Floats, Ints
+from riverside.estimators.inputs.sample import (
     Sample,
     read_outcomes,
     read_sample,
     refuse_matched_outcomes,
 )
-from riverside.estimators.scores import Scores, Support, fit_scores, on_support
-from riverside.estimators.settings import Seed, draw_seed, require_choice, require_count
-from riverside.estimators.summary import Summary
+from riverside.estimators.inputs.settings import Seed, draw_seed, require_choice, require_count
+from riverside.estimators.scores.propensity import Scores, Support, fit_scores, on_support
 
 # Losses that no setting asked for, and that the caller might therefore not look for.
 _UNASKED = (Fate.EMPTY_CELL, Fate.NONE_LEFT, Fate.EMPTY_WINDOW, Fate.EMPTY_STRATUM)

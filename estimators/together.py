@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from riverside.estimators.base import Estimator, UsesScore
-from riverside.estimators.inference import infer
-from riverside.estimators.sample import (
+from riverside.estimators.inference.estimates import infer
+from riverside.estimators.inputs.sample import (
     Sample,
     read_outcomes,
     read_sample,
     refuse_matched_outcomes,
 )
-from riverside.estimators.settings import Seed, draw_seed
+from riverside.estimators.inputs.settings import Seed, draw_seed
 
 type Estimators = Mapping[str, Estimator] | Sequence[Estimator] | Estimator
 

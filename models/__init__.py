@@ -1,15 +1,15 @@
 """Hierarchical models of effects at many sites, after Dehejia (2003), and decisions from them."""
 
-from riverside.models.checking import Check
-from riverside.models.comparison import compare
-from riverside.models.decisions import CostBenefit
-from riverside.models.diagnostics import cross_check
-from riverside.models.fit import Fit
+from riverside.models.checks.checking import Check
+from riverside.models.checks.diagnostics import cross_check
 from riverside.models.linear import HierarchicalLinear
 from riverside.models.loading import load_fit
-from riverside.models.pooled_estimates import PooledEstimates, pool_estimates
+from riverside.models.meta.pooled_estimates import PooledEstimates, pool_estimates
 from riverside.models.priors import LKJ, Wishart
-from riverside.models.results import FitWarning, SiteResults
+from riverside.models.results.comparison import compare
+from riverside.models.results.decisions import CostBenefit
+from riverside.models.results.fit import Fit
+from riverside.models.results.site_results import FitWarning, SiteResults
 from riverside.models.selection import choose_model, fit_chosen
 from riverside.models.tobit import HierarchicalTobit
 

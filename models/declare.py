@@ -11,11 +11,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from riverside.models.inputs.trial import Trial
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
-from riverside.models.quiet import settle_pytensor
-from riverside.models.sampling import Problem
-from riverside.models.trial import Trial
+from riverside.models.samplers.sampling import Problem
 from riverside.models.variances import variance_prior
+from riverside.runtime.quiet import settle_pytensor
 
 Tensor = pt.TensorVariable
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riverside.models.effects import SiteDraws
-from riverside.models.likelihood import Likelihood, LinearLikelihood
+from riverside.models.effects.means import SiteDraws
+from riverside.models.inputs.scaling import Standardised
+from riverside.models.inputs.trial import Trial
+from riverside.models.kernels.likelihood import Likelihood, LinearLikelihood
 from riverside.models.model import HierarchicalModel
 from riverside.models.priors import PERSON_PRIOR
-from riverside.models.sampling import Draws, Problem, Sampling
-from riverside.models.scaling import Standardised
-from riverside.models.trial import Trial
+from riverside.models.samplers.sampling import Draws, Problem, Sampling
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.models.fit import Fit
-from riverside.models.formula import Terms, columns_in
+from riverside.models.inputs.formula import Terms, columns_in
+from riverside.models.inputs.scaling import Scaling
+from riverside.models.inputs.trial import Encoding
 from riverside.models.linear import HierarchicalLinear
-from riverside.models.pooled_estimates import PooledEstimates, Pooling
+from riverside.models.meta.pooled_estimates import PooledEstimates, Pooling
 from riverside.models.priors import LKJ, Wishart
-from riverside.models.sampling import Sampling
-from riverside.models.scaling import Scaling
-from riverside.models.storage import FORMAT, checksum
+from riverside.models.results.fit import Fit
+from riverside.models.results.storage import FORMAT, checksum
+from riverside.models.samplers.sampling import Sampling
 from riverside.models.tobit import HierarchicalTobit
-from riverside.models.trial import Encoding
 
 _CLASSES = {kind.__name__: kind for kind in (HierarchicalTobit, HierarchicalLinear, LKJ, Wishart)}
 

@@ -10,27 +10,27 @@ import numpy as np
 import pandas as pd
 
 from riverside.data.checks import examples
-from riverside.data.display import card
-from riverside.data.parallel import one_thread_each
-from riverside.models.density import pilot
-from riverside.models.effects import SiteDraws
-from riverside.models.fit import Fit
-from riverside.models.likelihood import Likelihood
-from riverside.models.limits import require_room_for_fit
-from riverside.models.nuts import sample_nuts
-from riverside.models.pooled import fit_pooled
-from riverside.models.posterior import label_draws
-from riverside.models.priors import LKJ, VAGUE, SitePrior, Wishart
-from riverside.models.records import Records
-from riverside.models.sampling import Draws, Problem, Sampling
-from riverside.models.scaling import (
+from riverside.models.effects.means import SiteDraws
+from riverside.models.effects.posterior import label_draws
+from riverside.models.inputs.records import Records
+from riverside.models.inputs.scaling import (
     Scaling,
     Standardised,
     share_reliability,
     site_design,
     standardiser,
 )
-from riverside.models.trial import Encoding, Roles, Trial, read_trial, require_independent
+from riverside.models.inputs.trial import Encoding, Roles, Trial, read_trial, require_independent
+from riverside.models.kernels.density import pilot
+from riverside.models.kernels.likelihood import Likelihood
+from riverside.models.priors import LKJ, VAGUE, SitePrior, Wishart
+from riverside.models.results.fit import Fit
+from riverside.models.samplers.limits import require_room_for_fit
+from riverside.models.samplers.maximum_likelihood import fit_pooled
+from riverside.models.samplers.nuts import sample_nuts
+from riverside.models.samplers.sampling import Draws, Problem, Sampling
+from riverside.runtime.display import card
+from riverside.runtime.parallel import one_thread_each
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from riverside.models.jit import loops
+from riverside.models.kernels.jit import loops
 
 VAGUE = 2.5  # prior SD of an average coefficient, in total SDs of the latent outcome
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riverside.data.display import card
-from riverside.models.checking import effect_problems
-from riverside.models.effects import SiteDraws
-from riverside.models.experiment import experimental_estimate
-from riverside.models.fit import Fit
+from riverside.models.checks.checking import effect_problems
+from riverside.models.checks.pointwise import Pointwise
+from riverside.models.effects.experiment import experimental_estimate
+from riverside.models.effects.means import SiteDraws
+from riverside.models.inputs.scaling import Standardised, standardiser
+from riverside.models.inputs.trial import Trial, read_trial
 from riverside.models.linear import HierarchicalLinear
 from riverside.models.model import HierarchicalModel
-from riverside.models.pointwise import Pointwise
-from riverside.models.pooled import fit_pooled
-from riverside.models.results import FitWarning
-from riverside.models.scaling import Standardised, standardiser
+from riverside.models.results.fit import Fit
+from riverside.models.results.site_results import FitWarning
+from riverside.models.samplers.maximum_likelihood import fit_pooled
 from riverside.models.tobit import HierarchicalTobit
-from riverside.models.trial import Trial, read_trial
+from riverside.runtime.display import card
 
 POWERS = {"Tobit": 1.0, "square-root Tobit": 1 / 2, "cube-root Tobit": 1 / 3}
 

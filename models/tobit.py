@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riverside.models.censored import mean_moment, merge_rows
-from riverside.models.effects import SiteDraws, simulate
-from riverside.models.gibbs import sample_gibbs
-from riverside.models.likelihood import Likelihood, TobitLikelihood
+from riverside.models.effects.means import SiteDraws, simulate
+from riverside.models.inputs.scaling import Standardised
+from riverside.models.inputs.trial import Trial
+from riverside.models.kernels.censored import mean_moment, merge_rows
+from riverside.models.kernels.likelihood import Likelihood, TobitLikelihood
+from riverside.models.kernels.panel import PanelTobitLikelihood
 from riverside.models.model import HierarchicalModel
-from riverside.models.panel import PanelTobitLikelihood
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
-from riverside.models.sampling import Draws, Problem, Sampling
-from riverside.models.scaling import Standardised
-from riverside.models.trial import Trial
+from riverside.models.samplers.gibbs import sample_gibbs
+from riverside.models.samplers.sampling import Draws, Problem, Sampling
 
 if TYPE_CHECKING:
     import pymc as pm

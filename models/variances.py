@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from riverside.models.scaling import Standardised
+from riverside.models.inputs.scaling import Standardised
 
 NORMAL_ROWS = 4.0  # the prior's weight, for normal outcomes
 LEAST_VARIANCE = 1e-4  # so that an arm whose outcomes never vary still has a proper prior

@@ -11,7 +11,7 @@ import nbformat
 from nbclient import NotebookClient
 from traitlets.config import Config
 
-from riverside.data.atomic import replacing
+from riverside.runtime.atomic import replacing
 
 FOLDER = Path(__file__).parent
 

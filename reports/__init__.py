@@ -7,27 +7,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from riverside.reports.effect_plots import *  # noqa: F403
-    from riverside.reports.export import *  # noqa: F403
-    from riverside.reports.match_plots import *  # noqa: F403
-    from riverside.reports.matching_report import match_report as match_report
-    from riverside.reports.page import *  # noqa: F403
-    from riverside.reports.site_plots import *  # noqa: F403
-    from riverside.reports.site_tables import *  # noqa: F403
-    from riverside.reports.study import *  # noqa: F403
-    from riverside.reports.study_tables import *  # noqa: F403
-    from riverside.reports.trial_report import site_report as site_report
+    from riverside.reports.matching.report import match_report as match_report
+    from riverside.reports.page.export import *  # noqa: F403
+    from riverside.reports.page.report import *  # noqa: F403
+    from riverside.reports.papers.site_tables import *  # noqa: F403
+    from riverside.reports.papers.study import *  # noqa: F403
+    from riverside.reports.papers.study_tables import *  # noqa: F403
+    from riverside.reports.plots.effects import *  # noqa: F403
+    from riverside.reports.plots.matching import *  # noqa: F403
+    from riverside.reports.plots.trial import *  # noqa: F403
+    from riverside.reports.trial.report import site_report as site_report
 
 _NAMES = {
-    "effect_plots": ["plot_forest", "plot_league", "plot_shrinkage"],
-    "export": ["to_latex", "to_markdown"],
-    "match_plots": ["plot_balance", "plot_overlap", "plot_paths"],
-    "matching_report": ["match_report"],
-    "page": ["Report"],
-    "site_plots": ["plot_check", "plot_pooling", "plot_predicted", "plot_smoothing_path"],
-    "site_tables": ["site_table", "smoothing_path"],
-    "study": ["Study", "paper_estimators"],
-    "study_tables": [
+    "plots.effects": ["plot_forest", "plot_league", "plot_shrinkage"],
+    "page.export": ["to_latex", "to_markdown"],
+    "plots.matching": ["plot_balance", "plot_overlap", "plot_paths"],
+    "matching.report": ["match_report"],
+    "page.report": ["Report"],
+    "plots.trial": ["plot_check", "plot_pooling", "plot_predicted", "plot_smoothing_path"],
+    "papers.site_tables": ["site_table", "smoothing_path"],
+    "papers.study": ["Study", "paper_estimators"],
+    "papers.study_tables": [
         "benchmark_table",
         "drop_covariates",
         "earnings_paths",
@@ -39,7 +39,7 @@ _NAMES = {
         "side_by_side",
         "specification_tests",
     ],
-    "trial_report": ["site_report"],
+    "trial.report": ["site_report"],
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOME)

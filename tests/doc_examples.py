@@ -80,8 +80,8 @@ def provide_input(words):
 def shrink(monkeypatch):
     """Cap draws, replicates and simulated sizes from outside, so that examples can be natural."""
     from riverside import data, reports
-    from riverside.estimators import bootstrap
-    from riverside.models.sampling import Sampling
+    from riverside.estimators.inference import bootstrap
+    from riverside.models.samplers.sampling import Sampling
 
     for name in reports.__all__:  # load them now, so that their imports are replaced too
         getattr(reports, name)

@@ -17,13 +17,15 @@ from riverside.reports.cli import main
 
 PACKAGES = ["data", "models", "estimators", "reports"]
 WITH_DOCTESTS = [
-    f"riverside.{package}.{file.stem}"
+    ".".join(["riverside", *file.relative_to(ROOT).with_suffix("").parts])
     for package in PACKAGES
-    for file in sorted((ROOT / package).glob("*.py"))
+    for file in sorted((ROOT / package).rglob("*.py"))
     if ">>> " in file.read_text(encoding="utf-8")
 ]
 OTHER_PAGES = [
-    page for folder in (".", "notebooks", "data/files") for page in (ROOT / folder).glob("*.md")
+    page
+    for folder in (".", "notebooks", "data/datasets/files")
+    for page in (ROOT / folder).glob("*.md")
 ]
 # Runs this short warn that they are. But no example may use what a library is about to drop.
 pytestmark = pytest.mark.filterwarnings(

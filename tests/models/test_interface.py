@@ -14,8 +14,8 @@ from scipy.stats import ks_2samp
 from trials import make_trial, quick_fit, tobit
 
 from riverside.models import LKJ, FitWarning, HierarchicalLinear, Wishart, cross_check
-from riverside.models.effects import SiteDraws, simulate
-from riverside.models.trial import read_trial
+from riverside.models.effects.means import SiteDraws, simulate
+from riverside.models.inputs.trial import read_trial
 
 DATA = make_trial(sites=11, size=40, share=np.linspace(0.4, 0.7, 11))
 SAMPLERS = pytest.mark.parametrize("sampler", ["nuts", "gibbs"])

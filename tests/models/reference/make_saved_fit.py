@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from riverside.models import pool_estimates
-from riverside.models.storage import FORMAT
+from riverside.models.results.storage import FORMAT
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parents[1]))

@@ -1,0 +1,1 @@
+"""Real data sets, and simulators for the two that are not public."""

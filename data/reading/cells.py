@@ -1,0 +1,183 @@
+"""From the text in a column's cells to numbers, yes/no answers, ids or words."""
+
+import re
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riverside.data.checks import examples
+from riverside.data.reading.numerals import ambiguous_number, parse_numbers, shows_mark
+from riverside.data.reading.text import (
+    bare_numbers,
+    blank_where,
+    characters_in,
+    from_cells,
+    may_have_spaces,
+    pieces,
+    to_cells,
+)
+
+# "None" is left out: it is a real answer to questions such as "highest degree".
+MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", r"\n", ".", "-")
+_ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
+# A float would lose the leading zeros of an id, or the end of a long one.
+_CODE = r"0\d+|\d{16,}"
+# No digit, a letter other than an exponent's, or the inside of a date or a time.
+_NO_NUMBER = re.compile(r"(?i)^(?![+-]?inf)(\D*$|.*[a-df-z]|.*\d[-/:]\d)")
+_HEAD = 100  # cells that are tried before a whole column is
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds strings."""
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Any column as text without stray spaces. Whole numbers get no decimal point."""
+    if column.dtype.kind == "f" or (
+        column.dtype.kind == "O" and pd.api.types.infer_dtype(column) != "string"
+    ):
+        column = column.astype(object).map(_spell, na_action="ignore")
+    return from_cells(trimmed(to_cells(column.astype("str"))), column)
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """Arrow text without spaces around it, and missing where nothing else is left."""
+    if may_have_spaces(cells):
+        cells = pc.utf8_trim_whitespace(cells)
+    return blank_where(cells, pc.equal(pc.binary_length(cells), pa.scalar(0)))
+
+
+def without_markers(text: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
+    """Text in which markers such as ``NA``, in any letter case, have become missing values."""
+    cells = to_cells(text)
+    markers = [marker.strip().lower() for marker in missing]
+    letters = "".join(markers)
+    held = {character.lower() for character in characters_in(cells, letters + letters.upper())}
+    markers = [marker for marker in markers if held.issuperset(marker)]
+    if not markers:
+        return text
+    longest = pa.scalar(max(len(marker.encode()) for marker in markers))
+    short = cells.filter(pc.less_equal(pc.binary_length(cells), longest)).unique()
+    found = short.filter(pc.is_in(pc.utf8_lower(short), pa.array(markers, cells.type)))
+    return from_cells(blank_where(cells, pc.is_in(cells, found)), text) if len(found) else text
+
+
+def without_marked_numbers(numbers: pd.Series, missing: Collection[str]) -> pd.Series:
+    """Numbers in which markers such as ``-99`` have become missing values."""
+    markers = [marker.strip().replace(",", ".") for marker in missing]
+    values = [float(marker) for marker in markers if re.fullmatch(r"[+-]?\d+(\.\d*)?", marker)]
+    return numbers.mask(numbers.isin(values)) if values else numbers
+
+
+def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool) -> pd.Series:
+    """A column of text as numbers if all of it reads that way, and otherwise unchanged.
+
+    Parameters
+    ----------
+    text : Series
+    decimal : callable
+        Gives the file's decimal mark, or None. It is asked only when the column reads both ways,
+        and is told whether the column holds a comma.
+    numeric : bool
+        Insist on numbers, even if they have leading zeros.
+    """
+    cells = to_cells(text)
+    numbers = _plain_numbers(cells, decimal, numeric)
+    if numbers is None:
+        head = cells.drop_null()[:_HEAD].to_pylist()
+        answers = all(value.lower() in _ANSWERS for value in head)
+        if not (numeric or answers) and any(
+            _NO_NUMBER.match(value) or re.fullmatch(_CODE, value) for value in head
+        ):
+            return text
+        codes, distinct = pd.factorize(text)
+        values = pd.Series(distinct, dtype="str", name=text.name)
+        numbers = _answers(values) if answers else None
+        if numbers is None and (numeric or not values.str.fullmatch(_CODE).any()):
+            numbers = _numbers(values, decimal, numeric)
+        if numbers is None:
+            return text
+        # A missing value has code -1, and so takes the NaN at the end.
+        numbers = np.append(numbers, np.nan)[codes]
+    return whole_if_possible(pd.Series(numbers, text.index, copy=False))
+
+
+def whole_if_possible(numbers: pd.Series) -> pd.Series:
+    """Floats as integers if that loses nothing, so that every format gives the same types."""
+    values = numbers.to_numpy(dtype=float)
+    if not (values[:_HEAD] == values[:_HEAD].round()).all():
+        return numbers
+    if not -(2**53) < values.min(initial=0) <= values.max(initial=0) < 2**53:
+        return numbers
+    whole = values.astype(np.int64)
+    if not np.array_equal(whole, values):
+        return numbers
+    return pd.Series(whole, numbers.index, name=numbers.name, copy=False)
+
+
+def _plain_numbers(
+    cells: pa.Array, decimal: Callable[[bool], str | None], numeric: bool
+) -> np.ndarray | None:
+    """A short cut for the usual column: bare numbers that can be read in only one way."""
+    marks = characters_in(cells, ".,")
+    mark = "," if "," in marks else "."
+    numbers = bare_numbers(cells, mark)
+    if numbers is None or (not numeric and any(map(_has_code, pieces(cells)))):
+        return None
+    if marks and not shows_mark(cells):
+        # The long way asks for the file's mark only if it matters, and explains if there is none.
+        return numbers if decimal(mark == ",") == mark else None
+    return numbers
+
+
+def _has_code(cells: pa.Array) -> bool:
+    """Whether any of some bare numbers is written as `_CODE`."""
+    starts = np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
+    lengths = np.diff(starts)
+    longer = np.flatnonzero(lengths > 1)
+    zero = np.frombuffer(cells.buffers()[2] or b"", np.uint8)[starts[longer]] == ord("0")
+    suspects = longer[zero | (lengths[longer] >= 16)]
+    return bool(len(suspects) and pc.ascii_is_decimal(cells.take(suspects)).true_count)
+
+
+def _answers(values: pd.Series) -> np.ndarray | None:
+    words = values.str.lower()
+    # A lone N or Y may be a region or a grade.
+    if words.isin(_ANSWERS).all() and set(words) not in ({"n"}, {"y"}):
+        return words.map(_ANSWERS).to_numpy(dtype=float)
+    return None
+
+
+def _numbers(
+    values: pd.Series, decimal: Callable[[bool], str | None], numeric: bool
+) -> np.ndarray | None:
+    # In a long column, the first values usually rule out one decimal mark, or both.
+    readings = _readings(values.head(_HEAD), ".,")
+    if len(values) > _HEAD:
+        readings = _readings(values, list(readings))
+    if not readings:
+        if not numeric:
+            return None
+        strays = values[min((np.isnan(parse_numbers(values, mark)) for mark in ".,"), key=np.sum)]
+        raise ValueError(f"Column {values.name!r} must hold numbers, but has {examples(strays)}.")
+    if len(readings) == 1 or np.array_equal(readings["."], readings[","]):
+        return next(iter(readings.values()))
+    mark = decimal(bool(values.str.contains(",").any()))
+    if mark is None:
+        raise ambiguous_number(values.name, values[readings["."] != readings[","]].iloc[0])
+    return readings[mark]
+
+
+def _readings(values: pd.Series, marks: Collection[str]) -> dict[str, np.ndarray]:
+    """The numbers under each decimal mark that can read all of the values."""
+    tried = {mark: parse_numbers(values, mark) for mark in marks}
+    return {mark: numbers for mark, numbers in tried.items() if not np.isnan(numbers).any()}
+
+
+def _spell(value: object) -> str:
+    whole = isinstance(value, float) and value.is_integer()
+    return f"{value:.0f}" if whole else str(value)

@@ -1,0 +1,1 @@
+"""From lists of people and raw wage records to one row for each person."""

@@ -1,0 +1,81 @@
+"""When two ids are the same person.
+
+Spaces, the hyphens of a Social Security number and a spreadsheet's ``.0`` never matter: taking
+them off gives an id's *spelling*. Leading zeros and letter case usually do not either, since
+files lose them on the way: taking those off too gives its *key*.
+"""
+
+from contextlib import suppress
+from typing import Literal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riverside.data.reading.text import holds_any
+
+type IdRule = Literal["auto", "exact", "loose"]
+
+
+def spellings(ids: pa.Array) -> pa.Array:
+    """The spelling of each id, which is null if it is blank."""
+    if pa.types.is_floating(ids.type):  # as from Stata or SAS; Arrow would write 1e+10
+        with suppress(pa.ArrowInvalid):
+            ids = ids.cast(pa.int64())
+    text = ids.cast(pa.string())
+    # Most files have none of these marks, and are spared the patterns.
+    if holds_any(text, " \t\u00a0"):
+        text = pc.utf8_trim_whitespace(text)
+    if holds_any(text, "- "):
+        ssn = pc.match_substring_regex(text, r"^\d{3}[- ]\d\d[- ]\d{4}$")
+        bare = pc.replace_substring(pc.replace_substring(text, "-", ""), " ", "")
+        text = pc.if_else(ssn, bare, text)
+    if holds_any(text, "."):
+        text = pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")
+    blank = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(blank, None, text) if blank.true_count else text
+
+
+def keys(spelled: pa.Array, exact: bool) -> pa.Array:
+    """What is compared, from the ids' spellings."""
+    return spelled if exact else pc.ascii_upper(pc.ascii_ltrim(spelled, "0"))
+
+
+def identify(ids: pd.Series, treated: pd.Series, rule: IdRule) -> tuple[pd.DataFrame, bool]:
+    """Each listed id's ``spelling`` and ``key``, and whether ids are compared exactly."""
+    if rule not in ("auto", "exact", "loose"):
+        raise ValueError(f"ids must be 'auto', 'exact' or 'loose', not {rule!r}.")
+    rounded = ids[ids.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d+")]
+    if len(rounded):
+        raise ValueError(
+            f"Column {ids.name!r} has ids such as {rounded.iloc[0]!r}, which a spreadsheet has "
+            "rounded. Export the list again with its ids as text."
+        )
+    spelled = spellings(pa.table({"id": ids})["id"].combine_chunks())
+    spelling, key = spelled.to_pandas(), keys(spelled, exact=False).to_pandas()
+    found = pd.DataFrame({"spelling": spelling, "key": key, "treated": treated})
+    # A list that holds both 007 and 7 shows that the zeros matter.
+    shared = found[key.duplicated(keep=False)].dropna().drop_duplicates()
+    exact = rule == "exact" or (rule == "auto" and shared.duplicated(["key", "treated"]).any())
+    return (found.assign(key=spelling) if exact else found), bool(exact)
+
+
+def require_one_reading(pairs: pd.DataFrame, file: str) -> None:
+    """Refuse a wage file in which an id spelled otherwise may be somebody else's.
+
+    ``pairs`` has a row for each ``person`` and way of spelling them: ``spelling`` in their list,
+    ``written`` in the file, and ``treated``.
+    """
+    other = pairs[pairs["written"] != pairs["spelling"]]
+    # A file that keeps the list's zeros for some people has not simply lost them.
+    kept = pairs[(pairs["written"] == pairs["spelling"]) & pairs["spelling"].str.startswith("0")]
+    resized = other["written"].str.len() != other["spelling"].str.len()
+    twice = pairs["person"].duplicated(keep=False)[other.index]
+    unsure = other[twice | (resized & other["treated"].isin(kept["treated"]))]
+    if len(unsure):
+        written, listed = unsure.iloc[0][["written", "spelling"]]
+        raise ValueError(
+            f"{file} has the id {written!r}, which may or may not be the listed {listed!r}: "
+            "elsewhere it spells ids as the list does. Pass ids='loose' if such ids are one "
+            "person, or ids='exact' if they are two (--ids on the command line)."
+        )

@@ -1,0 +1,207 @@
+"""The participant list and the comparison list, read into one table of people."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverside.data.checks import examples
+from riverside.data.reading.categories import as_codes, one_spelling, require_categories
+from riverside.data.reading.cells import as_text, is_text, without_markers
+from riverside.data.reading.layout import find_column, matching_columns
+from riverside.data.reading.tables import listed, read_cells, read_header, typed_columns
+from riverside.data.wages.quarters import parse_dates
+from riverside.data.wages.wage_files import Source
+
+_STATUS = {
+    **dict.fromkeys(["yes", "y", "true", "employed", "working"], "1"),
+    **dict.fromkeys(["no", "n", "false", "not employed", "unemployed", "not in labor force"], "0"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """What the columns of the raw files are called. Letter case and stray spaces do not matter.
+
+    Parameters
+    ----------
+    person : str
+        The id, in the lists and the wage files.
+    entry : str
+        The date or quarter of entry, in the lists.
+    employed : str
+        Whether the person was employed at entry, in the lists.
+    age, education : str or None
+        Both in years, in the lists. With None for either, experience is not built.
+    covariates : list of str
+        Further columns of the lists to adjust for: numbers as quantities, text as categories.
+    categories : list of str
+        Further covariates that are categories even if they are coded as numbers.
+    missing_as_level : list of str
+        Further categories, in which a missing value is the level ``"missing"``.
+    quarter, earnings : str
+        In the wage files.
+    year : str, optional
+        In the wage files, if ``quarter`` holds only 1 to 4.
+    day_first : bool, optional
+        Whether 3/4/1995 is in April. Needed only if no date in a file settles it.
+    """
+
+    person: str = "person"
+    entry: str = "entry_date"
+    employed: str = "employed"
+    age: str | None = "age"
+    education: str | None = "education"
+    covariates: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    missing_as_level: Sequence[str] = ()
+    quarter: str = "quarter"
+    earnings: str = "earnings"
+    year: str | None = None
+    day_first: bool | None = None
+
+    @property
+    def coded(self) -> list[str]:
+        """The covariates that were declared to be categories."""
+        return list(dict.fromkeys([*listed(self.categories), *listed(self.missing_as_level)]))
+
+    @property
+    def further(self) -> list[str]:
+        """Every further covariate."""
+        return list(dict.fromkeys([*listed(self.covariates), *self.coded]))
+
+    @property
+    def required(self) -> list[str]:
+        """The columns that both lists must have."""
+        named = [self.person, self.entry, self.employed, self.age, self.education, *self.further]
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+
+def with_categories(columns: Columns, *lists: Source) -> Columns:
+    """The same columns, with covariates that are a DataFrame's categoricals declared as such."""
+    frames = [source for source in lists if isinstance(source, pd.DataFrame)]
+    headers = [name for frame in frames for name in frame.select_dtypes("category").columns]
+    found = [name for name in columns.further if matching_columns(headers, name)]
+    return replace(columns, categories=[*listed(columns.categories), *found])
+
+
+def require_list_columns(participants: Source, comparison: Source, columns: Columns) -> None:
+    """Refuse a wrong column name from the files' headers, where their format allows."""
+    for source, group in ((participants, "participant"), (comparison, "comparison")):
+        if isinstance(source, pd.DataFrame):
+            continue
+        if headers := read_header(Path(source).expanduser()):
+            with in_list(group):
+                _names(headers, columns, [])
+
+
+def read_people(
+    participants: Source, comparison: Source, columns: Columns
+) -> tuple[pd.DataFrame, list[str]]:
+    """Both lists, one above the other, with ``treated``; and notes on what was respelled."""
+    require_list_columns(participants, comparison, columns)
+    first = _read_list(participants, "participant", columns, [])
+    second = _read_list(comparison, "comparison", columns, list(first.columns))
+    for name in first.columns.intersection(second.columns):
+        if is_text(first[name]) != is_text(second[name]):
+            for table, other in ((first, second), (second, first)):
+                # An empty column has no type of its own; otherwise text is what both can be.
+                empty = table[name].isna().all()
+                if empty or other[name].notna().any():
+                    table[name] = other[name].head(0) if empty else as_text(table[name])
+    people = pd.concat([first, second], ignore_index=True)
+    notes = []
+    for name in columns.further:
+        if not is_text(people[name]):
+            continue
+        column, note = one_spelling(people[name])
+        notes += [note] if note else []
+        if name not in columns.coded:
+            require_categories(
+                column,
+                "name it in Columns(categories=...) or --categorical",
+                "convert it to numbers first, or name it in --numeric",
+            )
+        column = column.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+        if name in listed(columns.missing_as_level):
+            people[name] = column.mask(column.str.lower() == "missing").fillna("missing")
+        else:
+            people[name] = as_codes(column)
+    return people, notes
+
+
+def _read_list(source: Source, group: str, columns: Columns, others: list[str]) -> pd.DataFrame:
+    """One list, with its columns under the user's names, or else those of the other list."""
+    if isinstance(source, pd.DataFrame):
+        cells, separator = source.reset_index(drop=True), None
+    else:
+        cells, separator = read_cells(Path(source).expanduser())
+    with in_list(group):
+        if cells.empty:
+            raise ValueError("There are no rows.")
+        cells = cells.set_axis(_names(list(cells.columns), columns, others), axis=1)
+        table, chosen = cells.copy(deep=False), list(cells.columns)
+        if isinstance(source, pd.DataFrame):  # whose other columns stay as the caller made them
+            chosen = columns.required
+            for name in chosen:
+                table[name] = as_text(cells[name]) if cells[name].dtype.kind == "O" else cells[name]
+        text = [columns.person, *columns.coded]
+        numeric = [name for name in (columns.age, columns.education) if name]
+        typed = [name for name in chosen if name not in (columns.entry, columns.employed)]
+        for name, column in typed_columns(table, typed, text, numeric, separator=separator).items():
+            # One numeric type, whose missing value is NaN in both lists.
+            number = column.dtype.kind in "iuf" and name in columns.required
+            table[name] = column.astype(float) if number else column
+        table[columns.entry] = parse_dates(cells[columns.entry], columns.day_first)
+        table[columns.employed] = _employment(cells[columns.employed])
+        treated = int(group == "participant")
+        if "treated" in table and not (table["treated"] == treated).all():
+            raise ValueError(f"Column 'treated' must be {treated} throughout. Drop or rename it.")
+    return table.copy().assign(treated=treated)  # the copy joins up a wide list's many blocks
+
+
+@contextmanager
+def in_list(group: str) -> Iterator[None]:
+    """Say which list an error is about."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In the {group} list: {error}") from None
+
+
+def _names(headers: list[str], columns: Columns, others: list[str]) -> list[str]:
+    names = list(headers)
+    for name in others:
+        if len(found := matching_columns(headers, name)) == 1:
+            names[found[0]] = name
+    for name in columns.required:
+        try:
+            names[find_column(headers, name)] = name
+        except ValueError as error:
+            roles = ("person", "entry", "employed", "age", "education")
+            role = next((role for role in roles if getattr(columns, role) == name), None)
+            hint = f" Name the right one with Columns({role}=...) or --{role}." if role else ""
+            if role in ("age", "education"):
+                hint += f" None, or --no-{role}, goes without experience."
+            raise ValueError(f"{error}{hint}") from None
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"More than one column is named {twice!r}.")
+    return names
+
+
+def _employment(column: pd.Series) -> pd.Series:
+    codes, values = pd.factorize(column)
+    words = without_markers(as_text(pd.Series(values)))
+    digits = words.str.lower().replace(_STATUS).str.replace(",", ".")
+    status = np.array(pd.to_numeric(digits, errors="coerce"), dtype=float)
+    unread = words.notna() & ~np.isin(status, (0, 1))
+    if unread.any():
+        raise ValueError(
+            f"Column {column.name!r} must say whether each person was employed at entry, as 1/0 "
+            f"or yes/no, but has {examples(words[unread])}."
+        )
+    return pd.Series(np.append(status, np.nan)[codes], column.index)

@@ -1,0 +1,199 @@
+"""Quarters and dates in their usual spellings."""
+
+import datetime
+import re
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from riverside.data.checks import examples
+from riverside.data.reading.cells import as_text, without_markers
+
+_YEAR = r"(?P<y>19\d\d|20\d\d)"
+_ANY_YEAR = r"'?(?P<y>19\d\d|20\d\d|\d\d)"
+_GAP = r"[-/.:,_ ]*"
+_MARK = r"[-/. ]+"
+_Q = r"(?:q|qtr|quarter)"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*"
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_TIME = r"[t :,]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?$"
+
+# Groups: y(ear), q(uarter), m(onth) or its name, d(ay). The rest need the whole column to read:
+# "a" and "b" are a day and a month in either order, and "part" is a quarter or a month.
+_SPELLINGS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_ANY_YEAR}{_GAP}{_Q}{_GAP}0?(?P<q>[1-4])",  # 1995Q3
+        rf"{_Q}{_GAP}(?P<q>[1-4]){_GAP}{_ANY_YEAR}",  # Q3 1995
+        rf"(?P<q>[1-4])(?:st|nd|rd|th)? ?{_Q}{_GAP}{_ANY_YEAR}",  # 3Q95
+        rf"{_YEAR}(?P<q>[1-4])(?:\.0+)?",  # 19953
+        rf"{_YEAR}\.(?P<fraction>00?|25|50?|75)",  # 1995.5
+        rf"{_YEAR}[-/.:,_ ]+(?P<part>\d\d?)",  # 1995-3
+        rf"{_YEAR}(?P<part>\d\d)",  # 199503
+        rf"(?P<part>\d\d?){_MARK}{_YEAR}",  # 3/1995
+        rf"{_YEAR}m(?P<m>\d\d?)",  # 1995m7
+        rf"{_YEAR}{_MARK}(?P<m>\d\d?){_MARK}(?P<d>\d\d?)",  # 1995-07-15
+        rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)(?:\.0+)?",  # 19950715
+        rf"(?P<a>\d\d?){_MARK}(?P<b>\d\d?){_MARK}{_ANY_YEAR}",  # 7/15/95
+        rf"{_DAY}{_GAP}{_MONTH}{_GAP}{_ANY_YEAR}",  # 15JUL1995
+        rf"(?:[a-z]+day, )?{_MONTH}{_GAP}{_DAY}[, ]+{_ANY_YEAR}",  # July 15, 1995
+        rf"{_YEAR}{_GAP}{_MONTH}(?:{_GAP}{_DAY})?",  # 1995-Jul-15
+        rf"{_MONTH}{_GAP}{_ANY_YEAR}",  # Jul-95
+    )
+]
+
+
+def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool = True) -> pd.Series:
+    """Dates from any usual spelling of a day, a month or a quarter; a period gives its first day.
+
+    Parameters
+    ----------
+    column : Series
+        Text, numbers, dates or periods. Missing values stay missing.
+    day_first : bool, optional
+        Whether 3/4/1995 is in April. Needed only if no date in the column settles it.
+    strict : bool
+        Refuse a value that is no date. Otherwise it becomes missing.
+    """
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    if column.dtype.kind == "M":
+        return column.dt.tz_localize(None).astype("datetime64[s]")
+    rows, distinct = pd.factorize(column, use_na_sentinel=False)
+    text = without_markers(as_text(pd.Series(distinct)))
+    codes, values = pd.factorize(text.str.lower().str.replace(_TIME, "", regex=True))
+    fields = {value: _fields(value) for value in values}
+    _settle_fractions(fields, column.name)
+    _settle_day_and_month(fields, column.name, day_first)
+    _settle_quarter_or_month(fields, column.name)
+    dates = np.array([*map(_date, fields.values()), None], dtype="datetime64[s]")[codes]
+    unread = np.isnat(dates) & (codes >= 0)
+    if strict and unread.any():
+        raise not_dates(column.name, text[unread])
+    return pd.Series(dates[rows], column.index, name=column.name)
+
+
+def not_dates(name: object, values: Collection[object]) -> ValueError:
+    """The error for values that spell no date."""
+    counts = any(re.fullmatch(r"\d{3}|\d{5}(\.\d+)?", str(value)) for value in values)
+    cause = "A bare count is ambiguous, as Excel, SAS and Stata count from different days. "
+    return ValueError(
+        f"Column {name!r} must hold dates or quarters, but has {examples(values)}. "
+        f"{cause * counts}Write them like 1995-07-15 or 1995Q3."
+    )
+
+
+def quarter_numbers(dates: pd.Series) -> NDArray[np.float64]:
+    """Each date's quarter, counted from 1970Q1 as pandas does, with NaN for a missing date."""
+    return np.array(4 * (dates.dt.year - 1970) + dates.dt.quarter - 1, dtype=float)
+
+
+def quarters_of(periods: Iterable[object], name: str) -> list[range]:
+    """The quarter numbers in each of some years, quarters or dates."""
+    text = as_text(pd.Series(list(periods), dtype=object, name=name))
+    if text.isna().any():
+        raise ValueError(f"{name} has a missing date.")
+    years = text.str.fullmatch(r"\d{4}")
+    starts = quarter_numbers(parse_dates(text.mask(years, text + "Q1"))).astype(int)
+    return [range(q, q + (4 if year else 1)) for q, year in zip(starts, years, strict=True)]
+
+
+def quarter_label(number: float) -> str:
+    """A quarter's number as text, such as ``1995Q3``."""
+    years, quarter = divmod(int(number), 4)
+    return f"{1970 + years}Q{quarter + 1}"
+
+
+def describe_quarters(numbers: Collection[int]) -> str:
+    """Quarters as runs, such as ``1992Q3 to 1993Q4, 1995Q1``."""
+    ordered = np.unique(list(numbers))
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1) if len(ordered) else []
+    ends = [dict.fromkeys(map(quarter_label, run[[0, -1]])) for run in runs]
+    return ", ".join(" to ".join(pair) for pair in ends) or "no quarter"
+
+
+def _fields(value: str) -> dict[str, int]:
+    """The numbers in one spelling, under the names of the pattern's groups."""
+    match = next(filter(None, (pattern.fullmatch(value) for pattern in _SPELLINGS)), None)
+    if match is None:
+        return {}
+    found = match.groupdict()
+    fields = {key: int(text) for key, text in found.items() if text and text.isdigit()}
+    if "name" in found:
+        fields["m"] = _MONTHS.index(found["name"]) + 1
+    if "fraction" in found:
+        fields["q"] = int(4 * float(f".{found['fraction']}")) + 1
+    if fields["y"] < 100:
+        fields["y"] += 1900 if fields["y"] >= 69 else 2000  # as POSIX reads two digits
+    return fields
+
+
+def _settle_fractions(fields: dict[str, dict[str, int]], name: object) -> None:
+    """In R's 1995, 1995.25, 1995.5 and 1995.75, a bare year is its first quarter."""
+    fractions = [value for value, f in fields.items() if "fraction" in f]
+    others = [value for value, f in fields.items() if "part" in f]
+    if fractions and others:
+        raise ValueError(
+            f"Column {name!r} has both {fractions[0]!r} and {others[0]!r}, which do not count "
+            "quarters the same way. Write them like 1995Q3."
+        )
+    for value in fields:
+        if fractions and re.fullmatch(_YEAR, value):
+            fields[value] = {"y": int(value), "q": 1}
+
+
+def _settle_day_and_month(
+    fields: dict[str, dict[str, int]], name: object, day_first: bool | None
+) -> None:
+    open_ = {value: f for value, f in fields.items() if "a" in f}
+    if day_first is None:
+        needs_day = [value for value, f in open_.items() if f["a"] > 12 >= f["b"]]
+        needs_month = [value for value, f in open_.items() if f["b"] > 12 >= f["a"]]
+        if needs_day and needs_month:
+            raise ValueError(
+                f"Column {name!r} has dates with the day first, such as {needs_day[0]!r}, and "
+                f"with the month first, such as {needs_month[0]!r}. Write them all one way."
+            )
+        pairs = {(f["a"], f["b"]) for f in open_.values()}
+        starts = {(1, 1), (1, 4), (1, 7), (1, 10)}  # quarters, named for their first day
+        dotted = all("." in value for value in open_)
+        day_first = not needs_month and (bool(needs_day) or pairs == starts or dotted)
+        settled = day_first or needs_month or {(b, a) for a, b in pairs} == starts
+        unsure = [value for value, f in open_.items() if (f["a"] - 1) // 3 != (f["b"] - 1) // 3]
+        if unsure and not settled:
+            raise ValueError(
+                f"Column {name!r} has dates such as {unsure[0]!r}, and none that shows whether "
+                "the day or the month comes first. Set day_first to True or False (--day-first "
+                "or --month-first on the command line)."
+            )
+    for f in open_.values():
+        f["d"], f["m"] = (f["a"], f["b"]) if day_first else (f["b"], f["a"])
+
+
+def _settle_quarter_or_month(fields: dict[str, dict[str, int]], name: object) -> None:
+    open_ = {value: f for value, f in fields.items() if "part" in f}
+    parts = {f["part"] for f in open_.values()}
+    months = any(5 <= part <= 12 for part in parts)
+    # 1995-3 is how quarters are written, but 1995-03 is also March.
+    padded = [value for value in open_ if re.search(r"^0[2-4]|^\d{4}\D*0[2-4]$", value)]
+    if padded and not months and len(parts) < 4:
+        raise ValueError(
+            f"Column {name!r} has {padded[0]!r}, which may be a quarter or a month. "
+            "Write it like 1995Q3 or 1995-03-01."
+        )
+    if months and parts >= {1, 2, 3, 4} and len(parts) == 5:
+        stray = next(value for value, f in open_.items() if f["part"] > 4)
+        raise ValueError(f"Column {name!r} holds quarters 1 to 4, but also has {stray!r}.")
+    for f in open_.values():
+        f["m" if months else "q"] = f["part"]
+
+
+def _date(fields: dict[str, int]) -> datetime.date | None:
+    try:
+        month = fields["m"] if "m" in fields else 3 * fields["q"] - 2
+        return datetime.date(fields["y"], month, fields.get("d", 1))
+    except (KeyError, ValueError):
+        return None

@@ -1,0 +1,1 @@
+"""All that is settled before an outcome is seen: matches, weights and balance."""

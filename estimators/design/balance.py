@@ -1,0 +1,71 @@
+"""How alike the groups are, before and after weighting."""
+
+import numpy as np
+import pandas as pd
+
+from riverside.estimators.design.estimands import Design
+from riverside.estimators.inference.results import effective_size
+from riverside.estimators.inputs.encoding import encode, find_levels
+from riverside.estimators.inputs.linear import Bools, Floats
+
+
+def balance_table(design: Design) -> pd.DataFrame:
+    """Means, standardised differences and variance ratios of every term, before and after."""
+    covariates, treated = design.sample.table, design.sample.treated
+    terms, columns = encode(covariates, find_levels(covariates), every_level=True)
+    groups = columns[:, treated], columns[:, ~treated]
+    table: dict[str, Floats] = {}
+    scale = yardstick(columns, treated, design.estimand)
+    for stage, weights in (("before", np.ones(len(treated))), ("after", design.weights)):
+        mean, variance = _moments(groups[0], weights[treated])
+        other_mean, other_variance = _moments(groups[1], weights[~treated])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            table |= {
+                f"treated_{stage}": mean,
+                f"control_{stage}": other_mean,
+                f"smd_{stage}": (mean - other_mean) / scale,
+                f"variance_ratio_{stage}": variance / other_variance,
+            }
+        table[f"ess_treated_{stage}"] = np.full(len(terms), effective_size(weights[treated]))
+        table[f"ess_control_{stage}"] = np.full(len(terms), effective_size(weights[~treated]))
+    first = [
+        f"{name}_{stage}" for name in ("smd", "variance_ratio") for stage in ("before", "after")
+    ]
+    result = pd.DataFrame(table, index=pd.Index(terms, name="term"))
+    return result[first + [name for name in table if name not in first]]
+
+
+def differences(columns: Floats, design: Design, among: Bools | slice = slice(None)) -> Floats:
+    """The standardised differences that weighting leaves in ``columns`` (terms, people)."""
+    columns, treated = columns[:, among], design.sample.treated[among]
+    return columns @ design.signed[among] / yardstick(columns, treated, design.estimand)
+
+
+def yardstick(columns: Floats, treated: Bools, estimand: str) -> Floats:
+    """The SD by which to judge differences in ``columns`` (terms, people).
+
+    It is that of the group that the estimand covers, with the two variances averaged for the
+    average effect. Where that is 0 it is everyone's SD, and where nobody varies it is infinite.
+    """
+    groups = [treated] * (estimand != "atu") + [~treated] * (estimand != "att")
+    variance = np.mean([_variance(columns[:, group]) for group in groups], axis=0)
+    if (flat := variance == 0).any():
+        variance[flat] = _variance(columns[flat])
+    return np.where(variance > 0, np.sqrt(variance), np.inf)
+
+
+def _variance(columns: Floats) -> Floats:
+    if columns.shape[1] < 2:
+        return np.zeros(len(columns))
+    return (columns - columns[:, :1]).var(axis=1, ddof=1)  # exactly 0 for a constant
+
+
+def _moments(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    shares = weights / weights.sum()
+    origin = columns[:, np.argmax(weights), None]  # so that a constant has a variance of exactly 0
+    centred = columns - origin
+    shift = centred @ shares
+    centred -= shift[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = np.square(centred, out=centred) @ shares / (1 - shares @ shares)
+    return origin[:, 0] + shift, variance

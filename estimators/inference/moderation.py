@@ -1,0 +1,86 @@
+"""Standard errors of small groups, steadied by those of the other groups.
+
+A small group's own standard error is noisy, and with a skewed outcome it rises and falls with the
+group's estimate. Pooling would then trust the wrong groups. So each variance is taken as a product:
+
+    what the weights alone imply  x  the outcome's residual variance  x  the rest.
+
+The first is known. The second comes from everyone in the group, equally weighted, which leaves it
+uncorrelated with a difference in means. The third is close to one value for all groups. The last
+two are drawn toward the other groups' as far as their spread is chance (Smyth 2004).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from riverside.estimators.design.estimands import Design
+from riverside.estimators.inference.results import effective_size
+from riverside.estimators.inputs.linear import Floats, inverse
+
+FEWEST_GROUPS = 3
+WORTH = 2.0  # the most degrees of freedom that each group adds to the prior
+
+
+class Noise(NamedTuple):
+    """What a group's standard error is made of, or arrays of that by group."""
+
+    unit_variance: Any  # the effect's variance, were the outcome's 1
+    freedom: Any  # of the group's own standard error
+    residual_variance: Any
+    residual_freedom: Any
+    kurtosis: Any
+
+
+def noise_of(design: Design, outcome: Floats, replicates: float) -> Noise:
+    """One group's `Noise`. ``replicates`` is infinite without a bootstrap."""
+    sample = design.sample
+    columns = np.column_stack([sample.treated, sample.design[sample.pattern]])
+    if 2 * columns.shape[1] > len(columns):  # too few people to take out the covariates
+        columns = columns[:, :2]
+    centred = outcome - outcome[0]
+    squares = (centred - columns @ (inverse(columns.T @ columns) @ (centred @ columns))) ** 2
+    squares *= squares.sum() > 1e-20 * (centred @ centred)  # an exact fit leaves only rounding
+    spare = len(columns) - columns.shape[1]
+    return Noise(
+        unit_variance=design.signed @ design.signed,
+        freedom=1 / (1 / max(effective_size(design.signed**2), 2) + 1 / (replicates - 1)),
+        residual_variance=squares.sum() / spare,
+        residual_freedom=spare,
+        kurtosis=len(squares) / effective_size(squares) if squares.any() else 3.0,
+    )
+
+
+def steadied(std_error: Floats, noise: Noise) -> tuple[Floats, Floats]:
+    """The groups' standard errors after moderation, and their degrees of freedom."""
+    seen = (std_error > 0) & (noise.residual_variance > 0)
+    if seen.sum() < FEWEST_GROUPS:
+        return std_error, noise.freedom
+    scale, _ = _moderated(noise.residual_variance, noise.residual_freedom, seen)
+    implied = np.where(seen, noise.unit_variance * noise.residual_variance, np.inf)
+    # Heavy tails make a variance noisier than its degrees of freedom say.
+    worth = seen * noise.freedom * 2 / (max(noise.kurtosis[seen].mean(), 3) - 1)
+    rest, prior = _moderated(std_error**2 / implied, worth, seen)
+    variance = noise.unit_variance * scale * rest
+    # A group whose outcome never varies, as a rare event's may not, says nothing of its scale.
+    typical = np.median((std_error**2 / noise.unit_variance)[seen]) * noise.unit_variance
+    freedom = np.minimum(noise.freedom + prior, noise.residual_freedom + prior)
+    return np.sqrt(np.where(seen, variance, np.maximum(typical, std_error**2))), freedom
+
+
+def _moderated(variance: Floats, freedom: Floats, seen: np.ndarray) -> tuple[Floats, float]:
+    """Posterior variances under a scaled inverse chi-squared prior, and the prior's freedom.
+
+    The prior is fitted to the mean and variance of the logs.
+    """
+    from scipy.optimize import brentq
+
+    half = freedom[seen] / 2
+    logs = np.log(variance[seen]) - digamma(half) + np.log(half)
+    excess = logs.var(ddof=1) - polygamma(1, half).mean()
+    prior = WORTH * seen.sum()
+    if excess > polygamma(1, prior / 2):
+        prior = brentq(lambda worth: polygamma(1, worth / 2) - excess, 1e-6, prior)
+    centre = np.exp(logs.mean() + digamma(prior / 2) - np.log(prior / 2))
+    return (prior * centre + freedom * variance) / (prior + freedom), prior

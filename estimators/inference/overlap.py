@@ -1,0 +1,120 @@
+"""How wrong an estimate could be when many people have no counterpart in the other group.
+
+A standard error measures noise. It cannot see that a method is guessing at outcomes in a region
+where one group was never observed. So along each *line*, a score or a term, we count the people who
+are stranded beyond the other group's range, or in a hole within it. If they are many, the interval
+is widened by the most that the estimate could be biased, were the outcome to change along that line
+at a bounded rate.
+"""
+
+import math
+
+import numpy as np
+
+from riverside.estimators.design.effects import contrast, regress
+from riverside.estimators.design.estimands import Design, Side
+from riverside.estimators.design.match import Fate
+from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
+
+DEPTH = 3  # a group's range ends at its third most extreme person, as one or two are no basis
+ONSET, FULL = 1.75, 3.5  # the share stranded, in standard errors of a mean difference with SD 1
+RATE = 3.0  # the outcome's SDs for each SD of a covariate or score
+END_BIN = 6  # people whose mean outcome marks each end of the pool
+GLANCE = 1000  # people of each group who are enough to clear most terms
+
+
+def overlap_allowance(design: Design, outcomes: Floats, slopes: str | None) -> Floats:
+    """For each of the ``outcomes`` (people, outcomes), the allowance on each side of the effect."""
+    return np.abs(design.shares) @ [_allowance(side, outcomes, slopes) for side in design.sides]
+
+
+def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
+    sample, match = side.sample, side.match
+    kept = match.fate == Fate.KEPT
+    treated, pattern = sample.treated[kept], sample.pattern[kept]
+    sizes = int(treated.sum()), int((~treated).sum())
+    lines = [sample.design[pattern, j] for j in _suspects(sample.design, pattern, treated, sizes)]
+    if match.scores is not None:
+        lines.append(match.scores.index[match.scores.site[kept]])
+    if match.scores is None or match.scores.logit is None:
+        lines.append(_discriminant(side, kept)[pattern])
+    severities = [_severity(line[treated, None], line[~treated, None], sizes)[0] for line in lines]
+    if not any(severities):
+        return np.zeros(outcomes.shape[1])
+    signed = contrast(sample, match.weights)
+    if slopes is not None:
+        fit = regress(sample, match.weights, np.empty((len(signed), 0)), slopes)
+        signed[fit.rows] = fit.influence_and_leverage()[0]
+    bounds = [
+        _worst_bias(line, signed[kept], treated, outcomes[kept], severity)
+        for severity, line in zip(severities, lines, strict=True)
+        if severity
+    ]
+    return np.max(bounds, axis=0)
+
+
+def _worst_bias(
+    line: Floats, signed: Floats, treated: Bools, outcomes: Floats, severity: float
+) -> Floats:
+    """The smaller of two bounds on the bias of the difference in means with ``signed`` weights."""
+    rate = RATE * _within_sd(outcomes, treated) / _within_sd(line, treated)
+    # Knowing nothing else, it is the rate times the area between the groups' weighted distribution
+    # functions (the Kantorovich-Rubinstein duality).
+    order = np.argsort(line)
+    area = np.abs(np.cumsum(signed[order])[:-1]) @ np.diff(line[order])
+    # But where the pool has people, their outcomes show the bias. Only beyond them is it unknown.
+    knots, curves = _curves(line[~treated], outcomes[~treated])
+    shown = np.array([signed @ np.interp(line, knots, curve) for curve in curves])
+    seekers, pool = line[treated], np.sort(line[~treated])
+    above = np.clip(pool.searchsorted(seekers), 1, len(pool) - 1)
+    nearest = np.minimum(np.abs(seekers - pool[above - 1]), np.abs(seekers - pool[above]))
+    beyond = np.maximum(np.abs(seekers - np.clip(seekers, knots[0], knots[-1])), nearest).mean()
+    return np.minimum(rate * area, np.abs(shown) + severity * rate * beyond)
+
+
+def _curves(line: Floats, outcomes: Floats) -> tuple[Floats, list[Floats]]:
+    """Means of the line and of each outcome, in bins that halve in size toward either end."""
+    sizes = END_BIN * 2 ** np.arange(int(np.log2(max(len(line) / END_BIN, 1))))
+    cuts = np.sort(line)[np.concatenate([sizes, len(line) - sizes])]
+    bins = np.unique(np.searchsorted(np.sort(cuts), line, "right"), return_inverse=True)[1]
+    knots, *curves = (np.bincount(bins, v) / np.bincount(bins) for v in (line, *outcomes.T))
+    return knots, curves
+
+
+def _severity(seekers: Floats, pool: Floats, sizes: tuple[int, int]) -> Floats:
+    """From 0 to 1 for each column: how many more are stranded than in an experiment, beside noise.
+
+    ``seekers`` and ``pool`` are (people, columns), and may be parts of groups of these ``sizes``.
+    """
+    seekers, pool = np.sort(seekers.T), np.sort(pool.T)
+    depth, size = min(DEPTH, (pool.shape[1] + 1) // 2), pool.shape[1]
+    excess = np.empty(len(pool))
+    for j, (own, other) in enumerate(zip(seekers, pool, strict=True)):
+        below, up_to = own.searchsorted(other), own.searchsorted(other, "right")
+        beyond = below[depth - 1] + len(own) - up_to[-depth]
+        in_a_hole = (below[depth:] - up_to[:-depth]).max(initial=0)
+        excess[j] = max(
+            beyond / len(own) - 2 * DEPTH / (sizes[1] + 1),
+            in_a_hole / len(own) - (DEPTH + 3 * math.log(size)) / size,
+        )
+    noise = (1 / sizes[0] + 1 / sizes[1]) ** 0.5
+    return np.clip((excess / noise - ONSET) / (FULL - ONSET), 0, 1)
+
+
+def _suspects(design: Floats, pattern: Ints, treated: Bools, sizes: tuple[int, int]) -> Ints:
+    """The columns on which too many seem stranded, at a glance that row order does not affect."""
+    groups = np.sort(pattern[treated]), np.sort(pattern[~treated])
+    seekers, pool = (design.take(rows[:: 1 + len(rows) // GLANCE], axis=0) for rows in groups)
+    return np.flatnonzero(_severity(seekers, pool, sizes))
+
+
+def _discriminant(side: Side, kept: Bools) -> Floats:
+    """For each pattern, the combination of terms that best tells the groups apart."""
+    sample = side.sample
+    products = gram(sample.design, sample.by_pattern(kept))
+    return sample.design @ (inverse(products) @ (sample.by_pattern(side.served) @ sample.design))
+
+
+def _within_sd(values: Floats, treated: Bools) -> Floats:
+    variance = (values[treated].var(axis=0) + values[~treated].var(axis=0)) / 2
+    return np.sqrt(np.where(variance > 1e-12 * values.var(axis=0), variance, values.var(axis=0)))

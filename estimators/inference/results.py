@@ -1,0 +1,70 @@
+"""Estimates, their intervals, and the table of effects."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from riverside.estimators.inputs.linear import Floats
+from riverside.estimators.inputs.settings import require_share
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Each outcome's effect and standard error, the method behind that, and the allowances.
+
+    ``bias`` is what imbalance is estimated to add to the effect. ``overlap`` is how far the
+    effect could be off either way, for want of comparable people.
+    """
+
+    effect: Floats
+    std_error: Floats
+    method: str
+    bias: Floats | float = 0.0
+    overlap: Floats | float = 0.0
+
+
+def degrees_of_freedom(signed: Floats) -> float:
+    """Satterthwaite's degrees of freedom for the variance of a weighted sum; infinite from 30.
+
+    When a few comparison people carry most of the weight, the variance is estimated from those
+    few, however large the sample.
+    """
+    freedom = max(effective_size(signed**2), 2)
+    return freedom if freedom < 30 else math.inf
+
+
+def interval(
+    effect: Any, std_error: Any, bias: Any, overlap: Any, freedom: Any, level: float = 0.95
+) -> tuple:
+    """The ends of the interval, stretched to hold also that of the effect less its bias."""
+    require_share("level", level)
+    margin = stdtrit(freedom, (1 + level) / 2) * std_error + overlap
+    return effect - np.maximum(bias, 0) - margin, effect - np.minimum(bias, 0) + margin
+
+
+def effect_table(names: pd.Index, found: Estimate, freedom: float) -> pd.DataFrame:
+    """A row for each outcome, with its 95% interval and the p-value that agrees with it."""
+    lower, upper = interval(found.effect, found.std_error, found.bias, found.overlap, freedom)
+    nearest_zero = np.clip(0, *interval(found.effect, 0.0, found.bias, found.overlap, freedom))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        p_value = 2 * stdtr(freedom, -np.abs(nearest_zero / found.std_error))
+    columns = {
+        "effect": found.effect,
+        "std_error": found.std_error,
+        "lower": lower,
+        "upper": upper,
+        "p_value": p_value,
+        "bias_allowance": found.bias,
+        "overlap_allowance": found.overlap,
+        "inference": found.method,
+    }
+    return pd.DataFrame(columns, index=names.to_flat_index().rename("outcome"))
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's effective sample size: how many equally weighted people would be as precise."""
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -1,0 +1,87 @@
+"""An estimate and how it was reached, as text or as a table in Jupyter."""
+
+import math
+from dataclasses import dataclass
+
+from riverside.estimators.design.estimands import ESTIMANDS
+from riverside.runtime.display import card, decimals_for
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """An estimate and how it was reached. Print it, or read its fields.
+
+    ``dropped`` counts, by reason, the people whom the estimand covers and the estimate does not.
+    """
+
+    method: str
+    estimand: str
+    outcome: str | None
+    score: str | None
+    effect: float
+    std_error: float
+    lower: float
+    upper: float
+    bias_allowance: float
+    overlap_allowance: float
+    degrees_of_freedom: float
+    inference: str
+    dropped: dict[str, int]
+    n_treated: int
+    n_treated_used: int
+    effective_treated: float
+    n_controls: int
+    n_controls_used: int
+    effective_controls: float
+    worst_term: str
+    worst_difference: float
+    cautions: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.method, *(f"  {label:<21}{text}" for label, text in self._facts())])
+
+    def _repr_html_(self) -> str:
+        return card(self.method, self._facts())
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [
+            *([("Score", self.score)] if self.score else []),
+            *self._effect(),
+            *self._people(),
+            ("Worst imbalance", f"{self.worst_difference:+.2f} SD in {self.worst_term}"),
+            *(("Caution", caution) for caution in self.cautions),
+        ]
+
+    def _effect(self) -> list[tuple[str, str]]:
+        if self.outcome is None:
+            return [(ESTIMANDS[self.estimand], "no outcome was given")]
+        size = self.std_error if self.std_error > 0 else abs(self.effect) / 10
+        amount = f"{{:,.{decimals_for(size / 10)}f}}".format
+        lines = [("Outcome", self.outcome), (ESTIMANDS[self.estimand], amount(self.effect))]
+        if math.isnan(self.std_error):
+            return [*lines, ("Standard error", self.inference)]
+        ends = f"{amount(self.lower)} to {amount(self.upper)}"
+        if self.degrees_of_freedom < math.inf:
+            ends += f" (t with {self.degrees_of_freedom:.1f} degrees of freedom)"
+        lines.append(("95% interval", ends))
+        lines.append(("Standard error", f"{amount(self.std_error)} ({self.inference})"))
+        if self.bias_allowance:
+            bias = "+" * (self.bias_allowance > 0) + amount(self.bias_allowance)
+            lines.append(("Bias allowed for", f"{bias}, from imbalance; regression removes it"))
+        if self.overlap_allowance:
+            width = f"{amount(self.overlap_allowance)} either way"
+            lines.append(("Overlap allowed for", f"{width}, for people who have no counterpart"))
+        return lines
+
+    def _people(self) -> list[tuple[str, str]]:
+        groups = {
+            "Treated": ("att", self.n_treated, self.n_treated_used, self.effective_treated),
+            "Comparison": ("atu", self.n_controls, self.n_controls_used, self.effective_controls),
+        }
+        lines = []
+        for label, (own, size, used, effective) in groups.items():
+            if self.estimand == own:
+                lines.append((label, f"{used:,} used, {size - used:,} dropped"))
+            else:
+                lines.append((label, f"{used:,} used of {size:,}; effective size {effective:,.1f}"))
+        return lines + [("Dropped", f"{n:,}: {reason}") for reason, n in self.dropped.items()]

@@ -1,0 +1,241 @@
+"""Formulas for the variance of an effect, in the population that the sample comes from."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from riverside.estimators.design.effects import contrast, regress
+from riverside.estimators.design.estimands import Design, Side
+from riverside.estimators.design.match import Fate
+from riverside.estimators.inference.results import Estimate
+from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
+from riverside.estimators.search.links import Links, make_space
+from riverside.estimators.search.nearest import Space, nearest_sets
+from riverside.estimators.search.shortlist import shortlist
+
+NEIGHBOURS = 2  # for each control's own variance; the default of Stata's teffects
+EXTRAPOLATING = 1.3  # the rise in variance from which the slopes' own noise is counted
+
+
+def neighbour_estimate(
+    design: Design, outcomes: Floats, slopes: str | None, reused: bool
+) -> Estimate:
+    """The standard error that suits a nearest-neighbour match, and the bias to allow for.
+
+    The formulas assume that matches differ in their covariates by chance alone. That fails when
+    comparison people run short, and when many people share a score: a treated person with an exact
+    twin is always matched within their own kind, and one without is not. So the match is also
+    applied to the outcome that the covariates predict. An "effect" on that is bias, and it is
+    allowed for if it is both significant and large enough to matter.
+    """
+    estimated, method = _formula(design, reused)
+
+    def measure(values: Floats) -> tuple[Floats, Floats]:
+        if reused:
+            return abadie_imbens(design, values, slopes, estimated)
+        links, sets = design.sides[0].match.detail.links, np.arange(len(values))
+        sets[links.control] = links.treated
+        return sandwich(design, values, slopes, sets)
+
+    if slopes is not None:
+        effect, variance = measure(outcomes)
+        return Estimate(effect, np.sqrt(variance), method)
+    fits = [regress(s.sample, s.match.weights, outcomes, "separate") for s in design.sides]
+    predicted = [(design.sample.design[:, 1:] @ fit.slopes)[design.sample.pattern] for fit in fits]
+    effects, variances = measure(np.hstack([outcomes, *predicted]))
+    variance, *chances = np.split(variances, 1 + len(fits))
+    effect, error = effects[: len(variance)], np.sqrt(variance)
+    bias, chance = design.combine([fit.gap @ fit.slopes for fit in fits]), np.mean(chances, axis=0)
+    matters = abs(bias) > np.maximum(1.96 * np.sqrt(chance), error / 5)
+    return Estimate(effect, error, method, np.where(matters, bias, 0))
+
+
+def _formula(design: Design, reused: bool) -> tuple[bool, str]:
+    """Whether to correct for an estimated score, and the method's name."""
+    scores = design.sides[0].match.scores
+    if not reused:
+        fitted = scores is not None and design.sample.supplied is None
+        return (
+            False,
+            "clustered on the matched set" + "; conservative for an estimated score" * fitted,
+        )
+    if scores is None:
+        return False, "Abadie-Imbens 2006"
+    if scores.logit is None:
+        return False, "Abadie-Imbens 2006; score taken as known"
+    cut = any(side.match.detail.cut for side in design.sides)
+    if cut or (design.fate[design.lost] == Fate.OFF_SUPPORT).any():
+        return False, "Abadie-Imbens 2006; score taken as known, as a caliper or trimming binds"
+    return True, "Abadie-Imbens 2016, for an estimated score"
+
+
+def sandwich(
+    design: Design, outcomes: Floats, slopes: str | None, sets: Ints | None = None
+) -> tuple[Floats, Floats]:
+    """The effect and its heteroskedasticity-robust variance (HC2), clustered on any ``sets``.
+
+    The effect is a weighted sum of outcomes, so its variance is that of the weighted residuals.
+    Without covariates this is Welch's variance, or that of the paired t test.
+    """
+    found = [_residual_terms(side, outcomes, slopes) for side in design.sides]
+    effect = design.combine([own for own, _, _ in found])
+    served = sum(np.count_nonzero(side.served) for side in design.sides)
+    terms = []
+    for side, share, (own, rows, part) in zip(design.sides, design.shares, found, strict=True):
+        # With two sides, the groups' shares of the population are estimated too.
+        terms.append(share * part + side.served[rows, None] * (side.sign * own - effect) / served)
+    people = np.concatenate([rows for _, rows, _ in found])
+    clusters = people if sets is None else sets[people]
+    sums = totals(clusters, np.concatenate(terms), len(outcomes))
+    return effect, np.einsum("ij,ij->j", sums, sums)
+
+
+def _residual_terms(
+    side: Side, outcomes: Floats, slopes: str | None
+) -> tuple[Floats, Ints, Floats]:
+    """One side's effect, the people it uses, and the part of each in its error."""
+    sample, weights = side.sample, side.match.weights
+    fit = regress(sample, weights, outcomes, slopes)
+    treated, given = sample.treated[fit.rows], weights[fit.rows]
+    influence, leverage = fit.influence_and_leverage()
+    if (leverage[~treated] > 1 - 1e-8).all():
+        raise ValueError(
+            f"The {(~treated).sum():,} {sample.names[1]} people used are too few for a standard "
+            "error with these covariates. Use fewer covariates, or set inference=None."
+        )
+    used = outcomes[fit.rows]
+    residuals = used - fit.covariates @ fit.slopes
+    for group in (slice(treated.sum()), slice(treated.sum(), None)):  # the treated come first
+        residuals[group] -= given[group] @ residuals[group] / given[group].sum()
+    terms = residuals * (influence / np.sqrt(np.maximum(1 - leverage, 1e-8)))[:, None]
+    return fit.signed @ used - fit.gap @ fit.slopes, fit.rows, terms
+
+
+def abadie_imbens(
+    design: Design, outcomes: Floats, slopes: str | None, estimated_score: bool
+) -> tuple[Floats, Floats]:
+    """The effect and variance of matching with replacement (Abadie and Imbens 2006).
+
+    With K the total weight given to a control and K' the sum of its squared weights, it is
+
+        [ sum over treated of (Y - matched Y - effect)^2
+          + sum over controls of (K^2 - K') var(Y | X) ] / treated^2,
+
+    where var(Y | X) comes from each control's nearest fellow controls. For the average effect,
+    both sums run over everyone, and K^2 - K' becomes K^2 + 2K - K'.
+    """
+    served = np.any([side.served for side in design.sides], axis=0)
+    sizes = np.array([np.count_nonzero(side.served) for side in design.sides])
+    sums = [_side_sums(side, served, outcomes, slopes, estimated_score) for side in design.sides]
+    effects, squares, derivatives, covariances = zip(*sums, strict=True)
+    effect = design.combine(effects)
+    apart = [side.sign * own - effect for side, own in zip(design.sides, effects, strict=True)]
+    variance = np.maximum(np.sum(squares, axis=0) + sizes @ np.square(apart), 0)
+    if estimated_score:
+        # Abadie and Imbens (2016): subtract c'Vc and add d'Vd, where V is the logit's
+        # covariance, d is the effect's derivative in its coefficients, and c exceeds d by the
+        # mean of cov(X, matched Y | score). The average effect does not depend on the score.
+        scores = design.sides[0].match.scores
+        assert scores and scores.logit
+        d = derivatives[0] * (len(design.sides) == 1)
+        c = d + np.sum(covariances, axis=0)
+        covariance = inverse(scores.logit.information)
+        corrected = variance + np.sum(d * (covariance @ d) - c * (covariance @ c), axis=0)
+        variance = np.where(corrected > 0, corrected, variance)
+    return effect, variance / sizes.sum() ** 2
+
+
+def _side_sums(
+    side: Side, served: np.ndarray, outcomes: Floats, slopes: str | None, estimated_score: bool
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """One side's effect, its two sums, and for an estimated score its d and its c - d."""
+    sample, match = side.sample, side.match
+    links: Links = match.detail.links
+    treated = np.flatnonzero(side.served)
+    controls = np.flatnonzero(~sample.treated & (match.fate == Fate.KEPT))
+    if len(controls) < 2:
+        raise ValueError(
+            f"A standard error needs at least two {sample.names[1]} people who can be matched."
+        )
+    outcomes = net = outcomes - outcomes[controls].mean(axis=0)
+    weights = match.weights
+    if slopes is not None:
+        fit = regress(sample, weights, outcomes, slopes)
+        net = outcomes - (sample.design[:, 1:] @ fit.slopes)[sample.pattern]
+    effect = contrast(sample, weights) @ net
+    if slopes is not None and (match.scores is not None or fit.inflation() > EXTRAPOLATING):
+        # Neighbours on a score differ in their covariates, so var(Y | X) has to come from the
+        # residuals. Those are too small by their leverage, and the slopes add noise of their own.
+        # That noise also counts wherever the regression has a wide gap to bridge.
+        influence, leverage = fit.influence_and_leverage()
+        matches = ~sample.treated[fit.rows]
+        rows, weights = fit.rows[matches], weights.copy()
+        centre = np.average(net[rows], axis=0, weights=weights[rows])
+        net[rows] = centre + (net[rows] - centre) / np.sqrt(
+            np.maximum(1 - leverage[matches, None], 1e-8)
+        )
+        outcomes, weights[rows] = net, -influence[matches] * len(treated)
+
+    by_node = totals(links.node[controls], net[controls], links.size.shape[1])
+    matched = np.column_stack([links.mean(total[links.control]) for total in by_node.T])
+    surprise = net[treated] - matched[links.node[treated]]
+    surprise -= surprise.mean(axis=0)
+
+    use, given = match.weights[controls], weights[controls]
+    reuse = given * (given + 2 * served[controls]) - links.use(power=2)[links.node[controls]]
+    needed = use > 0 if estimated_score else np.abs(reuse) > 1e-9 * use**2
+    near = _Neighbourhoods(match.detail.space, controls, needed)
+    squares = (surprise**2).sum(axis=0) + reuse @ near.variance(outcomes[controls])
+    if not estimated_score:
+        return effect, squares, np.empty(0), np.empty(0)
+    assert match.scores and match.scores.logit and match.scores.design is not None
+    design = match.scores.design
+    untreated = expit(-side.sign * match.scores.logit.index)[sample.pattern]
+
+    def moment(people: Ints, values: Floats) -> Floats:
+        return design.T @ totals(sample.pattern[people], values, len(design))
+
+    tilted = near.covariance_weights(net[controls], use * untreated[controls])
+    d = moment(treated, untreated[treated, None] * surprise) - moment(controls, tilted)
+    return effect, squares, d, moment(controls, near.covariance_weights(net[controls], use))
+
+
+class _Neighbourhoods:
+    """Each ``needed`` control, with its nearest fellow controls and all who tie with them."""
+
+    def __init__(self, space: Space, controls: Ints, needed: np.ndarray) -> None:
+        self.site = space.site[controls]
+        sites = len(space.points)
+        count = np.bincount(self.site, minlength=sites)
+        queries = np.unique(self.site[needed])
+        alone = np.bincount(space.start, count)[space.start[queries]] < 2
+        source, target = self._search(space, count, queries[~alone])
+        if alone.any():  # the only control in its cell has to look in other cells
+            order = np.argsort(space.points[:, 0], kind="stable")
+            merged = make_space(space.points[order], space.site)
+            outside = self._search(merged, count[order], np.sort(np.argsort(order)[queries[alone]]))
+            source, target = (
+                np.append(source, order[outside[0]]),
+                np.append(target, order[outside[1]]),
+            )
+        self.sets = csr_array((np.ones(len(source)), (source, target)), shape=(sites, sites))
+        self.size = np.maximum(self.sets @ count, 2)[:, None]
+
+    @staticmethod
+    def _search(space: Space, count: Ints, queries: Ints) -> tuple[Ints, Ints]:
+        likely = shortlist(space, count, queries, NEIGHBOURS + 5)
+        return nearest_sets(space, count, likely, queries, NEIGHBOURS + 1)[:2]
+
+    def _mean(self, values: Floats) -> Floats:
+        return self.sets @ totals(self.site, values, len(self.size)) / self.size
+
+    def variance(self, values: Floats) -> Floats:
+        """The sample variance of ``values`` (controls, outcomes) around each control."""
+        spread = np.maximum(self._mean(values**2) - self._mean(values) ** 2, 0)
+        return (spread * self.size / (self.size - 1))[self.site]
+
+    def covariance_weights(self, values: Floats, weights: Floats) -> Floats:
+        """The r for which X'r is the weighted sum of the sample covariances of X and ``values``."""
+        given = totals(self.site, weights[:, None], len(self.size)) / (self.size - 1)
+        centres = self.sets.T @ (given * self._mean(values))
+        return values * (self.sets.T @ given)[self.site] - centres[self.site]

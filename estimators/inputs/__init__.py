@@ -1,0 +1,1 @@
+"""From the caller's tables and settings to checked arrays."""

@@ -1,0 +1,196 @@
+"""Kernel and local linear matching on the propensity score."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from riverside.estimators.base import UsesScore
+from riverside.estimators.design.match import Fate, Match, head_count, spread
+from riverside.estimators.inputs.linear import Floats
+from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.inputs.settings import Seed, require_choice, require_size
+from riverside.estimators.scores.propensity import Support, check_score_settings
+from riverside.estimators.search.windows import (
+    KERNELS,
+    default_ridge,
+    kernel_spread,
+    window_weights,
+)
+
+
+class KernelMatching(UsesScore):
+    """Compare each treated person with a kernel-weighted mean of those with nearby scores.
+
+    The paper's setting is ``KernelMatching(kernel="truncated", bandwidth=0.03)``.
+
+    Parameters
+    ----------
+    kernel : str
+        ``"epanechnikov"``, ``"uniform"``, ``"triangular"``, ``"biweight"``, ``"triweight"``,
+        ``"tricube"``, ``"gaussian"``, or the paper's ``"truncated"`` Epanechnikov.
+    bandwidth : "auto" or float
+        The window's half-width, or the Gaussian's SD. ``"auto"`` gives the kernel an SD of
+        s n^(-1/3), where s is the SD of the treated group's scores and n the number of comparison
+        people, and widens a window that would be empty. A fixed bandwidth drops such people.
+    scale : {"auto", "logit", "probability"}
+        ``"auto"`` is the logit for the automatic bandwidth, and the probability for a fixed one.
+    inference : {"auto", "bootstrap", None}
+        ``"auto"`` is the bootstrap.
+    estimand, propensity, support, adjust, n_bootstrap, random_state, n_jobs
+        As in `PropensityMatching`.
+    """
+
+    def __init__(
+        self,
+        kernel: str = "epanechnikov",
+        *,
+        estimand: str = "att",
+        bandwidth: float | str = "auto",
+        scale: str = "auto",
+        propensity: Any = None,
+        support: Support = None,
+        adjust: bool | str = False,
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.scale = scale
+        self.propensity = propensity
+        self.support = support
+        self.adjust = adjust
+        self.estimand = estimand
+        self.inference = inference
+        self.n_bootstrap = n_bootstrap
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def bandwidth_(self) -> float:
+        """The bandwidth that was used; for the average effect, that around the treated."""
+        check_is_fitted(self)
+        return self._found.sides[0].match.detail
+
+    def _check(self) -> None:
+        super()._check()
+        require_choice("kernel", self.kernel, KERNELS)
+        require_choice("scale", self.scale, ["auto", "logit", "probability"])
+        if self.bandwidth != "auto":
+            require_size("bandwidth", self.bandwidth)
+        check_score_settings(self.propensity, self.support)
+
+    def _bootstraps(self) -> bool:
+        return self.inference is not None
+
+    def _scale(self) -> str:
+        if self.scale != "auto":
+            return self.scale
+        return "logit" if self.bandwidth == "auto" else "probability"
+
+    def _ridge(self) -> float | None:
+        return None
+
+    def _match(self, sample: Sample, seed: int) -> Match:
+        scores, fate = self._score(sample, seed)
+        line = scores.on(self._scale())
+        count = head_count(scores.site, len(line), sample.treated, fate)
+        at_control, at_treated = np.flatnonzero(count[0]), np.flatnonzero(count[1])
+        controls, n_controls = line[at_control], count[0][at_control].astype(float)
+        treated, n_treated = line[at_treated], count[1][at_treated].astype(float)
+        if self.bandwidth == "auto":
+            width, widths = _automatic(treated, n_treated, controls, n_controls, self.kernel)
+        else:
+            width = float(self.bandwidth)
+            widths = np.full(len(treated), width)
+        weight = np.zeros(len(line))
+        weight[at_control], found = window_weights(
+            treated, n_treated, controls, n_controls, self.kernel, widths, self._ridge()
+        )
+        if not found.all():
+            alone = sample.treated & np.isin(scores.site, at_treated[~found])
+            fate[alone & (fate == Fate.KEPT)] = Fate.EMPTY_WINDOW
+        return Match(spread(scores.site, weight, sample.treated, fate), fate, scores, width)
+
+    def _describe(self) -> str:
+        method = "Kernel" if self._ridge() is None else "Local linear"
+        widths = dict.fromkeys(f"{side.match.detail:.3g}" for side in self._found.sides)
+        width = f"bandwidth {' and '.join(widths)} on the {self._scale()}"
+        return f"{method} matching, {self.kernel} kernel, {width}"
+
+
+class LocalLinearMatching(KernelMatching):
+    """Compare each treated person with a line fitted to those with nearby scores.
+
+    A line is not misled when the neighbours lie mostly to one side, but is erratic where they are
+    few. A ridge pulls its slope toward zero there (Seifert and Gasser 2000; Frolich 2004).
+    Weights can be negative.
+
+    Parameters
+    ----------
+    ridge : float
+        A multiple of Seifert and Gasser's ridge. Zero gives the plain local line.
+    kernel, bandwidth, scale, estimand, propensity, support, adjust
+        As in `KernelMatching`.
+    inference, n_bootstrap, random_state, n_jobs
+        As in `KernelMatching`.
+    """
+
+    def __init__(
+        self,
+        kernel: str = "epanechnikov",
+        *,
+        estimand: str = "att",
+        bandwidth: float | str = "auto",
+        ridge: float = 1.0,
+        scale: str = "auto",
+        propensity: Any = None,
+        support: Support = None,
+        adjust: bool | str = False,
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            kernel,
+            estimand=estimand,
+            bandwidth=bandwidth,
+            scale=scale,
+            propensity=propensity,
+            support=support,
+            adjust=adjust,
+            inference=inference,
+            n_bootstrap=n_bootstrap,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        self.ridge = ridge
+
+    def _check(self) -> None:
+        super()._check()
+        require_size("ridge", self.ridge, zero=True)
+
+    def _ridge(self) -> float:
+        return self.ridge * default_ridge(self.kernel)
+
+
+def _automatic(
+    treated: Floats, n_treated: Floats, controls: Floats, n_controls: Floats, kernel: str
+) -> tuple[float, Floats]:
+    """The bandwidth, and each treated score's own, which reaches past its nearest control.
+
+    The rate n^(-1/3) is faster than is best for drawing a curve. Averaging over the treated removes
+    noise but not bias, and at this rate the bias shrinks faster than the standard error.
+    """
+    mean = treated @ n_treated / n_treated.sum()
+    deviation = float((treated - mean) ** 2 @ n_treated / n_treated.sum()) ** 0.5
+    if len(treated) == 1:
+        deviation = np.ptp(controls) / 4 or 1.0
+    width = float(deviation * n_controls.sum() ** (-1 / 3) / kernel_spread(kernel))
+    above = np.searchsorted(controls, treated)
+    sides = controls[np.maximum(above - 1, 0)], controls[np.minimum(above, len(controls) - 1)]
+    nearest = np.minimum(*np.abs(sides - treated))
+    return width, np.maximum(width, nearest / KERNELS[kernel].reach + width / 2)

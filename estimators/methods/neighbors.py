@@ -1,0 +1,345 @@
+"""Nearest-neighbour and pair matching, on the Mahalanobis distance or on the score."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from riverside.data.checks import examples, require_columns
+from riverside.estimators.base import Estimator, UsesScore
+from riverside.estimators.design.estimands import Design
+from riverside.estimators.design.listing import list_matches
+from riverside.estimators.design.match import Fate, Match, head_count, spread
+from riverside.estimators.inference.results import Estimate
+from riverside.estimators.inference.variance import neighbour_estimate
+from riverside.estimators.inputs.linear import Floats, Ints
+from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.inputs.settings import (
+    Seed,
+    require_choice,
+    require_count,
+    require_share,
+    require_size,
+)
+from riverside.estimators.scores.propensity import Scores, Support, check_score_settings
+from riverside.estimators.search import links as linking
+from riverside.estimators.search.links import Links
+from riverside.estimators.search.nearest import Space, snap
+
+ORDERS = ("closest", "random", "data", "largest", "smallest", "optimal")
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """The space that was searched, the links kept, and whether a caliper or trim cut any."""
+
+    space: Space
+    links: Links
+    cut: bool
+
+
+class _NeighbourMatching(Estimator):
+    n_neighbors: int
+    replace: bool
+    order: str
+    ties: str
+    caliper: float | None
+    caliper_when: str
+    trim: float
+    exact: Hashable | Sequence[Hashable] | None
+
+    @property
+    def matches_(self) -> pd.DataFrame:
+        """Who was matched to whom: ``treated``, ``control``, ``distance`` and ``weight``.
+
+        People are named by the caller's index. ``treated_row`` and ``control_row`` give their
+        positions, in case labels repeat. ``found_for`` says which of the two sought the match;
+        that person's weights sum to 1.
+        """
+        check_is_fitted(self)
+        return list_matches(self._found)
+
+    def matches_of(self, labels: Sequence[Hashable]) -> pd.DataFrame:
+        """The rows of `matches_` that were found for some people, without listing everybody's."""
+        check_is_fitted(self)
+        return list_matches(self._found, labels)
+
+    def _exact(self) -> tuple[Hashable, ...]:
+        if self.exact is None:
+            return ()
+        return tuple(self.exact) if pd.api.types.is_list_like(self.exact) else (self.exact,)  # type: ignore[arg-type]
+
+    def _check(self) -> None:
+        super()._check()
+        require_count("n_neighbors", self.n_neighbors)
+        require_choice("replace", self.replace, [True, False])
+        require_choice("order", self.order, ORDERS)
+        require_choice("ties", self.ties, ["auto", "first"])
+        require_choice("caliper_when", self.caliper_when, ["after", "during"])
+        require_share("trim", self.trim, zero=True)
+        if self.caliper is not None:
+            require_size("caliper", self.caliper, zero=True)
+        if self.replace and self.order != "closest":
+            raise ValueError(f"order={self.order!r} applies only with replace=False.")
+        if self.estimand == "ate" and not self.replace:
+            raise ValueError(
+                "estimand='ate' needs replace=True: without replacement, the larger group "
+                "cannot all be matched."
+            )
+        if self.caliper_when == "during" and (self.caliper is None or self.order == "optimal"):
+            raise ValueError(
+                "caliper_when='during' applies only with a caliper, and not to order='optimal'."
+            )
+
+    def _check_on(self, sample: Sample) -> None:
+        super()._check_on(sample)
+        require_columns(sample.table, self._exact())
+
+    def _lose_lone_cells(self, sample: Sample, fate: Ints | None = None) -> Ints:
+        """Mark the treated whose exact-match cell has no comparison person."""
+        fate = np.zeros_like(sample.pattern) if fate is None else fate
+        if self._exact():
+            cell = sample.cells(self._exact())[sample.pattern]
+            empty = head_count(cell, int(cell.max()) + 1, sample.treated, fate)[0][cell] == 0
+            fate[sample.treated & (fate == Fate.KEPT) & empty] = Fate.EMPTY_CELL
+        return fate
+
+    def _link(
+        self,
+        sample: Sample,
+        seed: int,
+        metric: Hashable,
+        points: Floats,
+        site: Ints,
+        fate: Ints,
+        scores: Scores | None = None,
+    ) -> Match:
+        """Search, then apply the caliper and the trim, noting who is lost at each step."""
+        exact, treated = self._exact(), sample.treated
+        limit = np.inf if self.caliper is None else snap(float(self.caliper))
+        during = limit if self.caliper_when == "during" else np.inf
+        cell = sample.cells(exact)[sample.pattern] if exact else None
+        space = sample.shared((metric, exact), lambda: linking.make_space(points, site, cell))
+        self._lose_lone_cells(sample, fate)
+        rules = self.n_neighbors, self.replace, self.order, self.ties, during, seed
+        links = found = sample.shared(
+            (metric, exact, sample.swapped, rules),
+            lambda: self._search(space, sample, fate, during, seed),
+        )
+
+        def lose_unlinked(reason: Fate) -> None:
+            linked = np.zeros(links.size.shape[1], dtype=bool)
+            linked[links.treated] = True
+            fate[treated & (fate == Fate.KEPT) & ~linked[links.node]] = reason
+
+        if not self.replace:
+            lose_unlinked(Fate.NONE_LEFT if during == np.inf else Fate.CALIPER)
+        if self.caliper is not None:
+            links = links.where(links.distance <= limit)
+            lose_unlinked(Fate.CALIPER)
+        if self.trim and len(links.treated):
+            links = linking.without_worst(links, self.trim)
+            lose_unlinked(Fate.TRIMMED)
+        detail = Neighbours(space, links, cut=len(links.treated) < len(found.treated))
+        return Match(spread(links.node, links.use(), treated, fate), fate, scores, detail)
+
+    def _search(self, space: Space, sample: Sample, fate: Ints, limit: float, seed: int) -> Links:
+        kept, treated = fate == Fate.KEPT, sample.treated
+        k, available = self.n_neighbors, np.count_nonzero(kept & ~treated)
+        if k > available:
+            raise ValueError(f"n_neighbors={k} exceeds the {available:,} {sample.names[1]} people.")
+        if self.replace:
+            size = head_count(space.site, len(space.points), treated, fate)
+            links = linking.with_replacement(space, size, k)
+            if self.ties == "auto":
+                return links
+        one, other = np.flatnonzero(kept & treated), np.flatnonzero(kept & ~treated)
+        if self.replace:
+            return linking.first_ties(links, one, other, k)
+        rng = np.random.default_rng(seed)
+        if self.order == "random" or (self.order != "data" and self.ties == "auto"):
+            rng.shuffle(one)
+        if self.ties == "auto":
+            rng.shuffle(other)
+        return linking.without_replacement(space, one, other, k, self.order, limit)
+
+    def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
+        return neighbour_estimate(design, outcomes, self._slopes(), self.replace)
+
+    def _describe(self) -> str:
+        parts = [f"{self.n_neighbors} nearest " + ("with" if self.replace else "without")]
+        parts[0] += " replacement" + ("" if self.replace else f" ({self.order} order)")
+        parts += [f"caliper {self.caliper:g}"] if self.caliper is not None else []
+        parts += [f"worst {100 * self.trim:g}% trimmed"] if self.trim else []
+        parts += [f"exact on {examples(self._exact())}"] if self._exact() else []
+        return ", ".join(parts)
+
+
+class MahalanobisMatching(_NeighbourMatching):
+    """Match each treated person to the nearest comparison people in Mahalanobis distance.
+
+    The distance is the square root of the paper's M(X', X''), with the pooled within-group
+    covariance. Matches on many covariates stay biased, so ``adjust`` is on by default.
+
+    Parameters
+    ----------
+    n_neighbors, replace, order, ties, caliper, caliper_when, trim, exact
+        As in `PropensityMatching`, except that there is no score to order by, and that the
+        caliper is a Mahalanobis distance.
+    estimand, adjust, inference, n_bootstrap, random_state, n_jobs
+        As in `PropensityMatching`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 1,
+        *,
+        estimand: str = "att",
+        replace: bool = True,
+        order: str = "closest",
+        ties: str = "auto",
+        caliper: float | None = None,
+        caliper_when: str = "after",
+        trim: float = 0.0,
+        exact: Hashable | Sequence[Hashable] | None = None,
+        adjust: bool | str = True,
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.replace = replace
+        self.order = order
+        self.ties = ties
+        self.caliper = caliper
+        self.caliper_when = caliper_when
+        self.trim = trim
+        self.exact = exact
+        self.adjust = adjust
+        self.estimand = estimand
+        self.inference = inference
+        self.n_bootstrap = n_bootstrap
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check(self) -> None:
+        super()._check()
+        if self.order in ("largest", "smallest"):
+            raise ValueError(f"order={self.order!r} needs a score; use PropensityMatching.")
+
+    def _match(self, sample: Sample, seed: int) -> Match:
+        points, site = sample.shared("mahalanobis", lambda: linking.mahalanobis_points(sample))
+        return self._link(sample, seed, "mahalanobis", points, site, np.zeros_like(site))
+
+    def _describe(self) -> str:
+        return f"Mahalanobis matching, {super()._describe()}"
+
+
+class PropensityMatching(_NeighbourMatching, UsesScore):
+    """Match each treated person to the comparison people with the nearest propensity scores.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        Matches for each treated person.
+    estimand : {"att", "atu", "ate"}
+        The effect on the treated, on the untreated, or on everyone. For the untreated, the
+        groups swap parts in the settings below. Everyone needs ``replace=True``.
+    replace : bool
+        Whether a comparison person may serve more than once.
+    order : {"closest", "random", "data", "largest", "smallest", "optimal"}
+        Without replacement, who chooses first: the closest remaining pair (the paper's modified
+        method), a random order (its standard method), the rows' order, or the largest or smallest
+        score. ``"optimal"`` minimises the total distance.
+    ties : {"auto", "first"}
+        ``"auto"`` averages tied matches with replacement, and picks one at random without.
+        ``"first"`` lets the earlier row win, to reproduce other programs.
+    caliper : float, optional
+        The largest distance allowed, in the units of ``scale``.
+    caliper_when : {"after", "during"}
+        Break distant pairs after matching, as the paper does, or never form them, as MatchIt does.
+    trim : float
+        The share of the treated to drop, from the worst matched down.
+    exact : column name or list of them, optional
+        Columns of X on which matches must agree.
+    scale : {"probability", "logit"}
+        What distances are measured on.
+    propensity : classifier, optional
+        The score's model, such as `StepwiseLogit`. The default is an unpenalised logit.
+    support : {None, "treated", "controls", "both"} or (low, high)
+        Drop that group's people whose scores lie outside the other group's range, or everybody
+        outside the given probabilities.
+    adjust : bool or {"separate", "common"}
+        Regression adjustment on the matched sample. True means separate slopes.
+    inference : {"auto", "bootstrap", None}
+        ``"auto"`` is Abadie and Imbens' standard error with replacement, and one clustered on the
+        matched set without.
+    n_bootstrap, random_state, n_jobs
+        The bootstrap's replicates, the seed for it and for ties, and its processes.
+
+    Examples
+    --------
+    >>> from riverside.data import load_lalonde
+    >>> nsw = load_lalonde("nsw")
+    >>> X = nsw.drop(columns=["treat", "re78"])
+    >>> fit = PropensityMatching().fit(X, nsw["re78"], treatment=nsw["treat"])
+    >>> fit.inference_
+    'Abadie-Imbens 2016, for an estimated score'
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 1,
+        *,
+        estimand: str = "att",
+        replace: bool = True,
+        order: str = "closest",
+        ties: str = "auto",
+        caliper: float | None = None,
+        caliper_when: str = "after",
+        trim: float = 0.0,
+        exact: Hashable | Sequence[Hashable] | None = None,
+        scale: str = "probability",
+        propensity: Any = None,
+        support: Support = None,
+        adjust: bool | str = False,
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.replace = replace
+        self.order = order
+        self.ties = ties
+        self.caliper = caliper
+        self.caliper_when = caliper_when
+        self.trim = trim
+        self.exact = exact
+        self.scale = scale
+        self.propensity = propensity
+        self.support = support
+        self.adjust = adjust
+        self.estimand = estimand
+        self.inference = inference
+        self.n_bootstrap = n_bootstrap
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check(self) -> None:
+        super()._check()
+        require_choice("scale", self.scale, ["probability", "logit"])
+        check_score_settings(self.propensity, self.support)
+
+    def _match(self, sample: Sample, seed: int) -> Match:
+        scores, fate = self._score(sample, seed, self._lose_lone_cells(sample))
+        metric = (scores, self.scale, repr(self.support))
+        points = scores.on(self.scale).reshape(-1, 1)
+        return self._link(sample, seed, metric, points, scores.site, fate, scores)
+
+    def _describe(self) -> str:
+        return f"Propensity score matching, {super()._describe()}"

@@ -1,0 +1,133 @@
+"""The two estimates that need no matching: the simple difference and regression adjustment."""
+
+import numpy as np
+
+from riverside.data.checks import examples
+from riverside.estimators.base import Estimator
+from riverside.estimators.design.effects import regress
+from riverside.estimators.design.estimands import Design
+from riverside.estimators.design.match import Fate, Match
+from riverside.estimators.inference.results import Estimate
+from riverside.estimators.inference.variance import sandwich
+from riverside.estimators.inputs.linear import Floats, gram, independent, inverse
+from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.inputs.settings import Seed, require_choice
+
+
+class _Unmatched(Estimator):
+    def _match(self, sample: Sample, seed: int) -> Match:
+        return Match(np.ones(len(sample.treated)), np.zeros_like(sample.pattern))
+
+    def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
+        effect, variance = sandwich(design, outcomes, self._slopes())
+        return Estimate(effect, np.sqrt(variance), "heteroskedasticity-robust, HC2")
+
+
+class SimpleDifference(_Unmatched):
+    """The treated group's mean less the comparison group's. Covariates serve only `balance`.
+
+    Parameters
+    ----------
+    estimand : {"att", "atu", "ate"}
+        The effect on the treated, on the untreated, or on everyone. The estimate is the same.
+    inference : {"auto", "bootstrap", None}
+        ``"auto"`` is the heteroskedasticity-robust standard error.
+    n_bootstrap, random_state, n_jobs
+        The bootstrap's replicates, seed and processes.
+
+    Examples
+    --------
+    >>> from riverside.data import load_lalonde
+    >>> nsw = load_lalonde("nsw")
+    >>> fit = SimpleDifference().fit(nsw[["age"]], nsw["re78"], treatment=nsw["treat"])
+    >>> round(fit.effect_)
+    1794
+    """
+
+    _compares_alike = False
+
+    def __init__(
+        self,
+        *,
+        estimand: str = "att",
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimand = estimand
+        self.inference = inference
+        self.n_bootstrap = n_bootstrap
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _describe(self) -> str:
+        return "Simple difference"
+
+
+class RegressionAdjustment(_Unmatched):
+    """The difference in means, less what a linear regression puts down to the covariates.
+
+    Parameters
+    ----------
+    slopes : {"separate", "common"}
+        ``"separate"`` fits the comparison group and predicts for the treated. ``"common"`` is the
+        paper's Y = X beta + delta D + e, whose delta is the effect on the treated only when the
+        effect does not vary with X.
+    estimand, inference, n_bootstrap, random_state, n_jobs
+        As in `SimpleDifference`.
+    """
+
+    def __init__(
+        self,
+        slopes: str = "separate",
+        *,
+        estimand: str = "att",
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.slopes = slopes
+        self.estimand = estimand
+        self.inference = inference
+        self.n_bootstrap = n_bootstrap
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check(self) -> None:
+        super()._check()
+        require_choice("slopes", self.slopes, ["separate", "common"])
+
+    def _slopes(self) -> str:
+        return self.slopes
+
+    def _match(self, sample: Sample, seed: int) -> Match:
+        match = super()._match(sample, seed)
+        if sample.origin is not None:
+            return match
+        if self.slopes == "common":
+            fit = regress(sample, match.weights, np.empty((len(match.weights), 0)), self.slopes)
+            known = np.diag(fit.bread) != 0
+        else:
+            products = gram(sample.design, sample.by_pattern(~sample.treated))
+            known = independent(products)[1:]
+        if known.all():
+            return match
+        unknown = independent(gram(sample.design, np.ones(len(sample.design))))[1:] & ~known
+        if not unknown.any():
+            return match
+        if sample.lenient and self.slopes == "separate":
+            # Leave out those whose terms are no combination of the other group's.
+            unexplained = sample.design - sample.design @ inverse(products) @ products
+            outside = (np.abs(unexplained).max(axis=1) > 1e-5)[sample.pattern] & sample.treated
+            return Match(match.weights * ~outside, outside * Fate.SEPARATED)
+        own, other = sample.names
+        raise ValueError(
+            f"Perfect separation: {examples(np.array(sample.terms)[unknown])} marks out "
+            f"{own} people whom nobody in the {other} group resembles, so the "
+            "regression cannot predict for them. Drop or coarsen it."
+        )
+
+    def _describe(self) -> str:
+        return f"Regression adjustment with {self.slopes} slopes"

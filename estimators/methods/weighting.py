@@ -1,0 +1,217 @@
+"""Weighting by the inverse of the propensity score, alone or with a model of the outcome."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+from sklearn.utils.validation import check_is_fitted
+
+from riverside.estimators.base import UsesScore
+from riverside.estimators.design.effects import contrast
+from riverside.estimators.design.estimands import Design
+from riverside.estimators.design.match import Fate, Match, require_matched
+from riverside.estimators.inference.results import Estimate
+from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
+from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.inputs.settings import Seed, require_count
+from riverside.estimators.scores.folds import FOLDS, final_step, folds_of
+from riverside.estimators.scores.outcome_models import predict_out_of_fold
+from riverside.estimators.scores.propensity import (
+    Scores,
+    Support,
+    check_score_settings,
+    fit_scores,
+    on_support,
+)
+
+HEAVY = 0.1  # of a group's weight
+
+
+class _Weighting(UsesScore):
+    def _check(self) -> None:
+        super()._check()
+        check_score_settings(self.propensity, self.support)
+
+    def _match(self, sample: Sample, seed: int) -> Match:
+        scores, fate = self._score(sample, seed)
+        require_matched(sample, fate)
+        kept = fate == Fate.KEPT
+        served, pool = np.count_nonzero(kept & sample.treated), kept & ~sample.treated
+        # With p the chance of being in the other group, a person stands for p / (1 - p) of them.
+        log_odds = scores.index[scores.site[pool]] * (-1 if sample.swapped else 1)
+        weights = kept.astype(float)
+        if self.estimand == "ate":
+            # 1 / (1 - p) is scaled to everyone; 1 of that is the person's part on their own side.
+            weights[pool] = softmax(np.logaddexp(0, log_odds)) * kept.sum() - 1
+        else:
+            weights[pool] = softmax(log_odds) * served
+        return Match(weights, fate, scores)
+
+
+class InverseWeighting(_Weighting):
+    """Weight each person by the inverse of their chance of being in their own group.
+
+    With p the score, the average effect gives the treated 1 / p and the others 1 / (1 - p). The
+    effect on the treated multiplies both by p, and that on the untreated by 1 - p. Each group's
+    weights are then scaled to the same sum.
+
+    Parameters
+    ----------
+    inference : {"auto", "bootstrap", None}
+        ``"auto"`` is the sandwich standard error, which allows for an estimated logit.
+    estimand, propensity, support, n_bootstrap, random_state, n_jobs
+        As in `PropensityMatching`.
+
+    Examples
+    --------
+    >>> from riverside.data import load_lalonde
+    >>> nsw = load_lalonde("nsw")
+    >>> X = nsw.drop(columns=["treat", "re78"])
+    >>> fit = InverseWeighting(estimand="ate").fit(X, nsw["re78"], treatment=nsw["treat"])
+    >>> fit.inference_
+    'sandwich, for an estimated score'
+    """
+
+    def __init__(
+        self,
+        *,
+        estimand: str = "att",
+        propensity: Any = None,
+        support: Support = None,
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimand = estimand
+        self.propensity = propensity
+        self.support = support
+        self.inference = inference
+        self.n_bootstrap = n_bootstrap
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
+        """The two weighted means and the logit are one set of estimating equations."""
+        sample, signed, scores = design.sample, design.signed, design.sides[0].match.scores
+        treated = sample.treated[:, None]
+        means = [signed[arm] @ outcomes[arm] for arm in (sample.treated, ~sample.treated)]
+        terms = signed[:, None] * (outcomes - np.where(treated, means[0], -means[1]))
+        for person in np.flatnonzero(np.abs(signed) > HEAVY):
+            # A mean lies close to whoever dominates it, so that person is judged by the others'.
+            others = signed * (sample.treated == sample.treated[person])
+            others[person] = 0
+            if others.any():
+                terms[person] = signed[person] * (
+                    outcomes[person] - others @ outcomes / others.sum()
+                )
+        method = "sandwich; score taken as known"
+        assert scores is not None
+        if scores.logit is not None and scores.design is not None:
+            p = expit(scores.logit.index)[sample.pattern, None]
+            # How the log of each weight moves with the log odds.
+            slope = p - treated + {"att": 1 - p, "atu": -p, "ate": 0}[design.estimand]
+            moments = totals(sample.pattern, terms * slope, len(sample.design))
+            pull = inverse(scores.logit.information) @ (scores.design.T @ moments)
+            terms += (treated - p) * (scores.design @ pull)[sample.pattern]
+            method = "sandwich, for an estimated score"
+        return Estimate(means[0] + means[1], np.sqrt((terms**2).sum(axis=0)), method)
+
+    def _describe(self) -> str:
+        return "Inverse probability weighting"
+
+
+class DoublyRobust(_Weighting):
+    """Predict each person's outcome in the other group, and correct that by weighted residuals.
+
+    The estimate is right if either the score or the outcome model is. Both predict out of fold,
+    so they may be as flexible as you like (Chernozhukov and others 2018).
+
+    Parameters
+    ----------
+    propensity : classifier, optional
+        The score's model. The default is a logit with a light ridge.
+    outcome_model : regressor, optional
+        Fitted to each group on its own. The default is least squares with a light ridge. A
+        classifier serves for an outcome of 0 or 1.
+    n_folds : int
+    inference : {"auto", "bootstrap", None}
+        ``"auto"`` is the standard error of the efficient influence function.
+    random_state : int, optional
+        The seed for the bootstrap and for learners that have none. The folds need no seed.
+    estimand, support, n_bootstrap, n_jobs
+        As in `PropensityMatching`.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+    >>> estimator = DoublyRobust(
+    ...     propensity=RandomForestClassifier(min_samples_leaf=20),
+    ...     outcome_model=RandomForestRegressor(min_samples_leaf=5),
+    ... )
+    """
+
+    def __init__(
+        self,
+        *,
+        estimand: str = "att",
+        propensity: Any = None,
+        outcome_model: Any = None,
+        n_folds: int = FOLDS,
+        support: Support = None,
+        inference: str | None = "auto",
+        n_bootstrap: int = 200,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimand = estimand
+        self.propensity = propensity
+        self.outcome_model = outcome_model
+        self.n_folds = n_folds
+        self.support = support
+        self.inference = inference
+        self.n_bootstrap = n_bootstrap
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def fold_(self) -> pd.Series:
+        """Each person's fold. People who share all their covariates may swap places in it."""
+        check_is_fitted(self)
+        fold = folds_of(self._found.sample, self.n_folds)
+        return pd.Series(fold, self.treated_.index, name="fold")
+
+    def _check(self) -> None:
+        super()._check()
+        require_count("n_folds", self.n_folds, least=2)
+        model = self.outcome_model
+        if model is not None and not (hasattr(model, "fit") and hasattr(model, "predict")):
+            raise ValueError(f"outcome_model must be None or a regressor, not {model!r}.")
+
+    def _score(self, sample: Sample, seed: int, fate: Ints | None = None) -> tuple[Scores, Ints]:
+        scores = fit_scores(sample, self.propensity, seed, self.n_folds)
+        return scores, on_support(sample, scores, self.support, fate)
+
+    def _effects(self, design: Design, outcomes: Floats) -> Floats:
+        return self._estimate(design, outcomes).effect
+
+    def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
+        parts = []
+        for side in design.sides:
+            predicted = predict_out_of_fold(
+                side.sample, outcomes, self.outcome_model, self.n_folds, design.seed
+            )
+            parts.append(
+                contrast(side.sample, side.match.weights)[:, None] * (outcomes - predicted)
+            )
+        terms = design.combine(parts)
+        effect = terms.sum(axis=0)
+        served = np.any([side.served for side in design.sides], axis=0)
+        terms[served] -= effect / served.sum()
+        return Estimate(effect, np.sqrt((terms**2).sum(axis=0)), "efficient influence function")
+
+    def _describe(self) -> str:
+        model = self.outcome_model
+        name = "least squares" if model is None else final_step(model)
+        return f"Doubly robust weighting, with outcomes from {name} out of {self.n_folds} folds"

@@ -1,0 +1,1 @@
+"""Models of treatment and of the outcome."""

@@ -1,0 +1,66 @@
+"""Folds and inputs for scikit-learn's learners, none of which depends on the order of the rows."""
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+
+from riverside.estimators.inputs.linear import Floats, Ints
+from riverside.estimators.inputs.sample import Sample
+
+FOLDS = 5
+
+
+def in_order(sample: Sample, outcome: Floats | None = None) -> Ints:
+    """The people, in an order that follows their values, with ``outcome`` breaking ties."""
+    if sample.origin is not None:
+        return np.argsort(_ranks(sample))
+    kinds = sample.actual.kinds()
+    order = sample.shared("order", lambda: np.argsort(kinds))
+    if outcome is not None and len(sample.design) < len(kinds):
+        same = np.diff(kinds[order]) == 0
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        order = order.copy()
+        order[tied] = order[tied][np.lexsort((outcome[order[tied]], kinds[order[tied]]))]
+    return order
+
+
+def _ranks(sample: Sample, outcome: Floats | None = None) -> Ints:
+    """A person who is drawn twice into a resample has one rank, and so stays in one fold."""
+    if sample.origin is not None:
+        return _ranks(sample.origin)[sample.person]
+    ranks = np.empty(len(sample.pattern), dtype=np.int64)
+    ranks[in_order(sample, outcome)] = np.arange(len(ranks))
+    return ranks
+
+
+def folds_of(sample: Sample, folds: int, outcome: Floats | None = None) -> Ints:
+    """Each person's fold. Each group is dealt out evenly, in its patterns' scrambled order."""
+    treated = (sample.origin or sample).treated
+    if (fewest := min(treated.sum(), (~treated).sum())) < folds:
+        raise ValueError(
+            f"Predicting out of {folds} folds needs at least {folds} people in each group, "
+            f"but one has {fewest}."
+        )
+    return _ranks(sample, outcome) % folds
+
+
+def seeded(model: BaseEstimator, seed: int) -> BaseEstimator:
+    """A copy of the model, with the seed wherever it has none."""
+    model = clone(model)
+    unseeded = [k for k, v in model.get_params().items() if "random_state" in k and v is None]
+    return model.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def final_step(model: BaseEstimator) -> str:
+    """The name of a model's class, or of the last step of a pipeline."""
+    return type(model.steps[-1][1] if hasattr(model, "steps") else model).__name__
+
+
+def learner_rows(sample: Sample, model: BaseEstimator) -> pd.DataFrame:
+    """A row for each pattern: as the caller gave it if the model encodes, and else with dummies."""
+    parts = [type(part).__name__ for part in (model, *model.get_params().values())]
+    if any(part == "ColumnTransformer" or part.endswith("Encoder") for part in parts):
+        return sample.table.iloc[sample.example]
+    values = sample.design[:, 1:] * sample.spread + sample.centre
+    values = np.where(np.abs(values - values.round()) < 1e-9, values.round(), values)
+    return pd.DataFrame(values, columns=sample.terms)

@@ -1,0 +1,202 @@
+"""The unpenalised logit, by Newton's method, with its limit when some people are separated."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy.linalg.lapack import dposv
+from scipy.optimize import minimize
+
+from riverside.estimators.inputs.linear import Bools, Floats, gram, independent
+
+LARGE, THINNING = 10_000, 8  # from so many rows, one in so many gives the starting values
+
+
+@dataclass(frozen=True)
+class Logit:
+    """A fitted logit.
+
+    Attributes
+    ----------
+    coefficients : ndarray (terms,)
+        Zero for a redundant term. They are fitted to the rows that are not separated.
+    index : ndarray (rows,)
+        The log odds; infinite for a row whose group the terms predict perfectly.
+    information : ndarray (terms, terms)
+        X'WX, whose inverse is the coefficients' covariance.
+    escape : ndarray (2, terms)
+        The direction in which coefficients grow without end, or zeros: that which marks out
+        comparison people, and that which marks out treated people.
+    """
+
+    coefficients: Floats
+    index: Floats
+    information: Floats
+    escape: Floats
+
+
+def fit_logit(
+    design: Floats, treated: Floats, people: Floats, start: Floats | None = None
+) -> Logit:
+    """Maximise the likelihood of ``treated`` (rows,) successes among ``people`` (rows,).
+
+    ``design`` (rows, terms) holds a constant and then standardised terms. When a combination of
+    terms marks out rows of one group only, no maximum exists. The likelihood then approaches a
+    limit in which those rows have a probability of 0 or 1 and the others have their own logit.
+    That limit is returned.
+    """
+    index = np.zeros(len(design))
+    escape = np.zeros((2, design.shape[1]))
+    information = np.zeros((design.shape[1], design.shape[1]))
+    coefficients = np.zeros(design.shape[1])
+    active = np.flatnonzero(people)
+    while len(active):
+        rows = design if len(active) == len(design) else design.take(active, axis=0)
+        coefficients, information, step = _newton(
+            _Loss(rows, treated[active], people[active]), start
+        )
+        moved = rows @ step
+        separated = np.abs(moved) > 0.1
+        if not separated.any():
+            index[active] = rows @ coefficients
+            break
+        index[active[separated]] = np.copysign(np.inf, moved[separated])
+        escape[[(moved < -0.1).any(), (moved > 0.1).any()]] += step
+        active, start = active[~separated], None
+    return Logit(coefficients, index, information, escape)
+
+
+def ridge_logit(
+    design: Floats, treated: Floats, people: Floats, start: Floats | None = None
+) -> Floats:
+    """Coefficients that are always finite: a normal prior expects log odds with an SD near 1."""
+    return _newton(_Loss(design, treated, people, ridge=design.shape[1] - 1.0), start)[0]
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """Minus the log likelihood, plus half the ``ridge`` times the squares of the slopes."""
+
+    design: Floats
+    treated: Floats
+    people: Floats
+    ridge: float = 0.0
+
+    def at(self, coefficients: Floats) -> tuple[float, Floats, Floats]:
+        """The loss, its downhill gradient, and each row's weight in its curvature."""
+        gradient, weights = -self.ridge * coefficients, np.empty(len(self.design))
+        gradient[0] = 0
+        penalty = float(-gradient @ coefficients / 2)
+        rows = self.design, self.treated, self.people
+        return penalty + _likelihood(*rows, coefficients, gradient, weights), gradient, weights
+
+    def curvature(self, weights: Floats) -> Floats:
+        information = gram(self.design, weights)
+        if self.ridge:
+            information.flat[len(information) + 1 :: len(information) + 1] += self.ridge
+        return information
+
+
+def _newton(
+    loss: _Loss, start: Floats | None, enough: float = 0.0
+) -> tuple[Floats, Floats, Floats]:
+    """Coefficients, information and the last step, which is large only under separation.
+
+    It also stops once a step promises less than ``enough``.
+    """
+    coefficients = _head_start(loss, start) if len(loss.design) >= LARGE else start
+    if coefficients is None:
+        coefficients = np.zeros(loss.design.shape[1])
+        coefficients[0] = np.log(
+            (loss.treated.sum() + 0.5) / ((loss.people - loss.treated).sum() + 0.5)
+        )
+    value, gradient, weights = loss.at(coefficients)
+    keep: Bools | None = None
+    for _ in range(200):
+        information = loss.curvature(weights)
+        if keep is None:
+            keep = independent(information)
+        step = _solve(information, gradient, keep)
+        # Once the likelihood is flat, the index has either settled or is running away.
+        gain = gradient @ step
+        if gain < enough or (gain < 1e-6 and not 1e-4 < np.abs(loss.design @ step).max() <= 0.1):
+            return coefficients + step, information, step
+        for _ in range(40):
+            trial, gradient, weights = loss.at(coefficients + step)
+            if trial <= value * (1 + 1e-12):
+                break
+            step /= 2
+        coefficients, value = coefficients + step, trial
+    raise ValueError("The logit did not converge. Look for extreme values among the covariates.")
+
+
+def _head_start(loss: _Loss, start: Floats | None) -> Floats | None:
+    """Coefficients that leave Newton's method one step in a large sample, or else ``start``.
+
+    A gradient costs a fraction of the curvature. So the curvature comes from part of the rows,
+    and BFGS mends it from gradients.
+    """
+    some = np.arange(0, len(loss.design), THINNING)
+    part = _Loss(loss.design[some], loss.treated[some], loss.people[some], ridge=1.0)
+    if min(part.treated.sum(), (part.people - part.treated).sum()) < 10 * part.design.shape[1]:
+        return start
+    if start is None:
+        origin, information, _ = _newton(part, None, enough=len(part.design.T))
+    else:
+        origin, information = start, part.curvature(part.at(start)[2])
+    unit = np.linalg.inv(np.linalg.cholesky(THINNING * information)).T
+
+    def whitened(position: Floats) -> tuple[float, Floats]:
+        value, gradient, _ = loss.at(origin + unit @ position)
+        return value, -gradient @ unit
+
+    options = {"gtol": 1e-4, "maxiter": 15}
+    found = minimize(whitened, np.zeros(len(origin)), jac=True, method="BFGS", options=options)
+    # Newton's method cannot see separation in rows that are already far out in a tail.
+    safe = found.success and np.abs(loss.design @ (unit @ found.x)).max() < 8
+    return origin + unit @ found.x if safe else start
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _likelihood(
+    design: Floats,
+    treated: Floats,
+    people: Floats,
+    coefficients: Floats,
+    gradient: Floats,
+    weights: Floats,
+) -> float:
+    """Minus the log likelihood. Adds to ``gradient``, and fills ``weights`` with n p (1 - p)."""
+    loss, product = 0.0, 1.0
+    for i in range(len(design)):
+        index = 0.0
+        for j in range(len(coefficients)):
+            index += design[i, j] * coefficients[j]
+        # In terms of the less likely outcome, which holds far into the tails.
+        odds = math.exp(-abs(index))
+        unlikely = odds / (1 + odds)
+        surprising = people[i] - treated[i] if index > 0 else treated[i]
+        loss += surprising * abs(index)
+        if people[i] == 1:  # logs are slow, so most rows share one
+            product *= 1 + odds
+        else:
+            loss += people[i] * math.log1p(odds)
+        if product >= 1e300:
+            loss, product = loss + math.log(product), 1.0
+        weights[i] = people[i] * unlikely * (1 - unlikely)
+        residual = (people[i] * unlikely - surprising) * (1 if index > 0 else -1)
+        for j in range(len(coefficients)):
+            gradient[j] += residual * design[i, j]
+    return loss + math.log(product)
+
+
+def _solve(information: Floats, gradient: Floats, keep: Bools) -> Floats:
+    """Newton's step for the terms to ``keep``, with 0 for the others."""
+    if not keep.all():
+        step = np.zeros(len(keep))
+        step[keep] = _solve(information[keep][:, keep], gradient[keep], keep[keep])
+        return step
+    _, step, singular = dposv(information, gradient)
+    # Separation can leave a direction with no weight at all.
+    return np.linalg.lstsq(information, gradient)[0] if singular else step

@@ -1,0 +1,238 @@
+"""The propensity score P(X), from a logit, any classifier or the caller, and its common support."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, clone
+
+from riverside.data.checks import examples
+from riverside.estimators.design.match import Fate, require_matched
+from riverside.estimators.inputs.linear import Bools, Floats, Ints
+from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.inputs.settings import require_choice
+from riverside.estimators.scores.folds import (
+    FOLDS,
+    final_step,
+    folds_of,
+    in_order,
+    learner_rows,
+    seeded,
+)
+from riverside.estimators.scores.logit import Logit, fit_logit, ridge_logit
+from riverside.estimators.scores.stepwise import StepwiseLogit, interaction_names
+
+type Support = str | tuple[float, float] | None
+
+_SUPPORT_OF = {"treated": "treated", "comparison": "controls"}
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The distinct scores in rising order, and where each person stands among them.
+
+    Attributes
+    ----------
+    probability, index : ndarray (sites,)
+        Each score, and its log odds. The index is infinite only where a logit is separated.
+    site : ndarray (people,)
+        Each person's position in those.
+    source : str
+        How the scores were made, in words.
+    logit, design, terms
+        The fit, its design matrix and its terms' names, if the score is our own logit.
+    """
+
+    probability: Floats
+    index: Floats
+    site: Ints
+    source: str
+    logit: Logit | None = None
+    design: Floats | None = None
+    terms: tuple[str, ...] = ()
+
+    def on(self, scale: str) -> Floats:
+        """The distinct scores on the ``"probability"`` or the ``"logit"`` scale."""
+        return self.index if scale == "logit" else self.probability
+
+
+def check_score_settings(propensity: Any, support: Any) -> None:
+    """Refuse a score model or a rule of support that is not one."""
+    if propensity is not None and not hasattr(propensity, "predict_proba"):
+        shown = repr(propensity) if isinstance(propensity, str) else type(propensity).__name__
+        raise ValueError(
+            f"propensity must be None or a classifier with predict_proba, not {shown}. "
+            "To supply scores of your own, call fit(..., scores=...)."
+        )
+    if not isinstance(support, tuple | list):
+        require_choice("support", support, [None, "both", "treated", "controls"])
+    elif not (
+        len(support) == 2
+        and np.array(support).dtype.kind in "if"
+        and 0 <= support[0] < support[1] <= 1
+    ):
+        raise ValueError(f"support must be two rising probabilities, not {support!r}.")
+
+
+def fit_scores(
+    sample: Sample, propensity: BaseEstimator | None, seed: int, folds: int | None = None
+) -> Scores:
+    """The sample's scores, fitted once however many estimators ask for them.
+
+    They are always the probability of treatment, even where the groups have swapped parts.
+    With ``folds``, every model predicts out of fold.
+    """
+    sample = sample.actual
+    if sample.supplied is not None:
+        supplied = sample.supplied
+        return sample.shared("supplied", lambda: _given(sample, supplied, "supplied"))
+    if propensity is None and folds:
+        return sample.shared(("logit", folds), partial(_cross_fitted_logit, sample, folds))
+    if propensity is None:
+        return sample.shared("logit", lambda: _logit(sample, None))
+    if type(propensity) is StepwiseLogit and not folds:
+        key = ("stepwise", propensity.alpha, propensity.min_count)
+        return sample.shared(key, lambda: _logit(sample, propensity))
+    model = seeded(propensity, seed)
+    if not final_step(model).startswith(("LogisticRegression", "StepwiseLogit")):
+        # A flexible model remembers who was treated, so its scores for its own training rows
+        # would pull apart people who are alike.
+        folds = folds or FOLDS
+    return sample.shared((joblib.hash(model), folds), lambda: _classify(sample, model, folds))
+
+
+def on_support(sample: Sample, scores: Scores, support: Support, fate: Ints | None = None) -> Ints:
+    """Each person's `Fate` after trimming to the common support, given any ``fate`` so far."""
+    fate = np.zeros_like(scores.site) if fate is None else fate.copy()
+    certain = np.isinf(scores.index)
+    if certain.any():
+        fate[certain[scores.site] & (fate == Fate.KEPT)] = Fate.SEPARATED
+        lost = int(np.count_nonzero(fate[sample.treated] == Fate.SEPARATED))
+        asked = support not in (None, _SUPPORT_OF[sample.names[1]]) or sample.lenient
+        if lost == sample.treated.sum() or (lost and not asked):
+            raise ValueError(_separation(sample, scores, lost))
+    if support is None:
+        return fate
+    require_matched(sample, fate)
+    sample = sample.actual
+    outside: Bools = np.zeros(len(fate), dtype=bool)
+    if isinstance(support, str):
+        for name, group in (("treated", sample.treated), ("controls", ~sample.treated)):
+            if support in (name, "both"):
+                others = scores.site[~group & (fate == Fate.KEPT)]
+                outside |= group & ((scores.site < others.min()) | (scores.site > others.max()))
+    else:
+        inside = (support[0] <= scores.probability) & (scores.probability <= support[1])
+        outside = ~inside[scores.site]
+    fate[outside & (fate == Fate.KEPT)] = Fate.OFF_SUPPORT
+    for name, group in (("treated", sample.treated), ("comparison", ~sample.treated)):
+        if fate[group].all():
+            raise ValueError(f"No {name} person has a score within support={support!r}.")
+    return fate
+
+
+def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
+    _require_variation(sample)
+    treated = sample.by_pattern(sample.treated)
+    people = np.bincount(sample.pattern, minlength=len(treated)).astype(float)
+    design, terms, source = sample.design, sample.terms, "unpenalised logit"
+    if sample.origin is not None:
+        # A replicate keeps the whole sample's terms, and starts from its coefficients.
+        whole = fit_scores(sample.origin, stepwise, 0)
+        assert whole.logit is not None and whole.design is not None
+        design, terms = whole.design, list(whole.terms)
+        fit = fit_logit(design, treated, people, whole.logit.coefficients)
+    elif stepwise is not None:
+        zero = -sample.centre / sample.spread
+        pairs, design, fit = stepwise.search(design, zero, treated, people)
+        terms = terms + interaction_names(terms, pairs)
+        source = f"logit with {len(pairs)} interactions entered stepwise"
+    else:
+        fit = fit_logit(design, treated, people)
+    present = np.flatnonzero(people)
+    site = np.zeros(len(people), dtype=np.int64)
+    index, site[present] = np.unique(fit.index[present], return_inverse=True)
+    return Scores(expit(index), index, site[sample.pattern], source, fit, design, tuple(terms))
+
+
+def _cross_fitted_logit(sample: Sample, folds: int) -> Scores:
+    """Out-of-fold scores from a logit whose light ridge keeps any fold from being separated."""
+    _require_variation(sample)
+    fold, design = folds_of(sample, folds), sample.design
+    treated, people = sample.by_pattern(sample.treated), sample.by_pattern(fold >= 0)
+    start = ridge_logit(design, treated, people)
+    index = np.empty(len(fold))
+    for number in range(folds):
+        held = fold == number
+        rest = treated - sample.by_pattern(sample.treated & held), people - sample.by_pattern(held)
+        index[held] = (design @ ridge_logit(design, *rest, start))[sample.pattern[held]]
+    if index[sample.treated].min() > index[~sample.treated].max():
+        on_support(sample, _logit(sample, None), None)  # whose refusal names the cause
+    return _alike(sample, expit(index), f"logit, predicted out of {folds} folds")
+
+
+def _classify(sample: Sample, model: BaseEstimator, folds: int | None) -> Scores:
+    """Scores from a classifier, out of fold if there are ``folds``."""
+    rows = learner_rows(sample, model)
+
+    def predict(train: Ints, test: Ints) -> Floats:
+        fitted = clone(model).fit(rows.iloc[sample.pattern[train]], sample.treated[train] * 1)
+        return fitted.predict_proba(rows.iloc[sample.pattern[test]])[:, 1]
+
+    people = in_order(sample)
+    probability = np.empty(len(people))
+    if folds is None:
+        probability[people] = predict(people, people)
+        return _alike(sample, probability, " ".join(repr(model).split()))
+    fold = folds_of(sample, folds)[people]
+    for number in np.unique(fold):
+        probability[people[fold == number]] = predict(
+            people[fold != number], people[fold == number]
+        )
+    return _alike(sample, probability, f"{final_step(model)}, predicted out of {folds} folds")
+
+
+def _alike(sample: Sample, probability: Floats, source: str) -> Scores:
+    """People who look alike get one score: their mean, summed in an order that is their own."""
+    people = in_order(sample)
+    patterns = sample.pattern[people]
+    mean = np.bincount(patterns, probability[people]) / np.maximum(np.bincount(patterns), 1)
+    return _given(sample, mean[sample.pattern], source)
+
+
+def _require_variation(sample: Sample) -> None:
+    if len(sample.design) == 1:
+        raise ValueError(
+            f"No covariate varies ({examples(sample.table.columns)}), so the score is constant."
+        )
+
+
+def _given(sample: Sample, probability: Floats, source: str) -> Scores:
+    if np.ptp(probability) < 1e-12:
+        raise ValueError(
+            f"The score ({source}) is constant at {probability[0]:.3g}, so matching on it would "
+            "adjust for nothing. A heavy penalty or unscaled covariates can cause this."
+        )
+    one, other = probability[sample.treated], probability[~sample.treated]
+    if one.min() > other.max() or one.max() < other.min():
+        raise ValueError(
+            f"The score ({source}) separates the groups perfectly: no treated person's score "
+            "overlaps those of the comparison group."
+        )
+    distinct, site = np.unique(probability, return_inverse=True)
+    return Scores(distinct, logit(np.clip(distinct, 1e-15, 1 - 1e-15)), site, source)
+
+
+def _separation(sample: Sample, scores: Scores, lost: int) -> str:
+    assert scores.logit is not None
+    (own, other), size = sample.names, sample.treated.sum()
+    pull = np.abs(scores.logit.escape[int(not sample.swapped), 1:])
+    culprits = [scores.terms[j] for j in np.argsort(-pull) if pull[j] > 0.2 * pull.max()]
+    remedy = f", or set support={_SUPPORT_OF[own]!r} to leave those people out" * int(lost < size)
+    return (
+        f"Perfect separation: {examples(culprits)} marks out {lost:,} of the {size:,} {own} "
+        f"people, and nobody in the {other} group is like them. Drop or coarsen it{remedy}."
+    )

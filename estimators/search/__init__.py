@@ -1,0 +1,1 @@
+"""Finding each person's neighbours."""

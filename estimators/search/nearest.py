@@ -1,0 +1,266 @@
+"""Exact nearest-neighbour searches, and the pair matching built on them.
+
+People stand at *sites*: distinct points, sorted by exact-match cell and then by their first
+coordinate. One search serves every method. It walks outward from a site until the gap in the
+first coordinate alone exceeds the best distance found. On a score, that is a few steps. In many
+dimensions it could be most of the sites, so the search first tries a shortlist.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from riverside.estimators.inputs.linear import Floats, Ints
+
+
+class Space(NamedTuple):
+    """Where people stand: ``points`` (sites, dimensions), and each person's ``site``.
+
+    Site ``s`` lies in the exact-match cell that runs from ``start[s]`` up to ``stop[s]``.
+    """
+
+    points: Floats
+    start: Ints
+    stop: Ints
+    site: Ints
+
+
+class Shortlist(NamedTuple):
+    """Likely neighbours. Site ``s`` has ``sites[row[s]]``, unless ``row[s]`` is negative.
+
+    Every candidate that is not on a list is at least that list's ``radius`` away.
+    """
+
+    row: Ints
+    sites: Ints
+    radius: Floats
+
+
+@njit(nogil=True, cache=True)
+def snap(distance: Any) -> Any:
+    """Round one distance or many to nine digits, so that rounding error cannot break a tie."""
+    split = distance * (2.0**23 + 1)
+    return split - (split - distance)
+
+
+@njit(nogil=True, cache=True)
+def nearest_sets(
+    space: Space, count: Ints, shortlist: Shortlist, queries: Ints, k: int
+) -> tuple[Ints, Ints, Floats]:
+    """Link each query site to the sites of its ``k`` nearest people, and of all who tie with them.
+
+    ``count`` holds the number of candidates at each site. Returns the query site, the site found
+    and the distance of each link.
+    """
+    skip = _skips(count)
+    found, distance = np.empty(len(count), np.int64), np.empty(len(count))
+    ends, lengths = np.empty((len(queries), 2), np.int64), np.empty(len(queries))
+    links = 0
+    for query in queries:
+        size = _nearest(space, count, skip, shortlist, query, k, np.inf, found, distance)
+        while links + size > len(lengths):
+            ends, lengths = np.concatenate((ends, ends)), np.concatenate((lengths, lengths))
+        for j in range(size):
+            ends[links, 0], ends[links, 1], lengths[links] = query, found[j], distance[j]
+            links += 1
+    return ends[:links, 0].copy(), ends[:links, 1].copy(), lengths[:links].copy()
+
+
+@njit(nogil=True, cache=True)
+def pairs_in_turn(
+    space: Space, treated: Ints, controls: Ints, shortlist: Shortlist, limit: float
+) -> tuple[Ints, Floats]:
+    """The paper's standard method: each treated person in turn takes the nearest control left.
+
+    Nobody goes further than ``limit``, and a tie goes to whoever comes first in ``controls``.
+    Returns each treated person's partner, as a position in ``controls`` or -1, and the distance.
+    """
+    sites = len(space.points)
+    count, head, behind = _queues(space.site, controls, sites)
+    skip = _skips(count)
+    found, distance = np.empty(sites, np.int64), np.empty(sites)
+    partner, apart = np.full(len(treated), -1), np.zeros(len(treated))
+    for i in range(len(treated)):
+        site = space.site[treated[i]]
+        size = _nearest(space, count, skip, shortlist, site, 1, limit, found, distance)
+        if size:
+            partner[i] = _leave(_first(found, size, head), count, head, behind, skip)
+            apart[i] = distance[0]
+    return partner, apart
+
+
+@njit(nogil=True, cache=True)
+def closest_pairs(
+    space: Space, treated: Ints, controls: Ints, lists: tuple[Shortlist, Shortlist], limit: float
+) -> tuple[Ints, Floats]:
+    """The paper's modified method, which ends as if the closest remaining pair always went first.
+
+    Two people who are each other's nearest are then paired, whatever happens elsewhere. So follow
+    nearest neighbours from group to group until two point at each other. That takes at most three
+    searches a pair, however hard the treated compete. ``lists`` are the shortlists of controls and
+    of treated people; the rest is as in `pairs_in_turn`.
+    """
+    sites = len(space.points)
+    queues = _queues(space.site, controls, sites), _queues(space.site, treated, sites)
+    skips = _skips(queues[0][0]), _skips(queues[1][0])
+    found, distance = np.empty(sites, np.int64), np.empty(sites)
+    partner, apart = np.full(len(treated), -1), np.zeros(len(treated))
+    # The chain holds a treated site, a control site, a treated site, and so on.
+    chain, link = np.empty(2 * len(treated) + 1, np.int64), np.empty(2 * len(treated) + 1)
+    waiting = queues[1][0]
+    for origin in range(sites):
+        top = -1
+        while waiting[origin]:
+            if top < 0:
+                top, chain[0], link[0] = 0, origin, limit
+            side, reach = top % 2, link[top]
+            count, head, _ = queues[side]
+            size = _nearest(
+                space, count, skips[side], lists[side], chain[top], 1, reach, found, distance
+            )
+            best = _first(found, size, head)
+            if size and (top == 0 or best != chain[top - 1]):
+                top += 1
+                chain[top], link[top] = best, distance[0]
+            elif top == 0:
+                _leave(origin, *queues[1], skips[1])
+            else:
+                i = _leave(chain[top - side], *queues[1], skips[1])
+                partner[i], apart[i] = _leave(chain[top - 1 + side], *queues[0], skips[0]), reach
+                top -= 2
+    return partner, apart
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _nearest(
+    space: Space,
+    count: Ints,
+    skip: Ints,
+    shortlist: Shortlist,
+    query: int,
+    k: int,
+    limit: float,
+    found: Ints,
+    distance: Floats,
+) -> int:
+    """Fill ``found`` and ``distance`` with the nearest sites, in order, and return how many."""
+    points = space.points
+    row = shortlist.row[query]
+    size, people, reach, tried = 0, 0, limit, 0
+    below, above = query - 1, query
+    while True:
+        if row >= 0 and tried < shortlist.sites.shape[1]:
+            site = shortlist.sites[row, tried]
+            tried += 1
+            if count[site] == 0:
+                continue
+        elif row >= 0:
+            if reach * (1 + 1e-8) < shortlist.radius[row]:
+                return size
+            row, size, people = -1, 0, 0  # inconclusive: walk, with the reach that it gave
+            continue
+        else:
+            below, above = _occupied(skip, 0, below), _occupied(skip, 1, above)
+            gap_below = gap_above = np.inf
+            if below >= space.start[query]:
+                gap_below = points[query, 0] - points[below, 0]
+            if above < space.stop[query]:
+                gap_above = points[above, 0] - points[query, 0]
+            gap = min(gap_below, gap_above)
+            if gap == np.inf or gap > reach * (1 + 1e-8):
+                return size
+            if gap_below < gap_above:
+                site, below = below, below - 1
+            else:
+                site, above = above, above + 1
+
+        if points.shape[1] == 1:
+            apart = snap(abs(points[site, 0] - points[query, 0]))
+        else:
+            squared = _squared(points, site, query)
+            if squared > reach * reach * (1 + 1e-8):
+                continue
+            apart = snap(np.sqrt(squared))
+        if apart > reach:
+            continue
+
+        slot = size
+        while slot and distance[slot - 1] > apart:
+            found[slot], distance[slot] = found[slot - 1], distance[slot - 1]
+            slot -= 1
+        found[slot], distance[slot] = site, apart
+        size, people = size + 1, people + count[site]
+        while people >= k:  # let the furthest go, with their ties, if enough people remain
+            reach = distance[size - 1]
+            nearer, furthest = size, 0
+            while nearer and distance[nearer - 1] == reach:
+                nearer -= 1
+                furthest += count[found[nearer]]
+            if people - furthest < k:
+                break
+            size, people = nearer, people - furthest
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _squared(points: Floats, a: int, b: int) -> float:
+    total = 0.0
+    for j in range(points.shape[1]):
+        total += (points[a, j] - points[b, j]) ** 2
+    return total
+
+
+@njit(nogil=True, cache=True)
+def _skips(count: Ints) -> Ints:
+    """Pointers past empty sites: row 0 leads down and row 1 up. Site s is in column s + 1."""
+    last = len(count) + 1
+    skip = np.empty((2, last + 1), np.int64)
+    skip[:, 0], skip[:, last] = 0, last
+    for down in range(1, last):
+        up = last - down
+        skip[0, down] = down if count[down - 1] else skip[0, down - 1]
+        skip[1, up] = up if count[up - 1] else skip[1, up + 1]
+    return skip
+
+
+@njit(nogil=True, cache=True)
+def _occupied(skip: Ints, way: int, site: int) -> int:
+    """The first site with somebody left, from this one on, shortening the path on the way."""
+    at = site + 1
+    while skip[way, at] != at:
+        skip[way, at] = skip[way, skip[way, at]]
+        at = skip[way, at]
+    return at - 1
+
+
+@njit(nogil=True, cache=True)
+def _queues(site: Ints, people: Ints, sites: int) -> tuple[Ints, Ints, Ints]:
+    """Line people up at their sites: the count and the head of each queue, and who is behind."""
+    count, head = np.zeros(sites, np.int64), np.full(sites, -1)
+    behind = np.empty(len(people), np.int64)
+    for position in range(len(people) - 1, -1, -1):
+        at = site[people[position]]
+        behind[position], head[at] = head[at], position
+        count[at] += 1
+    return count, head, behind
+
+
+@njit(nogil=True, cache=True)
+def _first(found: Ints, size: int, head: Ints) -> int:
+    """Of tied sites, the one whose next person comes first."""
+    best = found[0]
+    for j in range(1, size):
+        if head[found[j]] < head[best]:
+            best = found[j]
+    return best
+
+
+@njit(nogil=True, cache=True)
+def _leave(site: int, count: Ints, head: Ints, behind: Ints, skip: Ints) -> int:
+    """Take the next person from a site's queue, and return their position."""
+    position = head[site]
+    head[site] = behind[position]
+    count[site] -= 1
+    if count[site] == 0:
+        skip[0, site + 1], skip[1, site + 1] = site, site + 2
+    return position

@@ -1,0 +1,195 @@
+"""Holding a fit against the data: its effects against the experiment, its shape against the rows.
+
+Every comparison gets one of three verdicts. *agrees*: within chance. *detectable*: beyond chance,
+but the effects still stand. *fails*: the effects are off by enough to change the conclusion.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtri
+
+from riverside.data.checks import examples
+from riverside.models.checks.diagnostics import Convergence
+from riverside.models.effects.means import SiteDraws, flat, interval, simulate
+from riverside.models.inputs.trial import Trial
+from riverside.runtime.display import card, readable
+
+if TYPE_CHECKING:
+    from riverside.models.model import HierarchicalModel
+
+ALL = "all sites"
+REPLICATES = 200
+TAIL = 0.95
+MATERIAL = 0.1  # a gap under this share of the effect changes no conclusion
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """Whether a fit can be trusted.
+
+    Attributes
+    ----------
+    ok : bool
+        The sampler converged, and no effect fails against the experimental estimate.
+    advice : str
+        What was found, and what to try.
+    table : DataFrame
+        By statistic, site and arm: the ``observed`` value, the ``fitted`` one, the ``lower`` and
+        ``upper`` ends of its 95% range, their gap ``z`` in standard errors, and a ``verdict``.
+    convergence : Convergence
+    """
+
+    ok: bool
+    advice: str
+    table: pd.DataFrame
+    convergence: Convergence
+
+    def __repr__(self) -> str:
+        overall = self.table.xs(ALL, level="site").to_string(float_format=readable)
+        return f"{'OK' if self.ok else 'NOT OK'}. {self.advice}\n\n{overall}"
+
+    def _repr_html_(self) -> str:
+        overall = self.table.xs(ALL, level="site")
+        return card("OK" if self.ok else "NOT OK", table=overall, notes=[self.advice])
+
+
+def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
+    """The model's effects beside the experiment's, overall and at each site with both arms."""
+    facts = idata["constant_data"].to_dataset()
+    both = facts["people"].to_numpy().all(axis=1)
+    facts = facts.isel(site=both)
+    size = facts["people"].sum("arm").to_numpy()
+    effects = flat(idata["posterior"].to_dataset()["site_effect"])[:, both]
+    draws = np.column_stack([effects @ size / size.sum(), effects])
+    observed = np.append(facts["experimental_average"], facts["experimental"])
+    # A small site's own standard error can be zero, so it is never taken below a typical one.
+    site_error = np.fmax(facts["experimental_se"], facts["experimental_typical_se"])
+    error = np.append(facts["experimental_average_se"], site_error)
+
+    # The two averages share their data, so their gap varies less than either (Hausman 1978).
+    noise = error.copy()
+    noise[0] = np.sqrt(max(error[0] ** 2 - draws[:, 0].var(), (error[0] / 2) ** 2))
+    noise[1:] = np.hypot(error[1:], draws[:, 1:].std(axis=0))
+    limit = np.append(ndtri(0.975), np.full(len(size), _limit(len(size))))
+    keys = [("effect", site, "both") for site in [ALL, *facts.indexes["site"]]]
+    table = _compare(keys, observed, draws, noise, limit)
+    gap = np.abs(table["fitted"] - observed)
+    material = gap > np.maximum(MATERIAL * np.abs(observed), error)
+    table.loc[material & (table["verdict"] == "detectable"), "verdict"] = "fails"
+    return table
+
+
+def effect_problems(effects: pd.DataFrame, model: "HierarchicalModel") -> list[str]:
+    """What `effect_checks` found wrong, and what to try."""
+    failed = (effects["verdict"] == "fails").to_numpy()
+    if not failed.any():
+        return []
+    if failed[0]:
+        fitted, observed = effects.iloc[0][["fitted", "observed"]].map(readable)
+        finding = f"The model's average effect is {fitted}, but the experiment's is {observed}."
+    else:
+        sites = examples(effects.index.get_level_values("site")[failed])
+        finding = f"The model's effects are far from the experiment's at the sites {sites}."
+    return [f"{finding} {'Try partial pooling.' if model.pooling == 'complete' else model.remedy}"]
+
+
+def shape_checks(
+    model: "HierarchicalModel",
+    trial: Trial,
+    sites: pd.Index,
+    draws: SiteDraws,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    """The share of zeros, the mean and the upper tail, beside data simulated from the fit."""
+    draws, (_, censored, lower) = draws.thinned(REPLICATES), model.latent(trial.y)
+    cut = np.quantile(trial.y, TAIL)
+    names = ["zeros", "mean", "upper tail"]
+
+    def totals(y: np.ndarray) -> np.ndarray:
+        return np.stack([(y <= lower).sum(axis=-1), y.sum(axis=-1), (y > cut).sum(axis=-1)], -1)
+
+    seen, replicated, rows, keys = [], [], [], []
+    for j, arm, own in trial.cells():
+        c, person = trial.c[own], trial.person[own]
+        blocks = (draws.take(slice(d, d + 20)) for d in range(0, len(draws.beta), 20))
+        replicated.append(
+            np.vstack([totals(simulate(model, c, person, b, j, arm, rng)) for b in blocks])
+        )
+        seen.append(totals(trial.y[own]))
+        rows.append(len(c))
+        keys.append((sites[j], ("control", "treated")[arm]))
+    # Each statistic is taken over each whole arm, and then over each cell.
+    arms = np.array([[arm == name for _, arm in keys] for name in ("control", "treated")])
+    counts = np.append(arms @ rows, rows)
+
+    def shares(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values @ arms.T, values], axis=-1) / counts
+
+    keys = [(ALL, "control"), (ALL, "treated"), *keys]
+    observed, simulated = shares(np.transpose(seen)), shares(np.transpose(replicated))
+    tables = []
+    for i, name in enumerate(names):
+        if name == "zeros" and not censored.any():
+            continue
+        noise = simulated[i].std(axis=0) + (0 if name == "mean" else 0.5 / counts)
+        limit = np.append([_limit(6)] * 2, [_limit(3 * len(rows))] * len(rows))
+        tables.append(
+            _compare([(name, *key) for key in keys], observed[i], simulated[i], noise, limit)
+        )
+    return pd.concat(tables)
+
+
+def stacked(effects: pd.DataFrame, shape: pd.DataFrame) -> pd.DataFrame:
+    """One table, whose labels rank as they appear, so that pandas can slice it without warning."""
+    table = pd.concat([effects, shape])
+    codes, levels = zip(
+        *(table.index.get_level_values(i).factorize() for i in range(3)), strict=True
+    )
+    return table.set_axis(pd.MultiIndex(levels, codes, names=table.index.names))
+
+
+def shape_advice(table: pd.DataFrame, model: "HierarchicalModel") -> str:
+    """A sentence on a fit that has no problems."""
+    passed = "The sampler converged, and the effects are in line with the experiment."
+    off = table[table["verdict"] == "detectable"].index.unique("statistic")
+    if off.empty:
+        return f"{passed} No misfit was detected."
+    finding = f"{passed} Misfit is detectable ({', '.join(off)}), but does not change the effects."
+    return f"{finding} {level_problem(table, model)}".strip()
+
+
+def level_problem(table: pd.DataFrame, model: "HierarchicalModel") -> str:
+    """A warning if an arm's fitted mean is well off, even though the effect may be right."""
+    means = table.xs(("mean", ALL), level=("statistic", "site"))
+    wrong = (means["fitted"] - means["observed"]).abs() > MATERIAL * means["observed"].abs()
+    wrong &= means["verdict"] == "detectable"
+    if not wrong.any():
+        return ""
+    arm = wrong.idxmax()
+    fitted, observed = (readable(means.loc[arm, name]) for name in ("fitted", "observed"))
+    return (
+        f"Do not quote its levels: the model's {arm} mean is {fitted}, against {observed} in the "
+        f"data. {model.remedy}"
+    )
+
+
+def _limit(comparisons: int) -> float:
+    """The z that chance exceeds in 1 of 100 sets of this many comparisons."""
+    return float(-ndtri(0.005 / comparisons))
+
+
+def _compare(
+    keys: list[tuple], observed: np.ndarray, draws: np.ndarray, noise: np.ndarray, limit: np.ndarray
+) -> pd.DataFrame:
+    fitted, (lower, upper) = draws.mean(axis=0), interval(draws, 0.95)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        z = (observed - fitted) / noise
+    columns = {"observed": observed, "fitted": fitted, "lower": lower, "upper": upper, "z": z}
+    columns["verdict"] = np.where(np.abs(z) > limit, "detectable", "agrees")
+    return pd.DataFrame(
+        columns, pd.MultiIndex.from_tuples(keys, names=["statistic", "site", "arm"])
+    )

@@ -1,0 +1,1 @@
+"""From draws of coefficients to effects in the outcome's units."""

@@ -1,0 +1,94 @@
+"""From either sampler's standardised draws to one labelled DataTree in the user's units."""
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from riverside.models.effects.experiment import experimental_estimate
+from riverside.models.effects.means import SiteDraws, arm_means
+from riverside.models.inputs.trial import Encoding, Trial
+from riverside.models.samplers.sampling import Draws, Problem, Sampling
+
+if TYPE_CHECKING:
+    from riverside.models.model import HierarchicalModel
+
+SAMPLE = ("chain", "draw")
+
+
+def label_draws(
+    model: "HierarchicalModel",
+    trial: Trial,
+    encoding: Encoding,
+    problem: Problem,
+    draws: Draws,
+    settings: Sampling,
+) -> xr.DataTree:
+    """The posterior with its site effects, the sampler's statistics, and facts about the sites."""
+    coords = model.coords(trial, encoding, problem.scaling)
+    posterior = parameters(model, problem, draws, coords, settings.seed)
+    means = arm_means(model, trial, SiteDraws.from_posterior(posterior), n_jobs=settings.n_jobs)
+    posterior.update(effect_variables(means, trial.size, draws.beta.shape[:2]))
+    # ArviZ's summary mislabels a variable whose dimensions come in another order than the
+    # Dataset's. With these first, sites and site terms both come before terms.
+    leading = [name for name in ("site_effect", "average_effect", "gamma") if name in posterior]
+    posterior = posterior[leading + [name for name in posterior if name not in leading]]
+    posterior.attrs = {"sampler": settings.sampler, "riverside_version": version("riverside")}
+
+    experiment = experimental_estimate(trial)
+    constants = {
+        "people": (("site", "arm"), trial.cell_size),
+        "site_covariates": (("site", "site_covariate"), trial.z[:, 1:]),
+        "experimental": ("site", experiment.effect),
+        "experimental_se": ("site", experiment.std_error),
+        "experimental_typical_se": ("site", experiment.typical_error),
+        "experimental_average": ((), experiment.average),
+        "experimental_average_se": ((), experiment.average_error),
+    }
+    coords["site_covariate"] = np.array(encoding.site_terms.names[1:], dtype=str)
+    groups = {"posterior": posterior, "constant_data": _dataset(constants, coords)}
+    return xr.DataTree.from_dict(groups | sample_stats(draws, posterior))
+
+
+def sample_stats(draws: Draws, posterior: xr.Dataset) -> dict[str, xr.Dataset]:
+    """The group of that name, if the sampler has statistics."""
+    stats = {name: (SAMPLE, values) for name, values in draws.stats.items()}
+    return {"sample_stats": _dataset(stats, dict(posterior.coords))} if stats else {}
+
+
+def parameters(
+    model: "HierarchicalModel", problem: Problem, draws: Draws, coords: dict[str, Any], seed: int
+) -> xr.Dataset:
+    """beta, sigma and, under partial pooling, gamma, Sigma and the site-to-site SDs tau."""
+    scaling, shape, sites = problem.scaling, draws.beta.shape[:2], len(coords["site"])
+    beta = draws.beta @ scaling.beta_map
+    beta += scaling.beta_shift
+    if beta.shape[2] < sites:  # complete pooling
+        beta = beta.repeat(sites, axis=2)
+    variables = model.scale_draws(problem, draws, sites, np.random.default_rng([seed, 1]))
+    variables["beta"] = (("site", "term"), beta)
+    if model.pooling == "partial":
+        gamma = scaling.z_map @ draws.gamma @ scaling.beta_map + scaling.gamma_shift
+        Sigma = scaling.beta_map.T @ np.linalg.inv(draws.precision) @ scaling.beta_map
+        variables["gamma"] = (("site_term", "term"), gamma)
+        variables["Sigma"] = (("term", "other_term"), Sigma)
+        variables["tau"] = (("term",), np.sqrt(np.linalg.diagonal(Sigma)))
+    labelled = {name: ((*SAMPLE, *dims), values) for name, (dims, values) in variables.items()}
+    return _dataset(labelled, coords | {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
+
+
+def effect_variables(means: np.ndarray, size: np.ndarray, shape: tuple[int, ...]) -> dict[str, Any]:
+    """Draws of arm means, (D, J, 2), as the variables that users read."""
+    control, treated = np.moveaxis(means.reshape(*shape, -1, 2), -1, 0)
+    return {
+        "site_effect": ((*SAMPLE, "site"), treated - control),
+        "average_effect": (SAMPLE, (treated - control) @ size / size.sum()),
+        "treated_mean": ((*SAMPLE, "site"), treated),
+        "control_mean": ((*SAMPLE, "site"), control),
+    }
+
+
+def _dataset(variables: dict[str, Any], coords: dict[Any, Any]) -> xr.Dataset:
+    dataset = xr.Dataset(variables)
+    return dataset.assign_coords({dim: coords[dim] for dim in dataset.dims})

@@ -1,0 +1,1 @@
+"""Compiled log densities and gradients. They say what `declare.py` says, only faster."""

@@ -1,0 +1,1 @@
+"""Meta-analysis: pooling estimates that come with standard errors."""

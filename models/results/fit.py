@@ -1,0 +1,330 @@
+"""A fitted model, and every question that can be put to it."""
+
+import os
+from collections.abc import Hashable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from riverside.data.checks import examples
+from riverside.models.checks import checking
+from riverside.models.results import comparison
+from riverside.models.checks import folds
+from riverside.models.effects import prediction
+from riverside.models.results import storage
+from riverside.models.checks.diagnostics import Convergence, convergence
+from riverside.models.effects.means import SiteDraws, arm_means, effect_table, flat
+from riverside.models.effects.posterior import effect_variables
+from riverside.models.priors import Wishart
+from riverside.models.inputs.records import Records, fingerprint
+from riverside.models.results.site_results import NEW, SiteResults
+from riverside.models.samplers.sampling import Sampling
+from riverside.models.inputs.scaling import Scaling
+from riverside.models.inputs.trial import Encoding, People, read_people, read_trial
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
+    from riverside.models.model import HierarchicalModel
+
+type Grouping = str | Mapping[Hashable, Hashable] | pd.Series
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(SiteResults):
+    """What `HierarchicalTobit.fit` returns.
+
+    Every table of effects has a row for each site, in the outcome's units, with the columns
+    ``effect``, its interval ``lower`` to ``upper``, the means ``treated`` and ``control``, the
+    effect's ``sd`` and ``prob_positive``, and ``reliable``, which is False if the fit has
+    `problems`. Several methods share three arguments:
+
+    level : float
+        The probability in the intervals.
+    noise : bool
+        Simulate each person's outcome, as the paper's Table 3 does, and not only its expectation.
+    data : DataFrame, optional
+        The data that were fitted, for a fit that was saved without them.
+
+    Attributes
+    ----------
+    model : HierarchicalTobit or HierarchicalLinear
+    idata : xarray.DataTree
+        The draws, in the user's units, for ArviZ.
+    """
+
+    raw_column = "experimental"
+
+    model: "HierarchicalModel"
+    idata: xr.DataTree
+    encoding: Encoding
+    scaling: Scaling
+    settings: Sampling
+    records: Records | str  # only their fingerprint, if the fit was saved without them
+
+    def site_effects(
+        self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """Each site's effect on its own people, beside the ``experimental`` estimate there."""
+        table = self._table(self._means(noise, data), self.sites, level)
+        return self._beside_experiment(table)
+
+    def average_effect(
+        self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
+    ) -> pd.Series:
+        """A row like those of `site_effects`, for all sites weighted by their people."""
+        size, facts = self.people.to_numpy(), self.idata["constant_data"]
+        means = np.average(self._means(noise, data), axis=1, weights=size, keepdims=True)
+        table = self._table(means, pd.Index([checking.ALL]), level).assign(
+            experimental=float(facts["experimental_average"]),
+            experimental_se=float(facts["experimental_average_se"]),
+            people=size.sum(),
+        )
+        return table.iloc[0]
+
+    def move_people(
+        self,
+        origin: Hashable,
+        level: float = 0.95,
+        *,
+        noise: bool = False,
+        data: pd.DataFrame | None = None,
+    ) -> pd.DataFrame:
+        """The effect on the people of site ``origin``, had they been at each site (row 5)."""
+        trial, j = self.rows(data).trial, self.position(origin)
+        return self._table(self._apply(trial, self.site_draws, noise, j), self.sites, level)
+
+    def reimplement(
+        self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """Each site's effect if the program were set up there afresh (row 6).
+
+        The site keeps its people, and its coefficients are redrawn from its site covariates. The
+        draws go in ``idata["predictions"]``.
+        """
+        return self._predict(self.rows(data).trial, self.sites, level, noise)
+
+    def predict_sites(
+        self, new: pd.DataFrame, level: float = 0.95, *, noise: bool = False
+    ) -> pd.DataFrame:
+        """The effect at sites that were not in the fit, from their people alone.
+
+        ``new`` needs no treatment or outcome. The column ``outside`` names any site covariate that
+        lies beyond those of the fitted sites. The draws go in ``idata["predictions"]``.
+        """
+        people = read_people(new, self.model.roles, self.encoding)
+        fitted = self.idata["constant_data"]["site_covariates"].to_numpy()
+        outside = prediction.outside(self.model, self.encoding, fitted, people.z[:, 1:])
+        table = self._predict(people, people.sites, level, noise)
+        return table.assign(people=people.size, outside=outside)
+
+    def new_site_draws(self, new: pd.DataFrame | None = None) -> pd.DataFrame:
+        if new is not None:
+            people = read_people(new, self.model.roles, self.encoding)
+            return pd.DataFrame(self._afresh(people, False) @ [-1, 1], columns=people.sites)
+        effects = self._afresh(self.rows().trial, False) @ [-1, 1]
+        like = np.random.default_rng([self.settings.seed, 7]).integers(
+            len(self.sites), size=len(effects)
+        )
+        return pd.DataFrame({NEW: effects[np.arange(len(effects)), like]}).rename_axis(
+            columns="site"
+        )
+
+    def leave_out(
+        self,
+        by: Grouping | None = None,
+        level: float = 0.95,
+        *,
+        noise: bool = False,
+        exact: bool = False,
+        data: pd.DataFrame | None = None,
+        n_jobs: int = -1,
+    ) -> pd.DataFrame:
+        """Predict each site from a fit that never saw it, or its group (rows 7 and 8).
+
+        Parameters
+        ----------
+        by : str or mapping, optional
+            A column that groups the sites, or a mapping from site to group. By default, or given
+            ``"site"``, each site is left out alone.
+        exact : bool
+            Refit every fold in full. Otherwise a fold is sampled on a Gaussian approximation and
+            reweighted by the exact likelihood, and is refitted only if those weights fail.
+
+        Returns
+        -------
+        DataFrame
+            The table of `predict_sites`, with the ``error`` against the experimental estimate;
+            whether the prediction, widened by that estimate's own noise, ``covered`` it; and the
+            ``log_score`` of the site's people, summed.
+        """
+        trial, options = self.rows(data).trial, folds.FoldOptions(level, noise, exact)
+        table = folds.leave_sites_out(self, trial, self.groups(by, data), options, n_jobs)
+        return self._beside_experiment(table)
+
+    def group_r2(
+        self, by: Grouping, level: float = 0.95, *, data: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """For each term, the adjusted R² of group dummies on the site coefficients, given the
+        site covariates (Table 4)."""
+        return prediction.group_r2(self, self.groups(by, data), level)
+
+    def refit(self, data: pd.DataFrame | None = None, **changes: Any) -> "Fit":
+        """The same data and sampler settings under a changed model, as in ``pooling="none"``."""
+        return self.rerun(replace(self.model, **changes), data)
+
+    def rerun(
+        self, model: "HierarchicalModel", data: pd.DataFrame | None = None, **options: Any
+    ) -> "Fit":
+        """Any model on the same data, with this fit's sampler settings except for ``options``."""
+        settings = asdict(self.settings)
+        settings["random_state"] = settings.pop("seed")
+        if options.get("sampler", self.settings.sampler) != self.settings.sampler:
+            settings |= {"thin": None, "target_accept": None}  # each belongs to one sampler
+        return model.fit(self.rows(data).table, **settings | options)
+
+    def check(self, data: pd.DataFrame | None = None) -> checking.Check:
+        """Can this fit be trusted? Holds it against the data, and says what to try if not."""
+        trial, rng = self.rows(data).trial, self._generator()
+        shape = checking.shape_checks(self.model, trial, self.sites, self.site_draws, rng)
+        table = checking.stacked(self.effect_checks, shape)
+        advice = " ".join(self.problems) or checking.shape_advice(table, self.model)
+        return checking.Check(not self.problems, advice, table, self.convergence)
+
+    def loo(self, data: pd.DataFrame | None = None) -> "ELPDData":
+        """ArviZ's leave-one-out score, for a new person at one of these sites. See `compare`."""
+        trial = self.rows(data).trial
+        return comparison.loo(self.model, trial, self.site_draws, n_jobs=self.settings.n_jobs)
+
+    def posterior_predictive(
+        self, draws: int = 50, data: pd.DataFrame | None = None
+    ) -> xr.DataTree:
+        """Simulate the outcome for this many draws of each chain, into
+        ``idata["posterior_predictive"]``. People get new intercepts. Returns ``idata``."""
+        records, rng = self.rows(data), self._generator()
+        self.idata["observed_data"] = records.observed()
+        self.idata["posterior_predictive"] = prediction.replicate(self, records.trial, draws, rng)
+        return self.idata
+
+    def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
+        """Write one netCDF file, for `load_fit` or plain ArviZ. It holds no person's row unless
+        ``include_data`` is set. A failure leaves any old file whole."""
+        storage.save_fit(self, path, self.rows() if include_data else None)
+
+    @cached_property
+    def problems(self) -> list[str]:
+        """Why the effects should not be trusted, and what to do; empty if all is well."""
+        return self.convergence.problems + checking.effect_problems(self.effect_checks, self.model)
+
+    @cached_property
+    def convergence(self) -> Convergence:
+        """The worst R-hat and effective sample size of each variable, and any divergences."""
+        return convergence(self.idata, self.settings.n_jobs)
+
+    @cached_property
+    def effect_checks(self) -> pd.DataFrame:
+        return checking.effect_checks(self.idata)
+
+    @property
+    def tau_draws(self) -> np.ndarray:
+        if self.model.pooling == "partial":
+            return self.effect_draws.std(axis=1, ddof=1)
+        return np.array([np.inf if self.model.pooling == "none" else 0.0])
+
+    @property
+    def title(self) -> str:
+        model, pooling = self.model, f"{self.model.pooling} pooling"
+        if model.pooling == "partial" and isinstance(model.prior, Wishart):
+            pooling += f", smoothing {model.prior.smoothing:g}"
+        sampler = self.settings.sampler.upper()
+        return f"{type(model).__name__} of {model.roles.outcome}, {pooling}, by {sampler}"
+
+    @property
+    def people(self) -> pd.Series:
+        return self.idata["constant_data"]["people"].sum("arm").to_series()
+
+    @property
+    def site_draws(self) -> SiteDraws:
+        return SiteDraws.from_posterior(self.posterior)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the data that were fitted."""
+        if isinstance(self.records, str):
+            return self.records
+        return fingerprint(self.records.table, self.model.roles, self.encoding)
+
+    def rows(self, data: pd.DataFrame | None = None) -> Records:
+        """The fitted rows: ``data`` if they are the same, or else those that the fit holds."""
+        if data is not None:
+            trial, _ = read_trial(data, self.model.roles, self.encoding)
+            if fingerprint(data, self.model.roles, self.encoding) != self.fingerprint:
+                raise ValueError(
+                    "These are not the data that were fitted: the rows differ in at least one of "
+                    f"{examples(self.model.roles.columns, 20)}."
+                )
+            return Records(data.copy(deep=False), trial)
+        if isinstance(self.records, str):
+            raise ValueError(
+                "This needs the people's rows, and the fit was saved without them. Pass the "
+                "fitted data as data=, here or to load_fit."
+            )
+        return self.records
+
+    def position(self, site: Hashable) -> int:
+        if site not in self.sites:
+            raise ValueError(f"There is no site {site!r}. The sites are {examples(self.sites)}.")
+        return self.sites.get_loc(site)
+
+    def groups(self, by: Grouping | None, data: pd.DataFrame | None = None) -> pd.Series:
+        """Each site's group, from a column or a mapping."""
+        if not isinstance(by, str | None):
+            groups = self.sites.to_series().map(by)
+            if groups.isna().any():
+                raise ValueError(f"The sites {examples(self.sites[groups.isna()])} have no group.")
+            return groups
+        table = data if isinstance(self.records, str) or data is not None else self.records.table
+        if by in (None, self.model.site) or (by == "site" and (table is None or by not in table)):
+            return self.sites.to_series()
+        return self.rows(data).groups(by).set_axis(self.sites)
+
+    def _means(self, noise: bool, data: pd.DataFrame | None) -> np.ndarray:
+        if noise:
+            return self._apply(self.rows(data).trial, self.site_draws, noise)
+        return np.stack([flat(self.posterior[f"{arm}_mean"]) for arm in ("control", "treated")], -1)
+
+    def _afresh(self, people: People, noise: bool) -> np.ndarray:
+        rng = self._generator()
+        draws = prediction.new_sites(self.model, self.posterior, self.scaling, people.z, rng)
+        return self._apply(people, draws, noise)
+
+    def _predict(self, people: People, sites: pd.Index, level: float, noise: bool) -> pd.DataFrame:
+        means, sample = self._afresh(people, noise), self.posterior["average_effect"]
+        table = self._table(means, sites, level)
+        variables = effect_variables(means, people.size, sample.shape)
+        self.idata["predictions"] = xr.Dataset(variables, {**sample.coords, "site": sites.tolist()})
+        return table
+
+    def _apply(
+        self, people: People, draws: SiteDraws, noise: bool, origin: int | None = None
+    ) -> np.ndarray:
+        rng = np.random.default_rng([self.settings.seed, 6]) if noise else None
+        return arm_means(
+            self.model, people, draws, origin=origin, noise=rng, n_jobs=self.settings.n_jobs
+        )
+
+    def _table(self, means: np.ndarray, sites: pd.Index, level: float) -> pd.DataFrame:
+        return effect_table(means, sites, level).assign(reliable=not self.problems)
+
+    def _beside_experiment(self, table: pd.DataFrame) -> pd.DataFrame:
+        facts = self.idata["constant_data"]
+        columns = {name: facts[name].to_numpy() for name in ("experimental", "experimental_se")}
+        return table.assign(**columns, people=self.people.to_numpy())
+
+    def _generator(self) -> np.random.Generator:
+        # From the fit's own seed, so that a call repeats exactly, after saving and loading too.
+        return np.random.default_rng([self.settings.seed, 2])

@@ -1,0 +1,141 @@
+"""What every kind of fit can answer, from its draws of each site's effect."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from riverside.runtime.display import card, readable
+from riverside.models.effects import league
+from riverside.models.checks.checking import ALL
+from riverside.models.effects.means import flat, summarise
+
+NEW = "a new site"
+
+
+class FitWarning(UserWarning):
+    """A fit did not converge, or its effects disagree with the experiment."""
+
+
+class SiteResults(ABC):
+    """The methods that `Fit` and `PooledEstimates` share."""
+
+    raw_column: ClassVar[str]  # the name of a site's own estimate, in tables and constant_data
+
+    idata: xr.DataTree
+
+    @abstractmethod
+    def site_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Each site's effect, beside its own unpooled estimate."""
+
+    @abstractmethod
+    def average_effect(self, level: float = 0.95) -> pd.Series:
+        """The effect over all sites, weighted by their people."""
+
+    @abstractmethod
+    def predict_sites(self, new: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
+        """The effect at sites that were not in the fit."""
+
+    @abstractmethod
+    def new_site_draws(self, new: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The draws behind `predict_sites`, a column for each site; without ``new``, those behind
+        `next_site`."""
+
+    @abstractmethod
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, for `load_fit` or plain ArviZ."""
+
+    def next_site(self, level: float = 0.95) -> pd.Series:
+        """The effect at a new site, of which we know only that it is like one of these."""
+        draws = self.new_site_draws()
+        table = summarise(draws.to_numpy(), draws.columns, level)
+        return table.assign(reliable=not self.problems).iloc[0]
+
+    def league_table(self, level: float = 0.95, *, higher_is_better: bool = True) -> pd.DataFrame:
+        """The sites from best to worst, with how sure each place is.
+
+        Returns
+        -------
+        DataFrame
+            ``rank``, by the average place over the draws, and its interval ``rank_lower`` to
+            ``rank_upper``; ``prob_best``; the ``effect`` and its interval; the site's own ``raw``
+            estimate and its ``raw_rank``; and ``shrinkage``, the share of that estimate's variance
+            which is chance, and so how far it is drawn towards the others, from 0 to 1.
+        """
+        table = league.league_table(
+            self.effect_draws, self.raw, self.tau_draws, level, higher_is_better
+        )
+        return table.assign(reliable=not self.problems)
+
+    def prob_beats(self, *, higher_is_better: bool = True) -> pd.DataFrame:
+        """The probability that each row's site has a better effect than each column's."""
+        return league.contests(self.effect_draws, self.sites, higher_is_better)
+
+    def spread(self, level: float = 0.95) -> pd.Series:
+        """How much these sites' true effects differ: their ``sd``, with its interval, beside the
+        ``raw_sd`` of their own estimates, which includes chance."""
+        return league.spread(self.effect_draws, self.raw, level)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the effects should not be trusted, and what to do; empty if all is well."""
+        return []
+
+    @property
+    def posterior(self) -> xr.Dataset:
+        return self.idata["posterior"].to_dataset()
+
+    @property
+    def sites(self) -> pd.Index:
+        return self.posterior.indexes["site"]
+
+    @property
+    def effect_draws(self) -> np.ndarray:
+        return flat(self.posterior["site_effect"])
+
+    @property
+    def raw(self) -> pd.DataFrame:
+        facts = self.idata["constant_data"]
+        names = {"effect": self.raw_column, "std_error": f"{self.raw_column}_se"}
+        return pd.DataFrame({ours: facts[name] for ours, name in names.items()}, self.sites)
+
+    @property
+    @abstractmethod
+    def tau_draws(self) -> np.ndarray:
+        """(D,) the SD by which the model lets a site's effect depart from the rest."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    def overview(self) -> pd.DataFrame:
+        """`site_effects`, with `average_effect` as a last row."""
+        average = self.average_effect().to_frame(ALL).T.infer_objects()
+        return pd.concat([self.site_effects(), average]).rename_axis("site")
+
+    def warn(self) -> None:
+        """Issue a `FitWarning` if there are `problems`."""
+        if self.problems:
+            message, ours = f"{self.title}: {' '.join(self.problems)}", Path(__file__).parents[2]
+            warnings.warn(
+                message, FitWarning, stacklevel=2, skip_file_prefixes=(f"{ours}{os.sep}",)
+            )
+
+    def __repr__(self) -> str:
+        heading, table, flags = self._display()
+        return "\n".join([heading, table.to_string(float_format=readable, max_rows=40), *flags])
+
+    def _repr_html_(self) -> str:
+        heading, table, flags = self._display()
+        return card(heading, table=table.rename_axis(index=None, columns="site"), notes=flags)
+
+    def _display(self) -> tuple[str, pd.DataFrame, list[str]]:
+        raw = self.raw_column
+        table = self.overview()[["effect", "lower", "upper", "prob_positive", raw, f"{raw}_se"]]
+        flags = [f"NOT RELIABLE: {problem}" for problem in self.problems]
+        return f"{self.title}; 95% intervals", table, flags

@@ -1,0 +1,1 @@
+"""NUTS, the Gibbs sampler of the paper, and importance sampling."""

@@ -1,0 +1,93 @@
+"""Running Gibbs chains. The steps themselves are in `gibbs_steps.py`."""
+
+from functools import partial
+
+import numpy as np
+
+from riverside.models.inputs.scaling import Standardised
+from riverside.models.inputs.trial import run_starts
+from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, SitePrior
+from riverside.models.samplers.gibbs_steps import Data, Prior, State, sweeps
+from riverside.models.samplers.sampling import Draws, Problem, Sampling
+from riverside.runtime.parallel import checkpoint, run_tasks
+from riverside.runtime.progress import progress_bar
+
+THIN = 5
+
+
+def sample_gibbs(problem: Problem, settings: Sampling) -> Draws:
+    """Run the chains side by side, each with a generator of its own."""
+    data, prior = gibbs_data(problem.data), gibbs_prior(problem.prior)
+    generators = np.random.default_rng(settings.seed).spawn(settings.chains)
+    work = partial(_chain, data, prior, problem.prior, problem.pooled_beta, settings)
+    total = settings.chains * (settings.tune + settings.draws)
+    with progress_bar(total, "Gibbs", settings.progress) as bar:
+        chains = run_tasks(work, generators, bar, settings.n_jobs, prefer="threads")
+    beta, gamma, precision, log_sd = (np.array(values) for values in zip(*chains, strict=True))
+    return Draws(beta, gamma, precision, log_sd)
+
+
+def _chain(
+    data: Data,
+    prior: Prior,
+    site_prior: SitePrior,
+    pooled_beta: np.ndarray,
+    settings: Sampling,
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    state, kept = _start(data, site_prior, pooled_beta, rng), []
+    thin = settings.thin or THIN
+    for draw in range(-settings.tune, settings.draws):
+        for done in range(0, thin, THIN):  # a few at a time, so that Ctrl-C need not wait
+            state = sweeps(data, prior, state, rng, min(THIN, thin - done))
+            checkpoint()
+        if draw >= 0:
+            sd = state.sigma * np.sqrt([1, state.ratio] if len(data.home) else [1])
+            kept.append((state.beta, state.gamma, state.precision, np.log(sd)))
+        checkpoint(1)
+    return [np.array(values) for values in zip(*kept, strict=True)]
+
+
+def gibbs_data(data: Standardised) -> Data:
+    columns = np.column_stack([data.c, data.y, np.zeros(len(data.y))])
+    cells = np.split(columns, np.searchsorted(data.cell, np.arange(1, 2 * data.sites)))
+    person = np.zeros(0, dtype=int) if data.person is None else data.person
+    firsts = run_starts(person)
+    return Data(
+        c=data.c[data.censored],
+        cell=data.cell[data.censored],
+        person=person[data.censored[: len(person)]],
+        lower=data.lower,
+        rows=len(data.y),
+        gram=np.array([cell.T @ cell for cell in cells]),
+        z=data.z,
+        totals=np.add.reduceat(columns, firsts),
+        home=data.cell[firsts],
+        hidden=np.logical_and.reduceat(data.censored, firsts),
+    )
+
+
+def gibbs_prior(prior: SitePrior) -> Prior:
+    return Prior(
+        rho=float(prior.shape),
+        k_inverse=np.diag(prior.scales**2),
+        d_inverse=prior.d_inverse,
+        r=np.array([SIGMA_PRIOR.r, PERSON_PRIOR.r]),
+        ss=np.array([SIGMA_PRIOR.ss, PERSON_PRIOR.ss]),
+    )
+
+
+def _start(
+    data: Data, prior: SitePrior, pooled_beta: np.ndarray, rng: np.random.Generator
+) -> State:
+    """A point scattered around the pooled fit, so that R-hat can tell if chains fail to meet."""
+    (J, q), M = data.z.shape, len(pooled_beta)
+    centre = pooled_beta + rng.normal(0, 0.2, M)
+    return State(
+        beta=centre + rng.normal(0, 0.1, (J, M)),
+        gamma=np.eye(q, 1) * centre,
+        precision=np.diag(prior.scales**-2),
+        sigma=rng.lognormal(0, 0.2),
+        ratio=rng.lognormal(0, 0.5) if len(data.home) else 0.0,
+        alpha=np.zeros(len(data.home)),
+    )

@@ -1,0 +1,253 @@
+"""``riverside match``: the matching estimators side by side, from one file."""
+
+import argparse
+import sys
+import warnings
+from typing import TYPE_CHECKING
+
+from riverside.reports.cli.arguments import add_table_arguments, read_columns, source_notes
+from riverside.reports.cli.reporting import (
+    add_report_arguments,
+    costs_of,
+    print_outcome,
+    print_table,
+    step,
+    write_report,
+)
+from riverside.reports.matching.methods import METHODS, build, default_jobs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from riverside.estimators import Estimator
+
+_MATCH_ON_SCORE = ("pairs", "nearest", "strata", "kernel", "local-linear")
+_ON_SCORE = (*_MATCH_ON_SCORE, "weighting", "doubly-robust")
+_WHOM = {"att": "the treated", "atu": "the untreated", "ate": "everyone"}
+# By flag: the estimators' parameter, and the methods that take it.
+_FLAGS = {
+    "neighbors": ("n_neighbors", ("mahalanobis", "pairs", "nearest")),
+    "exact": ("exact", ("mahalanobis", "pairs", "nearest")),
+    "caliper": ("caliper", ("pairs", "nearest")),
+    "bandwidth": ("bandwidth", ("kernel", "local-linear")),
+    "adjust": ("adjust", _MATCH_ON_SCORE),
+    "support": ("support", _ON_SCORE),
+    "stepwise": ("propensity", _ON_SCORE),
+    "scores": (None, _ON_SCORE),
+}
+_EXAMPLES = """examples:
+  riverside match people.csv --outcome earnings --treatment trained \\
+      --covariates age education region --out results
+  riverside match people.dta --outcome earnings --baseline earnings_before --treatment trained \\
+      --covariates age education --exact region --methods mahalanobis nearest --out results
+  riverside match people.csv --outcome earnings --treatment trained --covariates age education \\
+      --site area --cost 2500 --years 5 --discount 0.03 --out results
+"""
+
+
+def add_parser(commands: argparse._SubParsersAction) -> None:
+    """Add the ``match`` command."""
+    parser = commands.add_parser(
+        "match",
+        help="estimate the effect from a comparison group",
+        description="Estimate the effect by several methods of matching and weighting.\n"
+        "Prints them side by side, and writes report.html and its tables as CSV.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add_table_arguments(parser)
+    add = parser.add_argument_group("matching").add_argument
+    add("--baseline", metavar="Y0", help="the outcome beforehand, for difference-in-differences")
+    add(
+        "--methods",
+        metavar="NAME",
+        nargs="+",
+        choices=list(METHODS),
+        help=f"any of {', '.join(METHODS)} (default: all)",
+    )
+    add(
+        "--lead",
+        metavar="NAME",
+        choices=list(METHODS),
+        help="for the finding (default: best balanced)",
+    )
+    add(
+        "--estimand",
+        choices=list(_WHOM),
+        default="att",
+        help="the effect on the treated (default), on the untreated, or on everyone",
+    )
+    add("--neighbors", metavar="K", type=int, help="matches for each treated person (default: 1)")
+    add("--exact", metavar="COLUMN", nargs="+", help="columns on which neighbours must agree")
+    add("--caliper", metavar="P", type=float, help="the largest gap in probability for a match")
+    add("--bandwidth", metavar="P", type=float, help="the kernel's half-width in probability")
+    add("--adjust", action="store_const", const=True, help="regression-adjust the score methods")
+    add(
+        "--support",
+        choices=["treated", "controls", "both"],
+        help="drop this group's people whose scores lie outside the other group's range",
+    )
+    add("--stepwise", action="store_const", const=True, help="add interactions to the logit")
+    add("--scores", metavar="COLUMN", help="your own propensity scores")
+    add = parser.add_argument_group("before the program").add_argument
+    add("--growth", metavar="COLUMN", help="the outcome's earlier growth, to test with --baseline")
+    add(
+        "--paths", metavar="COLUMN", nargs="+", help="the outcome in each period, in order, to plot"
+    )
+    add = parser.add_argument_group("local areas").add_argument
+    add("--site", metavar="AREA", help="also match within each area, then pool and rank the areas")
+    add(
+        "--site-covariates",
+        metavar="COLUMN",
+        nargs="+",
+        default=[],
+        help="predictors of an area's effect",
+    )
+    add = parser.add_argument_group("standard errors").add_argument
+    add(
+        "--inference",
+        choices=["auto", "bootstrap", "none"],
+        default="auto",
+        help="auto picks a valid method for each estimator (default)",
+    )
+    add("--replicates", metavar="N", type=int, help="bootstrap replicates (default: 200)")
+    add("--seed", metavar="N", type=int, default=0, help="for the bootstrap and ties (default: 0)")
+    add("--jobs", metavar="N", type=int, help="cores (default: all, for a large file)")
+    add_report_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Estimate, print and write."""
+    if args.methods is None:  # pairs cannot give each group a partner from the other
+        args.methods = [name for name in METHODS if (name, args.estimand) != ("pairs", "ate")]
+    covariates = _check(args)
+    extra = [name for name in (args.baseline, args.growth, args.scores) if name]
+    names = [
+        args.outcome,
+        args.treatment,
+        *extra,
+        *covariates,
+        *(args.paths or []),
+        *args.site_covariates,
+    ]
+    table = read_columns(args, names, [args.site] if args.site else [])
+    costs, notes = costs_of(args), source_notes(args, table)
+
+    from riverside.estimators import MatchingWarning
+    from riverside.reports.cli.output import publishing
+    from riverside.reports.matching.report import match_report
+    from riverside.reports.papers.study import Study
+
+    roles = {
+        name: getattr(args, name)
+        for name in ("treatment", "outcome", "baseline", "growth", "scores")
+    }
+    paths = table[args.paths] if args.paths else None
+    study = Study(table, covariates=covariates, paths=paths, random_state=args.seed, **roles)
+    args.jobs = default_jobs(len(table)) if args.jobs is None else args.jobs
+    chosen = _estimators(args)
+    with (
+        publishing(args.out, (args.file,)) as draft,
+        warnings.catch_warnings(record=True) as remarks,
+    ):
+        warnings.simplefilter("always", MatchingWarning)
+        step("Matching")
+        report = match_report(
+            study,
+            estimators=dict(chosen.values()),
+            lead=chosen[args.lead][0] if args.lead else None,
+            flow=_flow(table),
+            site=args.site,
+            site_covariates=args.site_covariates,
+            costs=costs,
+            notes=notes,
+        )
+        write_report(report, draft, args.export)
+        written = [file.name for file in draft.iterdir()]
+    for message in dict.fromkeys(str(remark.message) for remark in remarks):
+        print(f"riverside: {message}", file=sys.stderr)
+
+    kind = f", difference-in-differences from {args.baseline}" if args.baseline else ""
+    treated = int(study.table[args.treatment].sum())
+    print(f"Effect of {args.treatment} on {args.outcome} for {_WHOM[args.estimand]}{kind}")
+    print(f"{treated:,} treated and {len(table) - treated:,} comparison people; 95% intervals")
+    estimates, amounts = report.tables["estimates"], ["effect", "std_error", "lower", "upper"]
+    print_table(estimates, [*amounts, "cross_section_effect", "n_treated", "worst_smd"])
+    print(_notes(estimates))
+    if args.site:
+        print(f"Matched within each {args.site}, and pooled")
+        print_table(report.tables["areas"], ["people", *amounts, "raw", "raw_se"])
+        for area, why in report.tables["areas"]["problem"].dropna().items():
+            print(f"{area} is predicted from the others. {why}\n" * bool(why), end="")
+        print()
+    print_outcome(report, args.out, written)
+
+
+def _check(args: argparse.Namespace) -> list[str]:
+    """Refuse flags that contradict each other, and return the covariates."""
+    covariates = list(dict.fromkeys([*args.covariates, *(args.exact or [])]))
+    if not covariates:
+        raise ValueError("Name the columns to match on with --covariates.")
+    for role in ("treatment", "outcome"):
+        if (name := getattr(args, role)) in covariates:
+            raise ValueError(f"The {role} {name!r} cannot also be a covariate.")
+    roles = [name for name in (args.outcome, args.treatment, args.baseline) if name]
+    if len(set(roles)) < len(roles):
+        raise ValueError("--outcome, --treatment and --baseline must be different columns.")
+    for flag, (_, methods) in _FLAGS.items():
+        if getattr(args, flag) is not None and not set(methods) & set(args.methods):
+            raise ValueError(f"--{flag} applies only to the methods {', '.join(methods)}.")
+    if args.lead and args.lead not in args.methods:
+        raise ValueError(f"--lead {args.lead} must be among the --methods.")
+    for flag, needed in (("growth", "baseline"), ("site_covariates", "site")):
+        if getattr(args, flag) and not getattr(args, needed):
+            raise ValueError(f"--{flag.replace('_', '-')} applies only with --{needed}.")
+    return covariates
+
+
+def _estimators(args: argparse.Namespace) -> "dict[str, tuple[str, Estimator]]":
+    """The chosen estimators by method, each labelled with the flags that apply to it."""
+    from riverside import estimators
+
+    chosen = {}
+    for method in args.methods:
+        label, estimator = build(method)
+        inference = None if args.inference == "none" else args.inference
+        estimator.set_params(estimand=args.estimand, inference=inference, n_jobs=args.jobs)
+        for flag, (parameter, methods) in _FLAGS.items():
+            value = getattr(args, flag)
+            if value is None or parameter is None or method not in methods:
+                continue
+            label += f", {flag}" if isinstance(value, bool | list) else f", {flag} {value}"
+            value = estimators.StepwiseLogit() if flag == "stepwise" else value
+            estimator.set_params(**{parameter: value})
+        chosen[method] = label, estimator
+    if args.replicates is not None:
+        resampling = [estimator for _, estimator in chosen.values() if estimator._bootstraps()]
+        if not resampling:
+            raise ValueError("--replicates does not apply, as none of the methods bootstraps.")
+        for estimator in resampling:
+            estimator.set_params(n_bootstrap=args.replicates)
+    return chosen
+
+
+def _flow(table: "pd.DataFrame") -> "pd.DataFrame | None":
+    import pandas as pd
+
+    rows, steps = (
+        table.attrs["rows_in_file"],
+        pd.Index(["In the file", "A value is missing"], name="step"),
+    )
+    flow = pd.DataFrame({"removed": [0, rows - len(table)], "left": [rows, len(table)]}, steps)
+    return flow if rows > len(table) else None
+
+
+def _notes(estimates: "pd.DataFrame") -> str:
+    lines = ["worst_smd is the largest standardised difference left, before any regression."]
+    if estimates["std_error"].notna().any():
+        lines += ["Standard errors:"]
+        for method, rows in estimates.groupby("inference", sort=False):
+            lines.append(f"  {'; '.join(rows.index)}: {method}")
+    cautions = [f"  {name}: {text}" for name, text in estimates["cautions"].items() if text]
+    return "\n".join(lines + ["Cautions:"] * bool(cautions) + cautions + [""])

@@ -1,0 +1,91 @@
+"""What the commands share about their reports: the flags, and the files that are written."""
+
+import argparse
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from riverside.models import CostBenefit
+    from riverside.reports.page.report import Report
+
+_COSTS = ("cost", "years", "discount", "decay", "start", "per_year")
+_EXPORTS = {"latex": "tables.tex", "markdown": "tables.md"}
+# The tables of a report that also go into CSV files.
+_TABLES = "estimates average checks balance tests areas league leave_out models value"
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add ``--export``, and the costs that make the report say whether the program pays."""
+    parser.add_argument(
+        "--export",
+        nargs="+",
+        choices=list(_EXPORTS),
+        default=[],
+        help="also write the report's tables as tables.tex or tables.md",
+    )
+    add = parser.add_argument_group("does it pay? (give the first three)").add_argument
+    add("--cost", metavar="C", type=float, help="for each person, in the outcome's units")
+    add("--years", metavar="N", type=int, help="how many yearly benefits follow")
+    add("--discount", metavar="RATE", type=float, help="a yearly rate, such as 0.03")
+    add("--decay", metavar="RATE", type=float, help="the share of benefit lost a year (default 0)")
+    add("--start", metavar="YEARS", type=float, help="from cost to first benefit (default 1)")
+    add("--per-year", metavar="N", type=float, help="4 if the outcome is quarterly (default 1)")
+
+
+def costs_of(args: argparse.Namespace) -> "CostBenefit | None":
+    given = {name: getattr(args, name) for name in _COSTS if getattr(args, name) is not None}
+    if not given:
+        return None
+    if lacking := [f"--{name}" for name in _COSTS[:3] if name not in given]:
+        raise ValueError(f"To say whether the program pays, also give {' and '.join(lacking)}.")
+    from riverside.models import CostBenefit
+
+    return CostBenefit(**given)
+
+
+def write_report(report: "Report", folder: Path, export: Sequence[str] = ()) -> None:
+    """Write report.html, its main tables as CSV, and all its tables in each ``export`` format."""
+    from riverside.reports.cli.output import write_csv
+
+    report.save(folder / "report.html")
+    for name, table in report.tables.items():
+        if name in _TABLES.split():
+            write_csv(table, folder / f"{name}.csv")
+    for kind in export:
+        text = report.to_latex() if kind == "latex" else report.to_markdown()
+        (folder / _EXPORTS[kind]).write_text(text, encoding="utf-8")
+
+
+def print_table(table: "pd.DataFrame", columns: Sequence[str]) -> None:
+    """Those of the columns that the table has, and that are not empty."""
+    from riverside.reports.page.export import rounded
+
+    text = rounded(table).filter(columns).rename_axis(index=None, columns=table.index.name)
+    print(f"\n{text.loc[:, (text != '').any()].replace('', '-').to_string()}\n")
+
+
+def print_outcome(report: "Report", folder: Path, written: Sequence[str]) -> None:
+    """The finding, its checks, and which files in the folder belong to this run."""
+    cautions = [f"- {check.text}" for check in report.checks if check.status != "passed"]
+    verdict = report.verdict if report.ok else f"NOT RELIABLE. {report.verdict}"
+    for text in (" ".join(report.finding), "", verdict, *cautions, ""):
+        indent = "  " * text.startswith("-")
+        print(textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False))
+    print(f"Wrote {folder / 'report.html'}, and beside it", end=" ")
+    print(", ".join(sorted(set(written) - {"report.html"})))
+    ours = {"fit.nc", *_EXPORTS.values(), *(f"{name}.csv" for name in _TABLES.split())}
+    if stale := sorted(name for name in ours - set(written) if (folder / name).exists()):
+        print(
+            f"riverside: not from this run, and left in place: {', '.join(stale)}", file=sys.stderr
+        )
+
+
+def step(text: str) -> None:
+    """Say what is under way, in a terminal only."""
+    if sys.stderr.isatty():
+        print(f"{text}...", file=sys.stderr, flush=True)

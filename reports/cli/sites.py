@@ -1,0 +1,154 @@
+"""``riverside sites``: each site's effect in a randomized trial."""
+
+import argparse
+import textwrap
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from riverside.reports.cli.arguments import add_table_arguments, read_columns, source_notes
+from riverside.reports.cli.reporting import (
+    add_report_arguments,
+    costs_of,
+    print_outcome,
+    print_table,
+    step,
+    write_report,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from riverside.models import Fit
+
+EXAMPLES = """\
+examples:
+  riverside sites trial.csv --outcome earnings --treatment treated --site office \\
+      --covariates age grade --out results
+  riverside sites panel.dta --outcome earnings --treatment treated --site office \\
+      --covariates age quarter --person id --group county --out results
+  riverside sites trial.csv --outcome earnings --treatment treated --site office \\
+      --quick --cost 2500 --years 5 --discount 0.03 --export latex --out results
+"""
+
+
+def add_parser(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "sites",
+        help="each site's effect in a randomized trial",
+        description="Estimate each site's effect in a randomized trial, and at the next site.\n"
+        "Prints the effects, and writes report.html and its tables as CSV.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add_table_arguments(parser)
+    add = parser.add_argument
+    add("--site", metavar="S", required=True, help="the site's column")
+    add(
+        "--site-covariates",
+        metavar="COLUMN",
+        nargs="*",
+        action="extend",
+        default=[],
+        help="columns whose site means predict a site's coefficients",
+    )
+    add("--person", metavar="ID", help="needed where people have several rows")
+    add("--group", metavar="COLUMN", help="predict each site without its whole group")
+    add("--quick", action="store_true", help="skip the rival models and leaving sites out")
+    add("--cross-check", action="store_true", help="also hold NUTS against the Gibbs sampler")
+    add("--save-fit", action="store_true", help="also write fit.nc, for load_fit or ArviZ")
+
+    add = parser.add_argument_group("the model").add_argument
+    add(
+        "--model",
+        choices=["auto", "tobit", "linear"],
+        default="auto",
+        help="auto (the default) takes a Tobit if one fits, and otherwise the linear model",
+    )
+    add("--power", type=float, help="fit the Tobit to this power of the outcome, such as 0.5")
+    add("--lower", type=float, help="the Tobit's censoring point (default 0)")
+    add("--pooling", choices=["partial", "complete", "none"], default="partial")
+    add("--smoothing", type=float, help="use the paper's Wishart prior, with this smoothing")
+
+    add = parser.add_argument_group("the sampler").add_argument
+    add("--sampler", choices=["nuts", "gibbs"], default="nuts", help="gibbs fits the Tobit")
+    add("--draws", type=int, default=1000, help="for each chain (default 1000)")
+    add("--tune", type=int, default=400, help="warm-up draws (default 400)")
+    add("--chains", type=int, default=4, help="(default 4)")
+    add("--target-accept", type=float, help="for NUTS: nearer 1 removes divergences")
+    add("--thin", type=int, help="for Gibbs: sweeps for each draw")
+    add("--seed", type=int, default=0, help="(default 0)")
+    add("--jobs", type=int, default=-1, help="threads (default: every core)")
+    add_report_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.model == "linear" and (args.power, args.lower) != (None, None):
+        raise ValueError("--power and --lower apply to the Tobit, not to --model linear.")
+    if args.pooling != "partial" and args.smoothing is not None:
+        raise ValueError("--smoothing applies only to partial pooling.")
+    if args.pooling == "none" and args.group:
+        raise ValueError("--group predicts sites from others, which --pooling none cannot do.")
+    labels = [name for name in (args.site, args.person, args.group) if name]
+    names = [args.outcome, args.treatment, *args.covariates, *args.site_covariates]
+    data = read_columns(args, names, labels)
+    costs = costs_of(args)
+
+    from riverside.reports.cli.output import publishing
+
+    with publishing(args.out, (args.file,)) as draft:  # a bad folder fails before the fit
+        step("Fitting the model")
+        fit, reason = _fit(args, data)
+
+        from riverside.reports.trial.report import site_report
+
+        step("Making the report" if args.quick else "Fitting rivals and folds (--quick skips this)")
+        notes = source_notes(args, data) | {"Why this model": reason}
+        options = {name: getattr(args, name) for name in ("group", "quick", "cross_check")}
+        report = site_report(fit, costs=costs, notes=notes, **options)
+        write_report(report, draft, args.export)
+        if args.save_fit:
+            fit.save(draft / "fit.nc")
+        written = [file.name for file in draft.iterdir()]
+
+    print(f"Effect of {args.treatment} on {args.outcome}, with 95% intervals")
+    print(textwrap.fill(reason, 100))
+    columns = ["people", "treated", "control", "effect", "lower", "upper", "prob_positive"]
+    print_table(report.tables["effects"], [*columns, "experimental", "experimental_se"])
+    if args.group:
+        print(f"Each site predicted without its {args.group}")
+        columns = ["group", "effect", "lower", "upper", "experimental", "covered", "outside"]
+        print_table(report.tables["leave_out"], [*columns, "reliable"])
+    print_outcome(report, args.out, written)
+
+
+def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
+    """The fit, and a sentence on which model it is and why."""
+    from riverside import models
+    from riverside.models.inputs.formula import sum_of
+    from riverside.models.inputs.records import Records
+    from riverside.models.inputs.trial import read_trial
+
+    formula = f"{sum_of([args.outcome])} ~ {sum_of(args.covariates)}"
+    prior: models.LKJ | models.Wishart = models.LKJ()
+    if args.smoothing is not None or args.sampler == "gibbs":
+        prior = models.Wishart(1.0 if args.smoothing is None else args.smoothing)
+    shared = {name: getattr(args, name) for name in ("site_covariates", "person", "pooling")}
+    shape = {
+        name: getattr(args, name) for name in ("power", "lower") if getattr(args, name) is not None
+    }
+    kind: Any = models.HierarchicalLinear if args.model == "linear" else models.HierarchicalTobit
+    model = kind(formula, args.treatment, args.site, prior=prior, **shared, **shape)
+    if args.group:  # a grouping that splits a site fails before the fit, not after
+        Records(data, read_trial(data, model.roles)[0]).groups(args.group)
+
+    names = ("sampler", "draws", "tune", "chains", "target_accept", "thin")
+    options = {name: getattr(args, name) for name in names}
+    options |= {"random_state": args.seed, "n_jobs": args.jobs}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", models.FitWarning)  # printed under the table
+        if args.model == "auto" and args.power is None and args.sampler == "nuts":
+            fit, choice = models.fit_chosen(model, data, **options)
+            return fit, choice.reason
+        name = "linear model" if args.model == "linear" else f"Tobit at power {model.power:.3g}"
+        return model.fit(data, **options), f"The {name} was asked for."

@@ -1,0 +1,203 @@
+"""The flags of ``riverside wages`` that describe the raw files, and the sample they lead to.
+
+Nothing heavy is imported up here, so that ``--help`` answers at once.
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from riverside.data import AnalysisSample, Columns
+    from riverside.data.wages.wage_files import Source
+
+_MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
+# The flags for reading a file, as `read_table` names them.
+_READING = ("sheet", "decimal", "encoding", "separator", "header_row")
+_WAGE_COLUMNS = {
+    "wage_person": "person",
+    "quarter": "quarter",
+    "earnings": "earnings",
+    "year": "year",
+}
+
+
+def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the files, their columns, the rules of the sample and the flags for reading."""
+    add = parser.add_argument
+    add("participants", metavar="PARTICIPANTS", type=Path, help="a row for each entry")
+    add("comparison", metavar="COMPARISON", type=Path, help="the same, for the comparison group")
+    add("wages", metavar="WAGES", type=Path, nargs="+", help="rows of person, quarter, earnings")
+    add("--out", metavar="DIR", type=Path, required=True, help="the folder for the results")
+
+    add = parser.add_argument_group("columns of the two lists").add_argument
+    for flag, name, meaning in (
+        ("person", "person", "the id"),
+        ("entry", "entry_date", "the date or quarter of entry"),
+        ("employed", "employed", "whether employed at entry"),
+        ("age", "age", "in years"),
+        ("education", "education", "in years"),
+    ):
+        add(f"--{flag}", metavar="COLUMN", default=name, help=f"{meaning} (default: {name})")
+    for name in ("age", "education"):
+        add(f"--no-{name}", dest=name, action="store_const", const=None, help="if there is none")
+    for flag, meaning in (
+        ("covariates", "more columns to adjust for; text counts as categories"),
+        ("categorical", "covariates whose numbers are codes"),
+        ("numeric", "covariates that are quantities with leading zeros"),
+        ("missing-as-level", "categories in which a missing value is a level"),
+    ):
+        add(f"--{flag}", metavar="COLUMN", default=[], help=meaning, **_MANY)
+
+    add = parser.add_argument_group(
+        "columns of the wage files", "Give one name for all the files, or one for each."
+    ).add_argument
+    add("--wage-person", metavar="COLUMN", help="the id (default: as --person)", **_MANY)
+    add("--quarter", metavar="COLUMN", help="a quarter or a date (default: quarter)", **_MANY)
+    add("--earnings", metavar="COLUMN", help="the amount (default: earnings)", **_MANY)
+    add("--year", metavar="COLUMN", help="if --quarter holds only 1 to 4; '' for none", **_MANY)
+
+    add = parser.add_argument_group("who is in the sample").add_argument
+    add("--keep", metavar="RULE", default=[], help="such as '22 <= age <= 64'", **_MANY)
+    add("--drop-missing", action="store_true", help="remove people who lack a value")
+    add("--drop-unknown", action="store_true", help="remove people whose quarters are not covered")
+    add(
+        "--ids",
+        choices=["auto", "exact", "loose"],
+        default="auto",
+        help="exact takes 007 and 7 for two people, and loose for one",
+    )
+
+    add = parser.add_argument_group("earnings", "Quarter 0 is the quarter of entry.").add_argument
+    ends: dict[str, Any] = {"metavar": ("FIRST", "LAST"), "nargs": 2}
+    add("--pre", type=int, help="the quarters of the baseline (default: -8 -5)", **ends)
+    add("--post", type=int, help="the quarters of the outcome (default: 5 8)", **ends)
+    add("--lags", metavar="N", type=int, help="recent quarters to match on (default: 4)")
+    add("--transition", metavar="N", type=int, help="quarters of employment history (default: 8)")
+    add("--span", help="what the wage files cover in full, such as 1992Q3 1998Q2", **ends)
+    add("--prices", metavar="FILE", type=Path, help="two columns: a period and a price index")
+    add("--price-base", metavar="PERIOD", help="whose money to use (default: the index's last)")
+
+    add = parser.add_argument_group(
+        "reading the files",
+        "Give one value for all the files that it applies to, or one for each of them in order.",
+    ).add_argument
+    add("--sheet", metavar="NAME", help="for workbooks with several tables", **_MANY)
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if ambiguous", **_MANY)
+    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252", **_MANY)
+    add("--separator", metavar="CHAR", help="if not a comma, semicolon, tab or bar", **_MANY)
+    add("--header-row", metavar="N", type=int, help="if the wrong row is taken", **_MANY)
+    add("--missing", metavar="TEXT", help="more marks for a missing value in the lists", **_MANY)
+    add("--day-first", action="store_const", const=True, help="3/4/1995 is in April")
+    add("--month-first", dest="day_first", action="store_const", const=False, help="or in March")
+
+
+def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], AnalysisSample]":
+    """Check the flags against the files' headers, and return the call that builds the sample.
+
+    ``groups`` are more columns of categories.
+    """
+    from riverside.data import Columns, WageFile, Windows, build_sample
+    from riverside.data.wages.linking import named_files
+    from riverside.data.wages.people import require_list_columns
+
+    roles = {
+        name: getattr(args, name) for name in ("person", "entry", "employed", "age", "education")
+    }
+    covariates = [*args.covariates, *args.numeric]
+    named = [*roles.values(), *covariates]
+    columns = Columns(
+        **roles,
+        covariates=covariates,
+        categories=[*args.categorical, *(name for name in groups if name not in named)],
+        missing_as_level=args.missing_as_level,
+        day_first=args.day_first,
+    )
+    options = _reading_options(args)
+    for flag, role in _WAGE_COLUMNS.items():
+        for own, name in _each(flag, getattr(args, flag), options[2:], "wage files"):
+            own[role] = name or None
+    given = {name: getattr(args, name) for name in ("pre", "post", "lags", "transition")}
+    windows = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None}
+    wages = [WageFile(path, **own) for path, own in zip(args.wages, options[2:], strict=True)]
+    named_files(wages, columns)
+    participants = _read_list(args, "participant", args.participants, columns, options[0])
+    comparison = _read_list(args, "comparison", args.comparison, columns, options[1])
+    require_list_columns(participants, comparison, columns)
+    return partial(
+        build_sample,
+        participants,
+        comparison,
+        wages,
+        columns,
+        rules={rule: rule for rule in args.keep},
+        drop_missing=args.drop_missing,
+        drop_unknown=args.drop_unknown,
+        windows=Windows(**windows),  # type: ignore[arg-type]
+        span=args.span,
+        prices=_read_prices(args.prices) if args.prices else None,
+        price_base=args.price_base,
+        ids=args.ids,
+    )
+
+
+def _reading_options(args: argparse.Namespace) -> list[dict[str, Any]]:
+    """For each list and wage file, the reading flags that are meant for it."""
+    from riverside.data.reading.tables import options_for
+
+    paths = [args.participants, args.comparison, *args.wages]
+    options: list[dict[str, Any]] = [{} for _ in paths]
+    for flag in _READING:
+        if (values := getattr(args, flag)) is not None:
+            takers = [own for own, p in zip(options, paths, strict=True) if flag in options_for(p)]
+            for own, value in _each(flag, values, takers, "files that it applies to"):
+                own[flag] = value
+    return options
+
+
+def _each[T](flag: str, values: list[Any] | None, files: list[T], kind: str) -> list[tuple[T, Any]]:
+    """Pair a flag's values with files: the one value with them all, or else one with each."""
+    if values is None:
+        return []
+    name = f"--{flag.replace('_', '-')}"
+    if not files:
+        raise ValueError(f"{name} does not apply to any of these files.")
+    if len(values) not in (1, len(files)):
+        raise ValueError(
+            f"{name} has {len(values)} values. Give one, or one for each of {len(files)} {kind}."
+        )
+    return list(zip(files, values * (len(files) // len(values)), strict=True))
+
+
+def _read_list(
+    args: argparse.Namespace, group: str, path: Path, columns: "Columns", options: dict[str, Any]
+) -> "Source":
+    """A list as `build_sample` takes it: the path, unless reading it needs options."""
+    from riverside.data import read_table
+    from riverside.data.reading.cells import MISSING
+    from riverside.data.wages.people import in_list
+
+    if not (options or args.missing or args.numeric):
+        return path
+    with in_list(group):
+        return read_table(
+            path,
+            text=[columns.person, columns.entry, *columns.coded],
+            numeric=args.numeric,
+            missing=[*MISSING, *(args.missing or ())],
+            **options,
+        )
+
+
+def _read_prices(path: Path) -> dict[str, float]:
+    from riverside.data import read_table
+
+    names = list(read_table(path))
+    if len(names) != 2:
+        raise ValueError(f"{path.name} must have two columns, a period and a price index.")
+    table = read_table(path, text=names[:1], numeric=names[1:])
+    if (periods := table[names[0]]).duplicated().any():
+        raise ValueError(f"{path.name} lists {periods[periods.duplicated()].iloc[0]!r} twice.")
+    return dict(zip(periods, table[names[1]], strict=True))

@@ -1,0 +1,75 @@
+"""Matching within each local area, and pooling the areas: the two papers joined."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from scipy.special import ndtr
+from sklearn.base import clone
+
+from riverside.data.checks import as_numbers, examples
+from riverside.estimators import Estimator, MatchingWarning
+from riverside.models import PooledEstimates, pool_estimates
+from riverside.reports.papers.study import Study
+
+WITHIN = "Within areas, pooled"
+
+
+@dataclass(frozen=True)
+class Areas:
+    own: pd.DataFrame
+    pooled: PooledEstimates
+    tests: pd.DataFrame | None  # rows for `specification_tests`
+
+
+def pool_areas(
+    study: Study, estimator: Estimator, site: str, site_covariates: Sequence[str], test: bool
+) -> Areas:
+    """With ``test``, the same chain is also run on the outcomes from before the program."""
+    people, areas = study.table, study.column(site)
+    if estimator.random_state is None:
+        estimator = clone(estimator).set_params(random_state=study.random_state)
+    facts = {name: _by_area(study.column(name), areas) for name in site_covariates}
+
+    def chain(outcome: str, baseline: str | None = None) -> tuple[pd.DataFrame, PooledEstimates]:
+        own = estimator.by_group(
+            people[study.covariates],
+            people[outcome],
+            treatment=people[study.treatment],
+            groups=areas,
+            baseline=people.get(baseline),
+            scores=people.get(study.scores) if hasattr(estimator, "propensity") else None,
+        )
+        if clash := set(facts) & set(own):
+            raise ValueError(
+                f"Rename the site covariate {examples(clash)}: a result has that name."
+            )
+        return own, pool_estimates(
+            own.assign(**facts), list(facts), random_state=study.random_state
+        )
+
+    try:
+        own, pooled = chain(study.outcome, study.baseline)
+    except ValueError as error:
+        raise ValueError(f"The areas in {site!r} cannot be pooled. {error}") from None
+    if not test:
+        return Areas(own, pooled, None)
+    with warnings.catch_warnings(action="ignore", category=MatchingWarning):  # said once already
+        rows = {
+            ("all", WITHIN, name): chain(column)[1].average_effect()
+            for name, column in (("level", study.baseline), ("growth", study.growth))
+            if column is not None
+        }
+    tests = pd.DataFrame(rows).T[["effect", "sd", "lower", "upper"]].astype(float)
+    tests = tests.assign(p_value=2 * ndtr(-(tests["effect"] / tests["sd"]).abs()))
+    tests.index.names = ["group", "estimator", "test"]
+    return Areas(own, pooled, tests.rename(columns={"sd": "std_error"}))
+
+
+def _by_area(column: pd.Series, areas: pd.Series) -> pd.Series:
+    """A number's mean in each area, or the one category that each area has."""
+    grouped = column.groupby(areas.to_numpy())
+    if not pd.api.types.is_numeric_dtype(column) and (grouped.nunique() == 1).all():
+        return grouped.first()
+    return pd.Series(as_numbers(column)).groupby(areas.to_numpy()).mean()

@@ -1,0 +1,1 @@
+"""A report as sections, and as one HTML file, LaTeX or Markdown."""

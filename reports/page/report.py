@@ -1,0 +1,152 @@
+"""A report: its finding, checks and sections, and the one HTML file that holds them."""
+
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Literal
+
+import pandas as pd
+
+from riverside.reports.page.export import grid, rounded, to_latex, to_markdown
+from riverside.reports.page.figures import Figure
+from riverside.runtime.atomic import replacing
+from riverside.runtime.display import card
+
+type Headings = Mapping[str | tuple[str, str], str]
+
+INTERVAL: Headings = {"effect": "Effect", ("lower", "upper"): "95% interval"}
+_LIBRARIES = "numpy scipy pandas numba scikit-learn xarray pymc nutpie arviz matplotlib"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of one check."""
+
+    status: Literal["passed", "caution", "failed"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Unrounded numbers, and the columns of them to show. A pair of columns is an interval."""
+
+    name: str
+    caption: str
+    numbers: pd.DataFrame
+    headings: Headings | None = None
+
+    @property
+    def shown(self) -> pd.DataFrame:
+        text = rounded(self.numbers).rename_axis(index=lambda n: n and n[0].upper() + n[1:])
+        if self.headings is None:
+            return text
+        columns = {}
+        for source, heading in self.headings.items():
+            if isinstance(source, tuple):
+                lower, upper = (text[name] for name in source)
+                columns[heading] = (lower + " to " + upper).where(lower != "", "")
+            else:
+                columns[heading] = text[source]
+        shown = pd.DataFrame(columns)
+        return shown.loc[:, (shown != "").any()]
+
+    @property
+    def cells(self) -> tuple[list[list[str]], list[bool]]:
+        return grid(self.shown)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[str | Table | Figure]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `site_report` and `match_report` return. It holds no person's row.
+
+    Attributes
+    ----------
+    finding : list of str
+        The sentences that open the page.
+    """
+
+    title: str
+    finding: list[str]
+    checks: list[Verdict]
+    sections: list[Section]
+    settings: dict[str, str]
+    details: dict[str, pd.DataFrame]  # too long for the page
+
+    @property
+    def ok(self) -> bool:
+        """Whether no check failed."""
+        return self.status != "failed"
+
+    @property
+    def status(self) -> str:
+        """The worst check's: ``passed``, ``caution`` or ``failed``."""
+        found = {check.status for check in self.checks}
+        return next((status for status in ("failed", "caution") if status in found), "passed")
+
+    @property
+    def verdict(self) -> str:
+        """The status, in a sentence."""
+        return {
+            "passed": "The checks passed.",
+            "caution": "The checks passed, with cautions.",
+            "failed": "A check failed. Do not rely on these figures.",
+        }[self.status]
+
+    @property
+    def table_blocks(self) -> list[Table]:
+        return [b for section in self.sections for b in section.blocks if isinstance(b, Table)]
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table by name, unrounded."""
+        return {table.name: table.numbers for table in self.table_blocks} | self.details
+
+    def html(self) -> str:
+        """The page, which needs no other file and no network."""
+        from jinja2 import Environment, StrictUndefined
+
+        folder = files("riverside.reports.page")
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        environment.tests["table"] = lambda block: isinstance(block, Table)
+        libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split())
+        made = {
+            "Made": f"{date.today().isoformat()}, by riverside {version('riverside')}",
+            "Versions": f"Python {platform.python_version()}, {libraries}",
+        }
+        page, style = (
+            folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css")
+        )
+        template = environment.from_string(page)
+        return template.render(report=self, settings=self.settings | made, style=style)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page. A failure leaves any old file whole."""
+        with replacing(path) as draft:
+            draft.write_text(self.html(), encoding="utf-8")
+
+    def to_latex(self) -> str:
+        """The page's tables, each a ``tabular`` under a comment that names it."""
+        return "\n".join(f"% {t.name}\n{to_latex(t.shown)}" for t in self.table_blocks)
+
+    def to_markdown(self) -> str:
+        """The page's tables, each under a heading that names it."""
+        titled = {t.name.replace("_", " ").capitalize(): t.shown for t in self.table_blocks}
+        return "\n".join(f"## {name}\n\n{to_markdown(table)}\n" for name, table in titled.items())
+
+    def __repr__(self) -> str:
+        checks = [f"  {check.status}: {check.text}" for check in self.checks]
+        return "\n".join([self.title, *self.finding, self.verdict, *checks])
+
+    def _repr_html_(self) -> str:
+        facts = [("Finding", " ".join(self.finding)), ("Checks", self.verdict)]
+        return card(self.title, facts + [(check.status, check.text) for check in self.checks])

@@ -1,0 +1,275 @@
+"""The data of a study like Mueser, Troske and Gorislavsky's (2004), and the paper's estimators."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from riverside import estimators as rs
+from riverside.data.checks import as_treatment, examples, require_columns, require_complete
+from riverside.estimators.inputs.sample import (
+    Sample,
+    read_outcomes,
+    read_sample,
+    refuse_matched_outcomes,
+)
+from riverside.estimators.inputs.settings import Seed, draw_seed, require_choice
+from riverside.estimators.together import Estimators, match_all
+
+if TYPE_CHECKING:
+    from riverside.data import AnalysisSample
+
+CROSS_SECTION, DIFFERENCES = "cross-section", "difference-in-differences"
+MAX_GROUPS = 200
+
+
+class Study:
+    """A table of people and the part that each column plays. The study's functions take one.
+
+    Each group's score is fitted once and serves every table and figure.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row for each person.
+    treatment, outcome : str
+    covariates : list of str, or dict of such lists
+        The columns to match on. A dict names the groups that `drop_covariates` leaves out.
+    baseline : str, optional
+        The outcome before the program. It gives difference-in-differences and the level test.
+    growth : str, optional
+        The outcome's growth before the program, for the growth test.
+    paths : DataFrame, optional
+        The outcome in each period around entry: the rows of ``table``, and a column a period.
+    by : str, optional
+        A column such as sex. Each of its groups is matched and analysed on its own.
+    scores : str, optional
+        A column of your own propensity scores.
+    random_state : int, optional
+        The seed for estimators that have none.
+
+    Examples
+    --------
+    >>> from riverside.data import load_lalonde
+    >>> covariates = ["age", "educ", "black", "hisp", "marr", "nodegree", "re75"]
+    >>> Study(load_lalonde("cps"), treatment="treat", outcome="re78", covariates=covariates)
+    Study of re78 by treat: 16,177 people in 1 group, 7 covariates
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        *,
+        treatment: str,
+        outcome: str,
+        covariates: Sequence[str] | Mapping[str, Sequence[str]],
+        baseline: str | None = None,
+        growth: str | None = None,
+        paths: pd.DataFrame | None = None,
+        by: str | None = None,
+        scores: str | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.treatment, self.outcome, self.by = treatment, outcome, by
+        self.baseline, self.growth, self.scores = baseline, growth, scores
+        if not isinstance(covariates, Mapping):
+            covariates = {name: [name] for name in _listed(covariates)}
+        groups = {
+            name: [c for c in _listed(group) if c != by] for name, group in covariates.items()
+        }
+        self.covariate_groups = {name: group for name, group in groups.items() if group}
+        self.covariates = list(dict.fromkeys(c for group in groups.values() for c in group))
+        roles = [name for name in (treatment, outcome, baseline, growth, by) if name is not None]
+        if len(set(roles)) < len(roles) or treatment in self.covariates:
+            raise ValueError("One column is given two parts to play. Each needs its own.")
+        used = list(dict.fromkeys([*roles, *self.covariates, *([scores] if scores else [])]))
+        require_columns(table, used)
+        require_complete(table[used])
+        if paths is not None and not paths.index.equals(table.index):
+            raise ValueError("paths must have the same index as the table.")
+        self.table = table[used].copy()
+        self.table[treatment] = as_treatment(table[treatment])
+        self.paths = None if paths is None else paths.copy()
+        self._source = table.copy(deep=False)  # pandas copies on write
+        # Always a number, so that a report can state it.
+        if not isinstance(random_state, int | np.integer):
+            random_state = draw_seed(random_state)
+        self.random_state = int(random_state)
+        self.seed = draw_seed(self.random_state)
+        self.rows: dict[Hashable, np.ndarray] = {"all": np.arange(len(table))}
+        if by is not None:
+            self.rows = dict(self.table.groupby(by).indices)
+            if len(self.rows) > MAX_GROUPS:
+                raise ValueError(
+                    f"by={by!r} makes {len(self.rows):,} groups; at most {MAX_GROUPS}."
+                )
+        self._samples: dict[Hashable, Sample] = {}
+
+    @classmethod
+    def from_sample(
+        cls, sample: "AnalysisSample", by: str | None = None, random_state: Seed = None
+    ) -> Self:
+        """The paper's study of a sample from `riverside.data.build_sample`."""
+        return cls(
+            sample.table,
+            treatment="treated",
+            outcome="post_earnings",
+            covariates=sample.covariate_groups,
+            baseline="pre_earnings",
+            growth="pre_growth",
+            paths=sample.paths,
+            by=by,
+            random_state=random_state,
+        )
+
+    def __repr__(self) -> str:
+        groups = f"{len(self.rows)} group{'s' * (len(self.rows) > 1)}"
+        return (
+            f"Study of {self.outcome} by {self.treatment}: {len(self.table):,} people in {groups}, "
+            f"{len(self.covariates)} covariates"
+        )
+
+    def match(self, estimator: rs.Estimator) -> dict[Hashable, rs.Estimator]:
+        """For each group, a copy of the estimator that is matched but has seen no outcome."""
+        name = type(estimator).__name__
+        return self.each(lambda group: self.matched(group, {name: estimator})[name])
+
+    def each[T](self, compute: Callable[[Hashable], T]) -> dict[Hashable, T]:
+        """Compute something for each group. An error names the group."""
+        results = {}
+        for group in self.rows:
+            try:
+                results[group] = compute(group)
+            except ValueError as error:
+                if self.by is None:
+                    raise
+                raise ValueError(f"Where {self.by} is {examples([group])}: {error}") from error
+        return results
+
+    def stack(self, compute: Callable[[Hashable], pd.DataFrame]) -> pd.DataFrame:
+        """Each group's table, one under the other."""
+        return pd.concat(self.each(compute), names=["group"])
+
+    def column(self, name: str) -> pd.Series:
+        """Any complete column of the table that was given."""
+        require_columns(self._source, [name])
+        require_complete(self._source[[name]])
+        return self._source[name]
+
+    def people(self, group: Hashable) -> pd.DataFrame:
+        """A group's rows of the table."""
+        return self.table.iloc[self.rows[group]]
+
+    def sample(self, group: Hashable, without: Sequence[str] = ()) -> Sample:
+        """A group as the estimators see it, less some covariates."""
+        if group in self._samples and not without:
+            return self._samples[group]
+        people = self.people(group)
+        kept = [name for name in self.covariates if name not in without]
+        sample = read_sample(people[kept], people[self.treatment], people.get(self.scores))
+        return sample if without else self._samples.setdefault(group, sample)
+
+    def matched(
+        self, group: Hashable, estimators: Estimators, without: Sequence[str] = ()
+    ) -> dict[str, rs.Estimator]:
+        """Copies of the estimators, matched on a group."""
+        return match_all(estimators, self.sample(group, without), self.seed)
+
+    def outcomes(self, group: Hashable) -> pd.DataFrame:
+        """A group's outcome and, given a baseline, its change from that."""
+        sample, people = self.sample(group), self.people(group)
+        columns = {CROSS_SECTION: read_outcomes(sample, people[self.outcome])}
+        refuse_matched_outcomes(sample, columns[CROSS_SECTION])
+        if self.baseline is not None:
+            columns[DIFFERENCES] = read_outcomes(
+                sample, people[self.outcome], people[self.baseline]
+            )
+        return pd.concat(columns, axis=1).droplevel(1, axis=1)
+
+
+def paper_estimators(
+    table: int = 5,
+    *,
+    propensity: Any = None,
+    inference: str | None = "auto",
+    n_bootstrap: int = 100,
+    n_jobs: int | None = None,
+) -> dict[str, rs.Estimator]:
+    """The rows of one of the paper's Tables 2 to 8, by name.
+
+    Regressions have the paper's common slopes, and the kernel is the paper's.
+
+    Parameters
+    ----------
+    propensity : classifier, optional
+        The score's model. The paper's is ``StepwiseLogit()``, and the default a plain logit.
+    inference : {"auto", "bootstrap", None}
+        ``"bootstrap"`` bootstraps every score method, as the paper does.
+    n_bootstrap, n_jobs : int
+    """
+    require_choice("table", table, _TABLES)
+    require_choice("inference", inference, ["auto", "bootstrap", None])
+    chosen = {name: clone(_ROWS[name]) for name in _TABLES[table]}
+    for estimator in chosen.values():
+        if hasattr(estimator, "propensity"):
+            estimator.set_params(propensity=propensity, inference=inference)
+        elif inference is None:
+            estimator.set_params(inference=None)
+        if estimator._bootstraps():
+            estimator.set_params(n_bootstrap=n_bootstrap, n_jobs=n_jobs)
+    return chosen
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+_STANDARD: dict[str, Any] = {"replace": False, "order": "random"}
+_UNMATCHED = {
+    "Simple difference": rs.SimpleDifference(),
+    "Regression adjustment": rs.RegressionAdjustment("common"),
+}
+_MAHALANOBIS = {
+    "Mahalanobis pairs": rs.MahalanobisMatching(**_STANDARD, adjust=False),
+    "Mahalanobis pairs, adjusted": rs.MahalanobisMatching(**_STANDARD, adjust="common"),
+    "Mahalanobis pairs, modified": rs.MahalanobisMatching(replace=False, adjust=False),
+    "Mahalanobis pairs, trimmed": rs.MahalanobisMatching(**_STANDARD, adjust=False, trim=0.01),
+}
+_SCORE = {
+    "Score pairs": rs.PropensityMatching(**_STANDARD),
+    "Score pairs, adjusted": rs.PropensityMatching(**_STANDARD, adjust="common"),
+    "Score pairs, caliper 0.05": rs.PropensityMatching(**_STANDARD, caliper=0.05),
+    "Score pairs, caliper 0.10": rs.PropensityMatching(**_STANDARD, caliper=0.1),
+    "Score pairs, caliper 0.10, adjusted": rs.PropensityMatching(
+        **_STANDARD, caliper=0.1, adjust="common"
+    ),
+    "Score pairs, caliper 0.20": rs.PropensityMatching(**_STANDARD, caliper=0.2),
+    "Score pairs, modified": rs.PropensityMatching(replace=False),
+    "Score pairs, modified, adjusted": rs.PropensityMatching(replace=False, adjust="common"),
+    "Score, 1 neighbour": rs.PropensityMatching(1),
+    "Score, 5 neighbours": rs.PropensityMatching(5),
+    "Score, 10 neighbours": rs.PropensityMatching(10),
+    "Score strata": rs.StratifiedMatching(),
+    "Kernel": rs.KernelMatching("truncated", bandwidth=0.03),
+}
+_ROWS: dict[str, rs.Estimator] = {**_UNMATCHED, **_MAHALANOBIS, **_SCORE}
+_CALIPER = ["Score pairs, caliper 0.10", "Score pairs, caliper 0.10, adjusted"]
+_TABLES = {
+    2: [*_UNMATCHED, *list(_MAHALANOBIS)[:2], *list(_SCORE)[:2], *_CALIPER],
+    3: [*_UNMATCHED, *_MAHALANOBIS],
+    4: list(_SCORE),
+    5: [
+        *_UNMATCHED,
+        "Mahalanobis pairs",
+        "Score pairs",
+        _CALIPER[0],
+        "Score, 1 neighbour",
+        "Score strata",
+        "Kernel",
+    ],
+    6: ["Score pairs", _CALIPER[0], "Score strata", "Kernel"],
+    7: _CALIPER,
+    8: ["Regression adjustment", _CALIPER[0], "Score strata"],
+}

@@ -1,0 +1,123 @@
+"""Plots that serve any effects: those of a trial, of pooled estimates, or of several estimators."""
+
+from textwrap import fill
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from riverside.reports.plots.style import BLUE, GREY, RED, axes, legend_above, plain, tick
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from riverside.models import SiteResults
+
+MOST_LABELS = 60
+_OWN = {"experimental": "Experiment alone", "raw": "Own estimate"}
+
+
+def plot_forest(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
+    """Each row's effect and interval, beside its own unpooled estimate where there is one.
+
+    Parameters
+    ----------
+    effects : fit or DataFrame
+        Any fit, or any table of effects, such as that of ``leave_out`` or ``compare``.
+    ax : Axes, optional
+    """
+    table = effects if isinstance(effects, pd.DataFrame) else effects.site_effects()
+    ax = axes(ax, (7, rows_height(len(table))))
+    place, size = _rows(ax, table.index)
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.hlines(place, table["lower"], table["upper"], color=BLUE, linewidth=size / 2.5)
+    ax.plot(table["effect"], place, "o", color=BLUE, markersize=size, label="Model")
+    own = next((name for name in _OWN if f"{name}_se" in table), None)
+    if own:
+        seen, reach = table[own], 1.96 * table[f"{own}_se"]
+        ax.hlines(place + 0.3, seen - reach, seen + reach, color=GREY, linewidth=size / 6)
+        ax.plot(seen, place + 0.3, "D", color=GREY, markersize=0.6 * size, label=_OWN[own])
+    ax.set_xlabel("Effect")
+    if not isinstance(effects, pd.DataFrame):
+        lower, upper = effects.average_effect()[["lower", "upper"]]
+        ax.axvspan(lower, upper, color=BLUE, alpha=0.12, linewidth=0, label="Average")
+        ax.set_xlabel(f"{_effect_label(effects)}, with 95% intervals")
+    if own:
+        legend_above(ax)
+    flag(ax, table)
+    return ax
+
+
+def plot_league(league: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
+    """Each site's rank with its interval, and where its own estimate alone would rank it.
+
+    ``league`` is any fit, or its ``league_table()``.
+    """
+    table = league if isinstance(league, pd.DataFrame) else league.league_table()
+    ax = axes(ax, (7, rows_height(len(table))))
+    place, size = _rows(ax, table.index)
+    ax.hlines(place, table["rank_lower"], table["rank_upper"], color=BLUE, linewidth=size / 2.5)
+    ax.plot(table["rank"], place, "o", color=BLUE, markersize=size, label="Rank")
+    own = table["raw_rank"].astype(float)
+    ax.plot(own, place + 0.3, "D", color=GREY, markersize=0.6 * size, label="By own estimate")
+    ticks = np.linspace(1, len(table), min(len(table), 8)).round()
+    ax.set(xlabel="Rank (1 is best)", xticks=ticks)
+    legend_above(ax)
+    flag(ax, table)
+    return ax
+
+
+def plot_shrinkage(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
+    """A line for each site, from less pooling to more. The highest and lowest sites are named.
+
+    ``effects`` is any fit, or a table of effects with a row for each site and a column for each
+    degree of pooling.
+    """
+    ax, label = axes(ax), "Effect"
+    if not isinstance(effects, pd.DataFrame):
+        table, label = effects.site_effects(), _effect_label(effects)
+        flag(ax, table)
+        effects = pd.DataFrame({"Own estimate": effects.raw["effect"], "Model": table["effect"]})
+    first = effects.iloc[:, 0]
+    named = {first.idxmin(), first.idxmax()}
+    for site, line in effects.iterrows():
+        colour, alpha = (BLUE, 1.0) if site in named else (GREY, 0.5)
+        ax.plot(line.to_numpy(), marker=".", linewidth=1, color=colour, alpha=alpha)
+        if site in named:
+            ax.annotate(tick(site), (0, first[site]), (6, 2), textcoords="offset points")
+    ax.set_xticks(range(effects.shape[1]), [plain(name) for name in effects.columns])
+    ax.set_ylabel(label)
+    ax.margins(0.08)
+    return ax
+
+
+def rows_height(rows: int) -> float:
+    """In inches, for a plot with a row for each site."""
+    return min(1.4 + 0.29 * rows, 12)
+
+
+def flag(ax: "Axes", table: pd.DataFrame) -> None:
+    if "reliable" in table and not table["reliable"].all():
+        ax.set_xlabel(f"{ax.get_xlabel()}\nNOT RELIABLE: see the fit's check()", color=RED)
+
+
+def _rows(ax: "Axes", labels: pd.Index) -> tuple[np.ndarray, int]:
+    """Label the rows from the top, and give their places and a size for their markers."""
+    place, every = np.arange(len(labels)), -(-len(labels) // MOST_LABELS)
+    shown = labels
+    if isinstance(labels, pd.MultiIndex):  # a level that never changes tells nothing
+        same = [n for n in range(1, labels.nlevels) if labels.get_level_values(n).nunique() == 1]
+        shown = labels.droplevel(same)
+    text = [", ".join(map(str, key)) if isinstance(key, tuple) else key for key in shown[::every]]
+    ticks = [tick(label) for label in text]
+    ax.set_yticks(place[::every], ticks)
+    if ax.figure.bbox.width < 4.5 * ax.figure.dpi and max(map(len, ticks)) > 14:  # as on a phone
+        ax.set_yticks(
+            place[::every], [fill(label, 15) for label in ticks], fontsize=8, linespacing=0.9
+        )
+    ax.set(ylabel="Site" if labels.name == "site" else "", ylim=(len(labels) - 0.2, -0.7))
+    return place, 5 if every == 1 else 2
+
+
+def _effect_label(fit: "SiteResults") -> str:
+    return f"Effect on {tick(fit.model.roles.outcome)}" if hasattr(fit, "model") else "Effect"

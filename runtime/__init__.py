@@ -1,0 +1,1 @@
+"""Parallel work, progress, memory, files and display: no statistics, and no data."""

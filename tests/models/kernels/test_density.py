@@ -1,0 +1,273 @@
+"""The tuned log density against PyMC's, and against brute force."""
+
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import integrate, special, stats
+from trials import make_trial, tobit
+
+from riverside.data import load_rand_hie, simulate_gain
+from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
+from riverside.models.checks.pointwise import Pointwise
+from riverside.models.effects.means import SiteDraws
+from riverside.models.inputs.trial import read_trial
+from riverside.models.kernels.censored import mean_moment
+from riverside.models.kernels.density import pilot
+from riverside.models.kernels.likelihood import LinearLikelihood, TobitLikelihood
+from riverside.models.kernels.panel import PanelTobitLikelihood
+from riverside.models.variances import variance_prior
+
+
+def prepared(model, data):
+    return model.prepare(*read_trial(data, model.roles))
+
+
+def whitened(model, data):
+    problem = prepared(model, data)
+    likelihood = model.likelihood(problem.data)
+    return pilot(likelihood, problem.prior, problem.data.z, problem.pooled_beta)
+
+
+def design(data):
+    return np.hstack([data.c, (data.cell % 2)[:, None] * data.c]), data.cell // 2
+
+
+def differences(function, x, step=1e-5):
+    moves = step * np.eye(len(x))
+    return np.array([(function(x + m) - function(x - m)) / (2 * step) for m in moves])
+
+
+def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
+    data = make_trial(sites=3, size=700)
+    model = tobit("y ~ age + I(age**2) + I(age > 30) + race")
+    data = prepared(model, data.assign(age=data["age"].round(1))).data
+    x, site = design(data)
+    beta, log_sigma = pt.matrix(), pt.vector()
+    normal = pm.Normal.dist((x * beta[site]).sum(axis=1), pt.exp(log_sigma[0]))
+    logp = pm.logp(pm.Censored.dist(normal, lower=data.lower), data.y).sum()
+    plain = pytensor.function([beta, log_sigma], [logp, *pt.grad(logp, [beta, log_sigma])])
+    rng = np.random.default_rng(0)
+    for shift in (0, 3, -3, 9, -9, 39.5, -39.5, 200, -200, 1e4, -1e4):
+        point = rng.normal(0, 0.3, (3, 12)) + shift * np.eye(1, 12), rng.normal(0, 0.1, 1)
+        for ours, theirs in zip(TobitLikelihood(data)(*point), plain(*point), strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-8)
+
+
+def pymc_values(problem, density, x):
+    """The free variables of the declared model that x stands for."""
+    p, kind = density.parameters(x), problem.prior.kind
+    values = {"sigma_precision_std": np.exp(-2 * p["log_sd"][0])}
+    if kind == "fixed":
+        return values | {"beta_std": p["beta"]}
+    if kind == "lkj":
+        L = np.linalg.cholesky(np.linalg.inv(p["precision"]))
+        tau = np.linalg.norm(L, axis=1)
+        values |= {"tau_std": tau, "correlation_root": L / tau[:, None], "gamma_std": p["gamma"]}
+    else:
+        L = np.linalg.inv(np.linalg.cholesky(p["precision"])).T
+        draws = problem.prior.d_inverse[:, None] ** 0.5 * np.linalg.solve(L, p["gamma"].T).T
+        values |= {"precision_std": p["precision"], "gamma_draws": draws}
+    offsets = p["beta"] - problem.data.z @ p["gamma"]
+    return values | {"site_draws": np.linalg.solve(L, offsets.T).T}
+
+
+def declared_logp(model):
+    """The model's log density in its own variables, without PyMC's transforms."""
+    logp = model.compile_logp(jacobian=False, mode="FAST_COMPILE")
+
+    def at(values):
+        point = {}
+        for rv in model.free_RVs:
+            value, transform = values[rv.name], model.rvs_to_transforms[rv]
+            if transform is not None:
+                value = transform.forward(pt.as_tensor(value), *rv.owner.inputs)
+                value = value.eval(mode="FAST_COMPILE")
+            point[model.rvs_to_values[rv].name] = value
+        return logp(point)
+
+    return at
+
+
+def coordinates(values):
+    free = {"correlation_root": np.tril_indices(4, -1), "precision_std": np.tril_indices(4)}
+    return np.concatenate([np.ravel(np.asarray(v)[free.get(k, ...)]) for k, v in values.items()])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prior": LKJ(eta=1.5), "site_covariates": ["age"], "power": 0.5},
+        {"prior": Wishart(smoothing=3, df=4), "site_covariates": ["age"]},
+        {"pooling": "none"},
+        {"pooling": "complete"},
+    ],
+    ids=["lkj", "wishart", "none", "complete"],
+)
+def test_posterior_is_the_declared_model_under_a_change_of_variables(options):
+    data = make_trial(sites=9, size=30, share=np.linspace(0.3, 0.7, 9))  # more than one pack
+    model = tobit(**options)
+    density, peak = whitened(model, data)
+    problem, logp = prepared(model, data), declared_logp(model.build(data))
+    gaps = []
+    for seed in range(4):
+        x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
+        jacobian = differences(lambda at: coordinates(pymc_values(problem, density, at)), x)
+        declared = logp(pymc_values(problem, density, x)) + np.linalg.slogdet(jacobian)[1]
+        gaps.append(density(x)[0] - declared)
+    assert np.ptp(gaps) < 1e-5  # equal up to a constant
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 1000),
+    sites=st.integers(3, 11),
+    formula=st.sampled_from(["y ~ 1", "y ~ age"]),
+    options=st.sampled_from([{}, {"prior": Wishart()}, {"pooling": "complete"}]),
+    kind=st.sampled_from(["tobit", "linear", "linear panel"]),
+)
+def test_gradient_is_the_slope_of_the_density(seed, sites, formula, options, kind):
+    data = make_trial(seed, sites, size=12, rows=2, share=np.linspace(0.3, 0.7, sites))
+    person = "id" if kind == "linear panel" else None
+    linear = HierarchicalLinear(formula, "treated", "site", person=person, **options)
+    density, peak = whitened(tobit(formula, **options) if kind == "tobit" else linear, data)
+    x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
+    slope = differences(lambda at: density(at)[0], x)
+    np.testing.assert_allclose(density(x)[1], slope, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": Wishart()}, {"pooling": "none"}])
+def test_an_absurd_point_leaves_no_trace_in_the_working_memory(options):
+    density, peak = whitened(tobit(person="id", **options), make_trial(sites=3, size=9, rows=2))
+    value, gradient = density.copy()(peak)
+    for absurd in (np.nan, np.inf, 1e6, -1e6):
+        assert not density(np.full(density.size, absurd))[0] > value
+        assert density(peak)[0] == value
+        np.testing.assert_array_equal(density(peak)[1], gradient)
+
+
+@pytest.mark.parametrize("case", ["skewed", "large"])
+def test_the_pilot_reaches_the_peak(case):
+    formula = "meddol ~ xage + female + disea + physlm"
+    model, data = HierarchicalTobit(formula, "free", "site", power=1 / 3), load_rand_hie()
+    if case == "large":
+        formula = "earnings ~ children + grade + age + no_earnings_1 + log_earnings_1 + quarter"
+        model = tobit(formula, site_covariates=["children", "grade", "age"])
+        data = simulate_gain(random_state=1).query("site != 8")
+    density, peak = whitened(model, data)
+    assert np.abs(density.units * density(peak)[1]).max() < 1
+    assert np.linalg.cond(density.parameters(peak)["precision"]) < 1e5
+
+
+def brute_force_people(data, beta, log_sd):
+    """Each person's log likelihood, on a dense grid for the intercept."""
+    (x, site), (sigma, omega) = design(data), np.exp(log_sd)
+    alpha = np.linspace(-12 * omega, 12 * omega, 3001)
+    z = (data.y - (x * beta[site]).sum(axis=1) - alpha[:, None]) / sigma
+    rows = np.where(
+        data.censored, special.log_ndtr(z), -(z**2) / 2 - np.log(sigma * (2 * np.pi) ** 0.5)
+    )
+    people = np.add.reduceat(rows, np.flatnonzero(np.diff(data.person, prepend=-1)), axis=1)
+    prior = stats.norm.logpdf(alpha, 0, omega) + np.log(alpha[1] - alpha[0])
+    return special.logsumexp(people + prior[:, None], axis=0)
+
+
+@pytest.mark.parametrize("persistence", [1e-4, 0.3, 0.7, 0.95])
+@pytest.mark.parametrize("trend", [0.02, 0.6], ids=["alike rows", "spread rows"])
+def test_person_quadrature_matches_a_dense_grid(persistence, trend):
+    table = make_trial(1, sites=2, size=12, rows=13, persistence=persistence)
+    table = table.sample(frac=0.7, random_state=0)  # an unbalanced panel
+    data = prepared(tobit("y ~ quarter", person="id"), table).data
+    point = np.array(
+        [-0.2, trend, 0.3, 0, 0.1, -trend, 0.2, 0, *np.log([1 - persistence, persistence]) / 2]
+    )
+
+    def exact(at):
+        return brute_force_people(data, at[:8].reshape(2, 4), at[8:]).sum()
+
+    value, d_beta, d_log_sd = PanelTobitLikelihood(data)(point[:8].reshape(2, 4), point[8:])
+    assert value == pytest.approx(exact(point), abs=24 * 1e-4)  # 1e-4 for each person
+    slope = differences(exact, point)
+    np.testing.assert_allclose(np.append(d_beta, d_log_sd), slope, rtol=1e-3, atol=24 * 1e-3)
+
+
+def test_people_of_every_kind_share_packs():
+    table = make_trial(2, sites=2, size=45, rows=4, persistence=0.6, share=[0.5, 1])
+    table = table.sample(frac=0.6, random_state=0)
+    data = prepared(tobit("y ~ age + quarter", person="id"), table).data
+    point = np.random.default_rng(0).normal(0, 0.2, 14)
+
+    def exact(at):
+        return brute_force_people(data, at[:12].reshape(2, 6), at[12:]).sum()
+
+    value, *slopes = PanelTobitLikelihood(data)(point[:12].reshape(2, 6), point[12:])
+    assert value == pytest.approx(exact(point), abs=2e-3)
+    np.testing.assert_allclose(np.append(*slopes), differences(exact, point), atol=2e-2)
+
+
+@pytest.mark.parametrize("person", [None, "id"])
+def test_linear_likelihood_is_a_multivariate_t_in_each_cell(person):
+    table = make_trial(2, sites=3, size=10, rows=3, censor=False).sample(frac=0.8, random_state=0)
+    data = prepared(HierarchicalLinear("y ~ age", "treated", "site", person=person), table).data
+    beta, log_sd = np.random.default_rng(0).normal(size=(3, 4)), np.log([0.8] if person else [])
+    (x, site), prior = design(data), variance_prior(data)
+    residual, expected = data.y - (x * beta[site]).sum(axis=1), 0.0
+    for cell in range(6):
+        own = data.cell == cell
+        shape = np.eye(own.sum())
+        if person:
+            shape += 0.8**2 * (data.person[own] == data.person[own, None])
+        t = stats.multivariate_t(shape=shape / shape[0, 0] * prior.ss[cell] / prior.r, df=prior.r)
+        expected += t.logpdf(residual[own])
+    assert LinearLikelihood(data)(beta, log_sd)[0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_the_variance_prior_firms_up_for_heavy_tails_but_not_for_unequal_sites():
+    model, data = (
+        HierarchicalLinear("y ~ 1", "treated", "site"),
+        make_trial(size=4000, censor=False),
+    )
+    rng = np.random.default_rng(0)
+    unequal = data.assign(y=20 * data["site"] + rng.normal(0, data["site"] * (1 + data["treated"])))
+    problem = prepared(model, unequal)
+    prior = variance_prior(problem.data)
+    assert prior.r == pytest.approx(4, rel=0.05)
+    typical = problem.scaling.scale**2 * prior.ss[:2] / prior.r
+    np.testing.assert_allclose(typical, [25.5, 102], rtol=0.05)  # the mean of 1, 4, ..., 64
+    heavy = variance_prior(prepared(model, data.assign(y=rng.exponential(size=len(data)))).data)
+    assert heavy.r == pytest.approx(2 * (9 - 1), rel=0.15)  # an exponential's kurtosis is 9
+
+
+@pytest.mark.parametrize("power", [1, 0.5])
+def test_pointwise_log_likelihood_is_that_of_the_outcome_itself(power, monkeypatch):
+    monkeypatch.setattr("riverside.models.checks.pointwise.BLOCK", 7)  # several blocks in each cell
+    table = make_trial(3, sites=2, size=10, rows=4, persistence=0.5)
+    model = tobit("y ~ quarter", person="id", power=power)
+    trial, encoding = read_trial(table, model.roles)
+    sd = 700**power
+    beta = sd * np.random.default_rng(0).normal(0, 0.2, (2, 4))
+    draws = SiteDraws(beta[None], np.full((1, 2, 2), sd), np.array([0.9]))
+    ours = np.vstack(list(Pointwise(model, trial, draws)))[:, 0]
+    raw = replace(model.prepare(trial, encoding).data, c=trial.c, y=trial.y**power)
+    positive = np.where(trial.y > 0, trial.y, np.nan)
+    slope = np.log(((positive * (1 + 1e-7)) ** power - positive**power) / (positive * 1e-7))
+    expected = brute_force_people(raw, beta, np.log([sd, 0.9 * sd]))
+    np.testing.assert_allclose(
+        ours, expected + np.bincount(trial.person, np.nan_to_num(slope)), atol=1e-4
+    )
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(t=st.floats(-45, 120), k=st.sampled_from([0.0, 1.0, 4 / 3, 2.0, 3.0, 6.0]))
+def test_expected_outcomes_match_quadrature(t, k):
+    def integrand(x):
+        return x**k * stats.norm.pdf(x - t)
+
+    exact = integrate.quad(integrand, max(t - 12, 0), max(t, 0) + 12, epsabs=1e-13, epsrel=1e-11)[0]
+    ours = mean_moment(np.ones((1, 1)), np.ones(1), np.array([[t]]), k)[0]
+    assert ours == pytest.approx(exact, rel=1e-8, abs=1e-11)
