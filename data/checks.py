@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TREATED = {"1", "1.0", "true", "yes", "y", "treated", "treatment", "treat", "program"}
 _UNTREATED = {"0", "0.0", "false", "no", "n", "untreated", "control", "comparison"}
 
@@ -51,6 +52,11 @@ def _require_complete(columns: Iterable[tuple[Hashable, pd.Series]], rows: int) 
 def holds_plain_numbers(column: pd.Series) -> bool:
     """Whether NumPy holds the column as numbers or booleans, so that it needs no conversion."""
     return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+
+
+def holds_labels(column: pd.Series) -> bool:
+    """Whether a covariate is text or categories, and not numbers stored as Python objects."""
+    return column.dtype.kind in "OUS" and pd.api.types.infer_dtype(column) not in _NUMERIC
 
 
 def as_numbers(column: pd.Series) -> NDArray[np.float64]:

@@ -17,6 +17,7 @@ INTERNAL = {
     "prepare require_support roles sample scale_draws",
     "SiteResults": "effect_checks effect_draws fingerprint groups people pools position posterior "
     "raw rows site_draws sites title warn",
+    "Estimator": "bootstraps cautions check_settings replicate",
     "LKJ": "describe resolve",
     "Wishart": "describe resolve",
     "Columns": "coded further required",

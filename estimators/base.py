@@ -195,7 +195,7 @@ class Estimator(BaseEstimator):
             effective_controls=effective_size(controls),
             worst_term=left.index[worst],
             worst_difference=float(left.iloc[worst]),
-            cautions=tuple(self._cautions()),
+            cautions=tuple(self.cautions()),
         )
 
     @property
@@ -221,19 +221,19 @@ class Estimator(BaseEstimator):
     def _describe(self) -> str:
         raise NotImplementedError
 
-    def _bootstraps(self) -> bool:
+    def bootstraps(self) -> bool:
         return self.inference == "bootstrap"
 
     def _slopes(self) -> str | None:
         return self.adjust if isinstance(self.adjust, str) else "separate" if self.adjust else None
 
-    def _check(self) -> None:
+    def check_settings(self) -> None:
         require_choice("estimand", self.estimand, ESTIMANDS)
         require_choice("adjust", self.adjust, [False, True, "separate", "common"])
         require_choice("inference", self.inference, ["auto", "bootstrap", None])
         require_count("n_bootstrap", self.n_bootstrap, least=2)
         changed = self.n_bootstrap != type(self)().n_bootstrap
-        if changed and self.inference == "auto" and not self._bootstraps():
+        if changed and self.inference == "auto" and not self.bootstraps():
             raise ValueError("n_bootstrap does not apply here unless inference='bootstrap'.")
 
     def _check_on(self, sample: Sample) -> None:
@@ -242,7 +242,7 @@ class Estimator(BaseEstimator):
     def _read(
         self, X: Any, y: Any, treatment: Any, baseline: Any, scores: Any
     ) -> tuple[Sample, pd.DataFrame | None]:
-        self._check()
+        self.check_settings()
         if scores is not None and not isinstance(self, UsesScore):
             raise ValueError(f"scores do not apply to {type(self).__name__}.")
         if y is None and baseline is not None:
@@ -300,10 +300,10 @@ class Estimator(BaseEstimator):
         self.overlap_allowance_ = float(row["overlap_allowance"])
         self._outcome = f"{row.name}{' (difference-in-differences)' * differenced}"
 
-    def _replicate(self, sample: Sample, outcomes: Floats, seed: int) -> Floats:
+    def replicate(self, sample: Sample, outcomes: Floats, seed: int) -> Floats:
         return self._effects(self._weigh(sample, seed), outcomes)
 
-    def _cautions(self) -> list[str]:
+    def cautions(self) -> list[str]:
         cautions = []
         for side in self._found.sides:
             size = effective_size(self._found.weights[~side.sample.treated])
@@ -349,8 +349,8 @@ class UsesScore(Estimator):
     def _support(self) -> Support:
         return self.support
 
-    def _cautions(self) -> list[str]:
+    def cautions(self) -> list[str]:
         index = self._scores().index[self._scores().site]
         gap = differences(index[None], self._found, among=np.isfinite(index))[0]
         biased = f"the score's log odds still differ by {gap:.2f} SD, so the estimate may be biased"
-        return super()._cautions() + [biased] * int(abs(gap) > 0.1)
+        return super().cautions() + [biased] * int(abs(gap) > 0.1)

@@ -77,7 +77,7 @@ def match_all(estimators: Estimators, sample: Sample, seed: int) -> dict[str, Es
         raise ValueError("scores do not apply to any of these estimators.")
     for name, estimator in copies.items():
         with _naming(name):
-            estimator._check()
+            estimator.check_settings()
             estimator._check_on(sample)
             own = estimator.random_state
             estimator._design(sample, seed if own is None else draw_seed(own), f"{name}: ")

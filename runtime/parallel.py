@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -76,6 +77,19 @@ def run_tasks[T, R](
         if getattr(backend, "uses_threads", False):
             return _collect(pool, watcher.counting(work), watcher, items, watcher)
         return _collect(pool, work, None, items, watcher)
+
+
+def map_threads[T, R](work: Callable[[T], R], items: Sequence[T], n_jobs: int) -> list[R]:
+    """``[work(item) for item in items]``. Ctrl-C waits only for the items that have begun."""
+    threads, results = min(local_threads(n_jobs), len(items)), []
+    with one_thread_each(), ThreadPoolExecutor(max(threads, 1)) as pool:
+        try:
+            for result in (pool.map if threads > 1 else map)(work, items):
+                checkpoint()
+                results.append(result)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results
 
 
 def checkpoint(steps: int = 0) -> None:

@@ -56,7 +56,7 @@ def estimates(
             found[number] = Estimate(effect, np.full_like(effect, np.nan), NO_INFERENCE)
             continue
         _require_two(design)
-        if estimator._bootstraps():
+        if estimator.bootstraps():
             together[design.seed, estimator.n_bootstrap].append(number)
         else:
             found[number] = estimator._estimate(design, values)
@@ -95,7 +95,7 @@ def _bootstrap(
 ) -> list[Estimate]:
     (first, shared), group = matched[0], [estimator for estimator, _ in matched]
     n_jobs = next((e.n_jobs for e in group if e.n_jobs is not None), None)
-    statistics = [clone(estimator)._replicate for estimator in group]
+    statistics = [clone(estimator).replicate for estimator in group]
     draws, failures = resample(
         statistics, shared.sample, values, first.n_bootstrap, shared.seed, n_jobs
     )

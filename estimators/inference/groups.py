@@ -48,7 +48,7 @@ def effects_by_group(
     """The table of `Estimator.by_group`, for one ``outcome`` (people, 1)."""
     labels, members = _read_groups(groups, sample)
     worker = clone(estimator).set_params(n_jobs=1)
-    if worker.inference == "auto" and worker._bootstraps() and _default_replicates(worker):
+    if worker.inference == "auto" and worker.bootstraps() and _default_replicates(worker):
         # The groups steady each other's standard errors, so many groups need fewer each.
         share = max(REPLICATES // len(labels), FEWEST_REPLICATES)
         worker.set_params(n_bootstrap=min(worker.n_bootstrap, share))
@@ -148,7 +148,7 @@ def _measure(
     estimator: "Estimator", design: Design, outcome: Floats, columns: Floats
 ) -> dict[str, Any]:
     found = estimates([(estimator, design)], outcome, quiet=True)[0]
-    replicates = estimator.n_bootstrap if estimator._bootstraps() else np.inf
+    replicates = estimator.n_bootstrap if estimator.bootstraps() else np.inf
     return {
         "effect": found.effect[0],
         "own_std_error": found.std_error[0] * (found.std_error[0] > 1e-10 * np.ptp(outcome)),

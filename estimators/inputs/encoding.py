@@ -8,14 +8,13 @@ import pandas as pd
 from numba import njit
 from numpy.typing import NDArray
 
-from riverside.data.checks import as_numbers, examples, holds_plain_numbers
+from riverside.data.checks import as_numbers, examples, holds_labels, holds_plain_numbers
 from riverside.estimators.inputs.linear import Floats, Ints
 
 type Columns = Sequence[np.ndarray] | Floats
 
 MAX_TERMS = 1000
 BLOCK = 2000  # rows; at a power of two, a row's values would compete for one slot in the cache
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 
 
 def find_levels(table: pd.DataFrame) -> dict[Hashable, pd.Index]:
@@ -27,7 +26,7 @@ def find_levels(table: pd.DataFrame) -> dict[Hashable, pd.Index]:
                 f"Covariate {name!r} holds {dtype} values. Turn it into a number, or into "
                 "a category such as the quarter."
             )
-        if dtype.kind in "biuf" or pd.api.types.infer_dtype(table[name]) in _NUMERIC:
+        if not holds_labels(table[name]):
             continue
         found = pd.Index(table[name].unique())
         if len(found) > min(MAX_TERMS, max(20, len(table) // 3)):

@@ -74,15 +74,15 @@ class KernelMatching(UsesScore):
         check_is_fitted(self)
         return self._found.sides[0].match.detail
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         require_choice("kernel", self.kernel, KERNELS)
         require_choice("scale", self.scale, ["auto", "logit", "probability"])
         if self.bandwidth != "auto":
             require_size("bandwidth", self.bandwidth)
         check_score_settings(self.propensity, self.support)
 
-    def _bootstraps(self) -> bool:
+    def bootstraps(self) -> bool:
         return self.inference is not None
 
     def _scale(self) -> str:
@@ -169,8 +169,8 @@ class LocalLinearMatching(KernelMatching):
         )
         self.ridge = ridge
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         require_size("ridge", self.ridge, zero=True)
 
     def _ridge(self) -> float:

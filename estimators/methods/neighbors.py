@@ -72,8 +72,8 @@ class _NeighbourMatching(Estimator):
             return ()
         return tuple(self.exact) if pd.api.types.is_list_like(self.exact) else (self.exact,)  # type: ignore[arg-type]
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         require_count("n_neighbors", self.n_neighbors)
         require_choice("replace", self.replace, [True, False])
         require_choice("order", self.order, ORDERS)
@@ -226,8 +226,8 @@ class MahalanobisMatching(_NeighbourMatching):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         if self.order in ("largest", "smallest"):
             raise ValueError(f"order={self.order!r} needs a score; use PropensityMatching.")
 
@@ -330,8 +330,8 @@ class PropensityMatching(_NeighbourMatching, UsesScore):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         require_choice("scale", self.scale, ["probability", "logit"])
         check_score_settings(self.propensity, self.support)
 

@@ -95,8 +95,8 @@ class RegressionAdjustment(_Unmatched):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         require_choice("slopes", self.slopes, ["separate", "common"])
 
     def _slopes(self) -> str:

@@ -93,8 +93,8 @@ class StratifiedMatching(UsesScore):
         balanced = self._found.sides[0].match.detail[1]
         return table.assign(balanced=balanced[table.index.to_numpy(dtype=int)])
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         require_choice("split", self.split, [True, False])
         require_share("alpha", self.alpha)
         check_score_settings(self.propensity, self._support())
@@ -112,7 +112,7 @@ class StratifiedMatching(UsesScore):
             return {"att": "controls", "atu": "treated", "ate": None}[self.estimand]
         return self.support
 
-    def _bootstraps(self) -> bool:
+    def bootstraps(self) -> bool:
         return self.inference is not None
 
     def _match(self, sample: Sample, seed: int) -> Match:
@@ -170,14 +170,14 @@ class StratifiedMatching(UsesScore):
     def _describe(self) -> str:
         return f"Matching by propensity score stratum, {len(self.strata_)} strata"
 
-    def _cautions(self) -> list[str]:
+    def cautions(self) -> list[str]:
         strata = self.strata_
         groups = {"att": ["treated"], "atu": ["controls"], "ate": ["treated", "controls"]}
         covered = groups[self._found.estimand]
         share = np.average(~strata["balanced"], weights=strata[covered].sum(axis=1))
         people = " and ".join(covered)
         caution = f"{share:.0%} of the {people} are in strata that are still out of balance"
-        return super()._cautions() + [caution] * int(share > 2 * self.alpha)
+        return super().cautions() + [caution] * int(share > 2 * self.alpha)
 
 
 @lru_cache(maxsize=16)

@@ -29,8 +29,8 @@ HEAVY = 0.1  # of a group's weight
 
 
 class _Weighting(UsesScore):
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         check_score_settings(self.propensity, self.support)
 
     def _match(self, sample: Sample, seed: int) -> Match:
@@ -182,8 +182,8 @@ class DoublyRobust(_Weighting):
         fold = folds_of(self._found.sample, self.n_folds)
         return pd.Series(fold, self.treated_.index, name="fold")
 
-    def _check(self) -> None:
-        super()._check()
+    def check_settings(self) -> None:
+        super().check_settings()
         require_count("n_folds", self.n_folds, least=2)
         model = self.outcome_model
         if model is not None and not (hasattr(model, "fit") and hasattr(model, "predict")):

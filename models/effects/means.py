@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from riverside.models.inputs.trial import People
-from riverside.runtime.threads import map_threads
+from riverside.runtime.parallel import map_threads
 
 if TYPE_CHECKING:
     from riverside.models.model import HierarchicalModel

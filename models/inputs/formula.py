@@ -15,7 +15,13 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 from formulaic.utils.code import sanitize_variable_names
 
-from riverside.data.checks import as_numbers, examples, require_columns, require_complete
+from riverside.data.checks import (
+    as_numbers,
+    examples,
+    holds_labels,
+    require_columns,
+    require_complete,
+)
 from riverside.runtime.memory import require_memory
 
 MAX_TERMS = 100
@@ -80,7 +86,7 @@ class Terms:
         """The terms and their (rows, terms) matrix, constant first."""
         columns = columns_in(right)
         require_columns(table, columns)
-        text = [name for name in columns if _holds_labels(table[name])]
+        text = [name for name in columns if holds_labels(table[name])]
         inputs = _inputs(table, columns, text)
         _refuse_explosion(right, inputs)
         matrix, spec = _evaluate(ModelSpec(_parse(right)), inputs)
@@ -148,12 +154,6 @@ def _columns_of(factor: Factor) -> list[str]:
                 f"{', '.join(sorted(_FUNCTIONS))}. Compute anything else as a column first."
             )
     return list(dict.fromkeys(columns))
-
-
-def _holds_labels(column: pd.Series) -> bool:
-    """Text or categories, as against numbers, even numbers stored as Python objects."""
-    labels = ("categorical", "string", "bytes", "mixed", "mixed-integer", "unknown-array")
-    return column.dtype.kind in "OUS" and pd.api.types.infer_dtype(column) in labels
 
 
 def _inputs(table: pd.DataFrame, columns: list[str], text: list[str]) -> pd.DataFrame:

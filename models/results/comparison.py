@@ -12,7 +12,7 @@ from riverside.models.effects.means import SiteDraws
 from riverside.models.checks.folds import FoldOptions, leave_sites_out
 from riverside.models.checks.pointwise import Block, Pointwise
 from riverside.models.samplers.psis import log_sum_exp, smooth
-from riverside.runtime.threads import map_threads
+from riverside.runtime.parallel import map_threads
 from riverside.models.inputs.trial import Trial
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from riverside.runtime.threads import map_threads
+from riverside.runtime.parallel import map_threads
 
 BLOCK = 100_000  # draws at a time
 TAILS = (0.05, 0.95)

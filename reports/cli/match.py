@@ -224,7 +224,7 @@ def _estimators(args: argparse.Namespace) -> "dict[str, tuple[str, Estimator]]":
             estimator.set_params(**{parameter: value})
         chosen[method] = label, estimator
     if args.replicates is not None:
-        resampling = [estimator for _, estimator in chosen.values() if estimator._bootstraps()]
+        resampling = [estimator for _, estimator in chosen.values() if estimator.bootstraps()]
         if not resampling:
             raise ValueError("--replicates does not apply, as none of the methods bootstraps.")
         for estimator in resampling:

@@ -153,12 +153,12 @@ def _write_sample(sample: "AnalysisSample", person: str, folder: Path) -> None:
 
 def _estimators(args: argparse.Namespace) -> "dict[str, Estimator]":
     chosen = dict(map(build, args.methods or METHODS))
-    resampling = [estimator for estimator in chosen.values() if estimator._bootstraps()]
+    resampling = [estimator for estimator in chosen.values() if estimator.bootstraps()]
     if args.replicates is not None and not resampling:
         raise ValueError("--replicates does not apply, as none of the methods bootstraps.")
     for estimator in resampling:
         replicates = estimator.n_bootstrap if args.replicates is None else args.replicates
-        estimator.set_params(n_bootstrap=replicates)._check()
+        estimator.set_params(n_bootstrap=replicates).check_settings()
     return chosen
 
 

@@ -92,7 +92,7 @@ def _cautions(match: rs.Estimator) -> list[str]:
     """Who a match left out, and what else should worry its reader."""
     dropped = match.dropped_.value_counts()
     whom = "treated" if match.estimand == "att" else "people"
-    return [f"{n:,} {whom} dropped: {why}" for why, n in dropped.items()] + match._cautions()
+    return [f"{n:,} {whom} dropped: {why}" for why, n in dropped.items()] + match.cautions()
 
 
 def _best_balanced(estimates: pd.DataFrame, chosen: dict[str, rs.Estimator]) -> str:

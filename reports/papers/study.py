@@ -217,7 +217,7 @@ def paper_estimators(
             estimator.set_params(propensity=propensity, inference=inference)
         elif inference is None:
             estimator.set_params(inference=None)
-        if estimator._bootstraps():
+        if estimator.bootstraps():
             estimator.set_params(n_bootstrap=n_bootstrap, n_jobs=n_jobs)
     return chosen
 

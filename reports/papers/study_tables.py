@@ -272,7 +272,7 @@ def shrink_samples(
     """
     require_count("repetitions", repetitions, least=2)
     chosen = _chosen(estimators, 8)
-    statistics = [estimator._replicate for estimator in named(chosen).values()]
+    statistics = [estimator.replicate for estimator in named(chosen).values()]
 
     def table(group: Hashable) -> pd.DataFrame:
         sample, outcomes = study.sample(group), study.outcomes(group).to_numpy()

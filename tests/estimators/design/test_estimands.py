@@ -40,7 +40,7 @@ def test_the_effect_on_the_untreated_mirrors_that_on_the_treated(name):
     np.testing.assert_allclose(
         untreated.balance().smd_after, -mirror.balance().smd_after, atol=1e-9
     )
-    if not untreated._bootstraps():
+    if not untreated.bootstraps():
         assert untreated.conf_int() == pytest.approx(-np.flip(mirror.conf_int()))
     if hasattr(untreated, "scores_"):
         np.testing.assert_allclose(untreated.scores_, 1 - mirror.scores_)
