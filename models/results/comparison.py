@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.runtime.progress import progress_bar
-from riverside.models.effects.means import SiteDraws
 from riverside.models.checks.folds import FoldOptions, leave_sites_out
 from riverside.models.checks.pointwise import Block, Pointwise
+from riverside.models.effects.means import SiteDraws
+from riverside.models.inputs.trial import Trial
 from riverside.models.samplers.psis import log_sum_exp, smooth
 from riverside.runtime.parallel import map_threads
-from riverside.models.inputs.trial import Trial
+from riverside.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
-    from riverside.models.results.fit import Fit, Grouping
     from riverside.models.model import HierarchicalModel
+    from riverside.models.results.fit import Fit, Grouping
 
 LOO_DRAWS = 1000
 

@@ -10,10 +10,10 @@ from scipy.optimize.elementwise import find_root
 from scipy.special import logsumexp, ndtri
 
 from riverside.data.checks import as_numbers, require_columns
-from riverside.runtime.display import card, readable
 from riverside.models.checks.checking import ALL
 from riverside.models.effects.means import flat, interval
 from riverside.models.results.site_results import SiteResults
+from riverside.runtime.display import card, readable
 
 MAX_YEARS = 200
 _NORMAL = ndtri((np.arange(4000) + 0.5) / 4000)  # evenly spaced quantiles stand in for draws

@@ -11,20 +11,18 @@ import pandas as pd
 import xarray as xr
 
 from riverside.data.checks import examples
-from riverside.models.checks import checking
-from riverside.models.results import comparison
-from riverside.models.checks import folds
-from riverside.models.effects import prediction
-from riverside.models.results import storage
+from riverside.models.checks import checking, folds
 from riverside.models.checks.diagnostics import Convergence, convergence
+from riverside.models.effects import prediction
 from riverside.models.effects.means import SiteDraws, arm_means, effect_table, flat
 from riverside.models.effects.posterior import effect_variables
-from riverside.models.priors import Wishart
 from riverside.models.inputs.records import Records, fingerprint
-from riverside.models.results.site_results import NEW, SiteResults
-from riverside.models.samplers.sampling import Sampling
 from riverside.models.inputs.scaling import Scaling
 from riverside.models.inputs.trial import Encoding, People, read_people, read_trial
+from riverside.models.priors import Wishart
+from riverside.models.results import comparison, storage
+from riverside.models.results.site_results import NEW, SiteResults
+from riverside.models.samplers.sampling import Sampling
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData

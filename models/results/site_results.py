@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.runtime.display import card, readable
-from riverside.models.effects import league
 from riverside.models.checks.checking import ALL
+from riverside.models.effects import league
 from riverside.models.effects.means import flat, summarise
+from riverside.runtime.display import card, readable
 
 NEW = "a new site"
 

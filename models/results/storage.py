@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.runtime.atomic import replacing
 from riverside.models.inputs.records import Records
+from riverside.runtime.atomic import replacing
 
 if TYPE_CHECKING:
     from riverside.models.results.fit import Fit

@@ -1,0 +1,1 @@
+"""What a fit answers, and what is done with fits: comparing, saving and deciding."""
