@@ -1,90 +1,70 @@
-"""What a run needs from Dask beyond joblib's backend. The only module that imports Dask."""
+"""What joblib's Dask backend lacks: sending data once, and stopping tasks that have begun."""
 
 import pickle
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import distributions
+from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
 
 import cloudpickle
 from distributed import Client, Worker, WorkerPlugin, get_worker
 
-from riverside.runtime.parallel import Stopped
-
 
 @contextmanager
-def on_cluster(
-    client: Client, work: Callable[..., Any], report: Callable[[int], None]
-) -> Iterator["Remote"]:
+def on_cluster(client: Client, work: Callable[..., Any]) -> Iterator["RemoteWork"]:
     """Put ``work`` on every worker, and yield a small stand-in for tasks to carry.
 
-    joblib would pickle it into every task, since it scatters only what Dask's ``sizeof`` finds
-    large. Nor will scattering do: Dask clears all copies but one from idle workers, and then sends
-    every task to that one. A plugin stays put, and also reaches workers that join later.
+    joblib would pickle the data into every task. As a future, they would draw the tasks to the
+    one worker that holds them. A plugin is on every worker, even those that join later.
     """
     _require_same_release(client)
     name = f"riverside-{uuid4().hex}"
-
-    def hear(event: tuple[float, int]) -> None:
-        with suppress(Stopped):
-            report(event[1])
-
-    client.subscribe_topic(name, hear)
     try:
-        client.register_plugin(_Parcel(work), name)
-        yield Remote(name)
+        client.register_plugin(_WorkPlugin(work), name)
+        yield RemoteWork(name)
     finally:
-        client.unsubscribe_topic(name)
         with suppress(ValueError):  # if Ctrl-C came before it was registered
             client.unregister_worker_plugin(name)
 
 
 @dataclass(frozen=True)
-class Remote:
-    """On a worker: the work that `on_cluster` put there, and the line back to its caller."""
+class RemoteWork:
+    """On a worker: the work that `on_cluster` put there."""
 
     name: str
 
     def __call__(self, item: object) -> Any:
-        return self._parcel().opened()(item)
+        plugin: Any = get_worker().plugins[self.name]
+        return plugin.load()(item)
 
-    def send(self, steps: int) -> None:
-        self._parcel()
-        if steps:
-            get_worker().log_event(self.name, steps)
-
-    def _parcel(self) -> Any:
-        if (parcel := get_worker().plugins.get(self.name)) is None:
-            raise Stopped  # the caller has taken it back
-        return parcel
+    def is_withdrawn(self) -> bool:
+        return self.name not in get_worker().plugins
 
 
-class _Parcel(WorkerPlugin):
-    """Work as one pickle. A task opens it, so that its imports do not stall the worker."""
+class _WorkPlugin(WorkerPlugin):
+    """Work as one pickle. A task loads it, so that its imports do not stall the worker."""
 
     def __init__(self, work: Callable[..., Any]) -> None:
-        self._content: Any = cloudpickle.dumps(work)
+        self._work: Any = cloudpickle.dumps(work)
 
     def setup(self, worker: Worker) -> None:
-        self._opening = threading.Lock()
+        self._lock = threading.Lock()
 
-    def opened(self) -> Callable[..., Any]:
-        with self._opening:
-            if isinstance(self._content, bytes):
-                self._content = pickle.loads(self._content)
-        return self._content
+    def load(self) -> Callable[..., Any]:
+        with self._lock:
+            if isinstance(self._work, bytes):
+                self._work = pickle.loads(self._work)
+        return self._work
 
 
 def _require_same_release(client: Client) -> None:
-    def release() -> str:  # nested, so that it reaches a worker that cannot import this module
-        return next((found.version for found in distributions(name="riverside")), "none")
-
-    ours = release()
-    for address, theirs in client.run(release).items():
+    ours = version("riverside")
+    for address, theirs in client.run(version, "riverside", on_error="return").items():
         if theirs != ours:
+            found = theirs if isinstance(theirs, str) else "none"
             raise ValueError(
-                f"Every worker needs riverside {ours}, but the one at {address} has {theirs}."
+                f"Every worker needs riverside {ours}, but the one at {address} has {found}."
             )

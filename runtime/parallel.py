@@ -7,33 +7,27 @@ task brings its own seed, so the place never changes the answer.
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, Protocol
+from functools import lru_cache, partial
+from multiprocessing import resource_tracker
+from typing import Any
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, cpu_count, delayed, parallel_config
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-REPORT_EVERY = 0.25  # seconds between a task's reports
-PATIENCE = 1.5  # seconds to wait for stopped threads
+STOP_TIMEOUT = 1.5  # seconds to wait for a thread to reach its next checkpoint
+
+_current_run: ContextVar["_Run | None"] = ContextVar("run", default=None)
+_limits: list[Any] = []
+_limits_lock = threading.Lock()
 
 
 class Stopped(BaseException):
     """Ends a task whose run is over, by Ctrl-C or by another task's error."""
-
-
-class Line(Protocol):
-    """From a task to its caller."""
-
-    def send(self, steps: int) -> None:
-        """Report finished steps. Raises `Stopped` if nobody is waiting for them."""
 
 
 def run_tasks[T, R](
@@ -54,7 +48,8 @@ def run_tasks[T, R](
     items : list
         Small things that tell the tasks apart.
     bar : tqdm
-        Counts the steps that tasks give to `checkpoint`.
+        Counts the steps that tasks give to `checkpoint`: at once from a thread, and at the end
+        of the task from another process.
     n_jobs : int or None
         See `tasks_at_once`.
     prefer : {"threads", None}
@@ -62,34 +57,31 @@ def run_tasks[T, R](
     """
     backend, _ = get_active_backend(prefer=prefer)
     jobs = tasks_at_once(n_jobs, prefer)
-    with one_thread_each(), _Watcher(bar) as watcher:
-        if _is_cluster(backend) and _asked(n_jobs) != 1:
-            from riverside.runtime.cluster import on_cluster
-
-            # Dask runs all that it is handed, whatever n_jobs says, and joblib never takes it back.
-            ahead = 2 * jobs if jobs == backend.effective_n_jobs(-1) else jobs
-            pool = Parallel(-1, pre_dispatch=ahead, **_STREAM)
-            with on_cluster(backend.client, work, watcher.send) as remote:
-                return _collect(pool, remote, remote, items, watcher)
+    new_pool = partial(Parallel, jobs, prefer=prefer, batch_size=1)
+    outer = _current_run.get()  # a fold's run, if these are the chains inside that fold
+    with one_thread_each(), _Run(bar.update, outer.is_stopped if outer else None) as run:
         if min(jobs, len(items)) <= 1:
-            return [watcher.take(_run(work, watcher, item)) for item in items]
-        pool = Parallel(jobs, prefer=prefer, mmap_mode="c", **_STREAM)
+            return [run.call(work, item) for item in items]
         if getattr(backend, "uses_threads", False):
-            return _collect(pool, watcher.counting(work), watcher, items, watcher)
-        return _collect(pool, work, None, items, watcher)
+            return new_pool()(delayed(run.call)(work, item) for item in items)
+    if not _is_cluster(backend):
+        calls = [delayed(_call_and_count)(work, item) for item in items]
+        return _collect(new_pool(return_as="generator", mmap_mode="c"), calls, bar)
+
+    from riverside.runtime.cluster import on_cluster
+
+    # Dask runs all that it is handed, so only pre_dispatch holds it to the number of jobs.
+    ahead = jobs if jobs < tasks_at_once(-1) else 2 * jobs
+    with on_cluster(backend.client, work) as remote:
+        calls = [delayed(_call_and_count)(remote, item, remote.is_withdrawn) for item in items]
+        return _collect(new_pool(return_as="generator", pre_dispatch=ahead), calls, bar)
 
 
 def map_threads[T, R](work: Callable[[T], R], items: Sequence[T], n_jobs: int) -> list[R]:
-    """``[work(item) for item in items]``. Ctrl-C waits only for the items that have begun."""
-    threads, results = min(local_threads(n_jobs), len(items)), []
-    with one_thread_each(), ThreadPoolExecutor(max(threads, 1)) as pool:
-        try:
-            for result in (pool.map if threads > 1 else map)(work, items):
-                checkpoint()
-                results.append(result)
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return results
+    """`run_tasks` without a bar, on this machine's threads whatever backend the caller chose."""
+    threads = local_threads(n_jobs)
+    with parallel_config(backend="threading"):
+        return run_tasks(work, items, tqdm(disable=True), threads)
 
 
 def checkpoint(steps: int = 0) -> None:
@@ -97,9 +89,8 @@ def checkpoint(steps: int = 0) -> None:
 
     Ctrl-C reaches only the main thread, so long loops call this. Elsewhere it does nothing.
     """
-    if (task := _current.get()) is not None:
-        task.steps += steps
-        task.report()
+    if (run := _current_run.get()) is not None:
+        run.checkpoint(steps)
 
 
 def tasks_at_once(n_jobs: int | None, prefer: str | None = None) -> int:
@@ -108,18 +99,17 @@ def tasks_at_once(n_jobs: int | None, prefer: str | None = None) -> int:
     None is what ``joblib.parallel_config`` says, and otherwise 1 here or the whole cluster.
     """
     backend, _ = get_active_backend(prefer=prefer)
-    asked = _asked(n_jobs)
-    if asked == 1:
+    requested = _requested_jobs(n_jobs)
+    if requested == 1:
         return 1
-    if _is_cluster(backend):
-        cores = backend.effective_n_jobs(-1)
-        return min(cores, _share(asked, cores))
-    return backend.effective_n_jobs(asked)
+    cores = backend.effective_n_jobs(requested)
+    # The Dask backend answers with the whole cluster, whatever was asked.
+    return min(cores, _jobs_on(cores, requested)) if _is_cluster(backend) else cores
 
 
 def local_threads(n_jobs: int | None) -> int:
     """The threads for work that stays on this machine, whatever size the caller's cluster is."""
-    return _share(_asked(n_jobs), cpu_count())
+    return _jobs_on(cpu_count(), _requested_jobs(n_jobs))
 
 
 @contextmanager
@@ -137,107 +127,82 @@ def one_thread_each() -> Iterator[None]:
             _limits.pop().restore_original_limits()  # only the first holds the caller's numbers
 
 
-@dataclass
-class _Task:
-    """A running task's steps that are not yet reported, and the task that started it, if any."""
+class _Run:
+    """What a run's tasks in one process share: a count of steps, and a flag that stops them."""
 
-    line: Line | None
-    outer: "_Task | None"
-    steps: int = 0
-    due: float = 0.0
+    def __init__(
+        self, count_steps: Callable[[int], object], caller_stopped: Callable[[], bool] | None
+    ) -> None:
+        self._count_steps, self._caller_stopped = count_steps, caller_stopped
+        self._stopped = False
+        self._threads: set[threading.Thread] = set()
+        self._lock = threading.Lock()
 
-    def report(self) -> None:
-        if self.line is not None and (now := time.monotonic()) >= self.due:
-            steps, self.steps, self.due = self.steps, 0, now + REPORT_EVERY
-            self.line.send(steps)
-        if self.outer is not None:
-            self.outer.report()
-
-
-class _Watcher:
-    """The caller's end of a run: it moves the bar and, on the way out, stops the threads."""
-
-    def __init__(self, bar: tqdm) -> None:
-        self._bar, self._busy, self._stopped = bar, 0, False
-        self._change = threading.Condition()
-
-    def __enter__(self) -> "_Watcher":
+    def __enter__(self) -> "_Run":
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._change:
-            self._stopped = True
-            self._change.wait_for(lambda: not self._busy, PATIENCE)
+        self._stopped = True
+        # joblib does not wait for its threads, and Python must not exit under compiled code.
+        for thread in self._threads - {threading.current_thread()}:
+            thread.join(STOP_TIMEOUT)
 
-    def send(self, steps: int) -> None:
-        with self._change:
-            if self._stopped:
-                raise Stopped
-            self._bar.update(steps)
-
-    def take[R](self, finished: tuple[R, int]) -> R:
-        self.send(finished[1])
-        return finished[0]
-
-    def counting[T, R](self, work: Callable[[T], R]) -> Callable[[T], R]:
-        def counted(item: T) -> R:
-            with self._change:
-                self._busy += 1
-            try:
+    def call[T, R](self, work: Callable[[T], R], item: T) -> R:
+        self._threads.add(threading.current_thread())
+        self.checkpoint(0)
+        token = _current_run.set(self)
+        try:
+            with one_thread_each():
                 return work(item)
-            finally:
-                with self._change:
-                    self._busy -= 1
-                    self._change.notify()
+        finally:
+            _current_run.reset(token)
 
-        return counted
+    def is_stopped(self) -> bool:
+        return self._stopped or (self._caller_stopped is not None and self._caller_stopped())
 
-
-_STREAM: dict[str, Any] = {"return_as": "generator", "batch_size": 1}
-_current: ContextVar[_Task | None] = ContextVar("task", default=None)
-_limits: list[Any] = []
-_limits_lock = threading.Lock()
-
-
-def _run[T, R](work: Callable[[T], R], line: Line | None, item: T) -> tuple[R, int]:
-    """One task's result, and the steps that it has not reported."""
-    task = _Task(line, _current.get())
-    token = _current.set(task)
-    try:
-        task.report()  # a task that was queued before Ctrl-C ends here
-        with one_thread_each():
-            return work(item), task.steps
-    finally:
-        _current.reset(token)
+    def checkpoint(self, steps: int) -> None:
+        if self.is_stopped():
+            raise Stopped
+        if steps:
+            with self._lock:
+                self._count_steps(steps)
 
 
-def _collect(
-    pool: Parallel, work: Any, line: Line | None, items: Sequence[Any], watcher: _Watcher
-) -> list[Any]:
-    finished = None
-    try:
-        with _deaf_to_ctrl_c() if line is None else nullcontext():  # only processes have no line
-            finished = pool(delayed(_run)(work, line, item) for item in items)
-        return [watcher.take(one) for one in finished]
-    except BaseException as error:
-        if finished is not None:
-            finished.throw(error)  # joblib then ends its workers, and does not warn
-        raise
+def _collect(pool: Parallel, calls: Sequence[Any], bar: tqdm) -> list[Any]:
+    """The results of delayed calls of `_call_and_count`, with the bar moving as each arrives."""
+    results, outputs = [], None
+    with pool:
+        try:
+            with _ctrl_c_blocked():
+                outputs = pool(calls)
+            for result, steps in outputs:
+                results.append(result)
+                bar.update(steps)
+        except BaseException as error:
+            if outputs is not None:
+                outputs.throw(error)  # joblib then ends its workers, and does not warn
+            raise
+    return results
+
+
+def _call_and_count[T, R](
+    work: Callable[[T], R], item: T, caller_stopped: Callable[[], bool] | None = None
+) -> tuple[R, int]:
+    """In a worker process, which has no bar: a task's result and its number of steps."""
+    steps: list[int] = []
+    return _Run(steps.append, caller_stopped).call(work, item), sum(steps)
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """A terminal sends Ctrl-C to worker processes too, and each would print a traceback.
-    Those that start in this block never hear it; joblib ends them instead."""
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Processes that start in this block never get Ctrl-C; joblib ends them instead.
+
+    A terminal sends the signal to workers too, and each would print a traceback.
+    """
     if sys.platform == "win32":
         yield
         return
-    from multiprocessing import resource_tracker
-
-    from joblib.externals.loky.backend import resource_tracker as loky_tracker
-
-    for tracker in (resource_tracker, loky_tracker):
-        tracker.ensure_running()  # now, because starting one unblocks the signal
+    resource_tracker.ensure_running()  # now, because starting it unblocks the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
@@ -245,7 +210,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _asked(n_jobs: int | None) -> int:
+def _requested_jobs(n_jobs: int | None) -> int:
     if n_jobs is None:
         backend, configured = get_active_backend()
         n_jobs = backend.default_n_jobs if configured is None else configured
@@ -254,15 +219,16 @@ def _asked(n_jobs: int | None) -> int:
     return int(n_jobs)
 
 
-def _share(n_jobs: int, cores: int) -> int:
+def _jobs_on(cores: int, n_jobs: int) -> int:
+    """As joblib counts: -1 is every core, and -2 all but one."""
     return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
 
 def _is_cluster(backend: object) -> bool:
-    return type(backend).__name__ == "DaskDistributedBackend"
+    return type(backend).__name__ == "DaskDistributedBackend"  # joblib does not export the class
 
 
 @lru_cache(1)
-def _thread_pools(modules: int) -> ThreadpoolController:
+def _thread_pools(n_modules: int) -> ThreadpoolController:
     """Finding the libraries takes milliseconds, so look again only after an import."""
     return ThreadpoolController()

@@ -5,11 +5,12 @@ import os
 import pickle
 import time
 from functools import partial
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 import pytest
-from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib import cpu_count, parallel_config
 from threadpoolctl import threadpool_info, threadpool_limits
 from tqdm import tqdm
 from trials import make_trial, quick_fit, tobit
@@ -124,21 +125,6 @@ def test_folds_are_the_same_and_their_data_cross_once(client, received, sampler)
     assert ((copies > 0.8) & (copies < 1.3)).all()
 
 
-def test_joblib_alone_would_send_the_data_with_every_task(client, received):
-    data = np.random.default_rng(0).random(100_000)
-
-    def pick(data, item):
-        return data[item]
-
-    work = partial(pick, data)
-    with parallel_config(backend="dask"):
-        Parallel(batch_size=1)(delayed(work)(item) for item in range(8))
-        assert received().sum() / data.nbytes > 8
-        assert run_tasks(work, range(32), new_bar(), None) == data[:32].tolist()
-        np.testing.assert_allclose(received() / data.nbytes, 1, atol=0.2)
-    assert not holds_data(client)
-
-
 @pytest.mark.parametrize(("n_jobs", "at_once"), [(None, 4), (-1, 4), (-2, 3), (2, 2), (64, 4)])
 def test_n_jobs_counts_the_cores_of_the_cluster(client, n_jobs, at_once):
     def span(_):
@@ -174,18 +160,12 @@ def test_workers_use_one_blas_thread_and_get_theirs_back(client):
     assert client.run(threads) == before
 
 
-def test_the_bar_moves_while_tasks_run(client):
-    def steps(_):
-        for _ in range(20):
-            time.sleep(0.05)
-            checkpoint(1)
-
-    bar, seen = new_bar(), []
-    bar.update = seen.append
+def test_the_bar_counts_every_step(client):
+    bar = new_bar()
     with parallel_config(backend="dask"):
-        run_tasks(steps, range(2), bar, None)
-    assert np.count_nonzero(seen) > 2
-    assert 20 < sum(seen) <= 40
+        run_tasks(checkpoint, range(5), bar, None)
+    assert bar.n == 10
+    assert not holds_data(client)
 
 
 def test_an_error_arrives_and_stops_the_other_tasks(client):
@@ -205,9 +185,9 @@ def test_an_error_arrives_and_stops_the_other_tasks(client):
 
 def test_workers_must_run_the_same_release(client, monkeypatch):
     def by_process(name, caller=os.getpid()):  # noqa: B008
-        return [type("Found", (), {"version": "2.0"})] if os.getpid() == caller else []
+        return "2.0" if os.getpid() == caller else version("not-installed")
 
-    monkeypatch.setattr("riverside.runtime.cluster.distributions", by_process)
+    monkeypatch.setattr("riverside.runtime.cluster.version", by_process)
     with parallel_config(backend="dask"), pytest.raises(ValueError, match=r"2\.0, but .* has none"):
         run_tasks(abs, [1, 2], new_bar(), None)
 
