@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 from riverside.data.checks import examples
 from riverside.data.reading.numerals import ambiguous_number, parse_numbers, shows_mark
 from riverside.data.reading.text import (
+    HEAD,
+    Cells,
     bare_numbers,
-    blank_where,
-    characters_in,
     from_cells,
-    may_have_spaces,
-    pieces,
+    holds_any,
+    missing_where,
     to_cells,
+    trimmed,
 )
 
 # "None" is left out: it is a real answer to questions such as "highest degree".
@@ -27,7 +28,6 @@ _ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
 _CODE = r"0\d+|\d{16,}"
 # No digit, a letter other than an exponent's, or the inside of a date or a time.
 _NO_NUMBER = re.compile(r"(?i)^(?![+-]?inf)(\D*$|.*[a-df-z]|.*\d[-/:]\d)")
-_HEAD = 100  # cells that are tried before a whole column is
 
 
 def is_text(column: pd.Series) -> bool:
@@ -44,26 +44,17 @@ def as_text(column: pd.Series) -> pd.Series:
     return from_cells(trimmed(to_cells(column.astype("str"))), column)
 
 
-def trimmed(cells: pa.Array) -> pa.Array:
-    """Arrow text without spaces around it, and missing where nothing else is left."""
-    if may_have_spaces(cells):
-        cells = pc.utf8_trim_whitespace(cells)
-    return blank_where(cells, pc.equal(pc.binary_length(cells), pa.scalar(0)))
-
-
 def without_markers(text: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
     """Text in which markers such as ``NA``, in any letter case, have become missing values."""
     cells = to_cells(text)
     markers = [marker.strip().lower() for marker in missing]
-    letters = "".join(markers)
-    held = {character.lower() for character in characters_in(cells, letters + letters.upper())}
-    markers = [marker for marker in markers if held.issuperset(marker)]
-    if not markers:
+    only_digits = pc.all(pc.ascii_is_decimal(cells)).as_py()  # which spares most long columns
+    if not markers or (only_digits and not any(map(str.isdigit, markers))):
         return text
     longest = pa.scalar(max(len(marker.encode()) for marker in markers))
     short = cells.filter(pc.less_equal(pc.binary_length(cells), longest)).unique()
     found = short.filter(pc.is_in(pc.utf8_lower(short), pa.array(markers, cells.type)))
-    return from_cells(blank_where(cells, pc.is_in(cells, found)), text) if len(found) else text
+    return from_cells(missing_where(cells, pc.is_in(cells, found)), text) if len(found) else text
 
 
 def without_marked_numbers(numbers: pd.Series, missing: Collection[str]) -> pd.Series:
@@ -88,7 +79,7 @@ def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool)
     cells = to_cells(text)
     numbers = _plain_numbers(cells, decimal, numeric)
     if numbers is None:
-        head = cells.drop_null()[:_HEAD].to_pylist()
+        head = cells.drop_null()[:HEAD].to_pylist()
         answers = all(value.lower() in _ANSWERS for value in head)
         if not (numeric or answers) and any(
             _NO_NUMBER.match(value) or re.fullmatch(_CODE, value) for value in head
@@ -109,7 +100,7 @@ def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool)
 def whole_if_possible(numbers: pd.Series) -> pd.Series:
     """Floats as integers if that loses nothing, so that every format gives the same types."""
     values = numbers.to_numpy(dtype=float)
-    if not (values[:_HEAD] == values[:_HEAD].round()).all():
+    if not (values[:HEAD] == values[:HEAD].round()).all():
         return numbers
     if not -(2**53) < values.min(initial=0) <= values.max(initial=0) < 2**53:
         return numbers
@@ -120,13 +111,13 @@ def whole_if_possible(numbers: pd.Series) -> pd.Series:
 
 
 def _plain_numbers(
-    cells: pa.Array, decimal: Callable[[bool], str | None], numeric: bool
+    cells: Cells, decimal: Callable[[bool], str | None], numeric: bool
 ) -> np.ndarray | None:
     """A short cut for the usual column: bare numbers that can be read in only one way."""
-    marks = characters_in(cells, ".,")
+    marks = [mark for mark in ".," if holds_any(cells, mark)]
     mark = "," if "," in marks else "."
     numbers = bare_numbers(cells, mark)
-    if numbers is None or (not numeric and any(map(_has_code, pieces(cells)))):
+    if numbers is None or (not numeric and _has_code(cells)):
         return None
     if marks and not shows_mark(cells):
         # The long way asks for the file's mark only if it matters, and explains if there is none.
@@ -134,14 +125,12 @@ def _plain_numbers(
     return numbers
 
 
-def _has_code(cells: pa.Array) -> bool:
-    """Whether any of some bare numbers is written as `_CODE`."""
-    starts = np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
-    lengths = np.diff(starts)
-    longer = np.flatnonzero(lengths > 1)
-    zero = np.frombuffer(cells.buffers()[2] or b"", np.uint8)[starts[longer]] == ord("0")
-    suspects = longer[zero | (lengths[longer] >= 16)]
-    return bool(len(suspects) and pc.ascii_is_decimal(cells.take(suspects)).true_count)
+def _has_code(cells: Cells) -> bool:
+    """Whether any cell matches `_CODE`. Several times quicker than the regular expression."""
+    length = pc.binary_length(cells)
+    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, pa.scalar(1)))
+    too_long = pc.greater(length, pa.scalar(15))
+    return bool(pc.any(pc.and_(pc.ascii_is_decimal(cells), pc.or_(padded, too_long))).as_py())
 
 
 def _answers(values: pd.Series) -> np.ndarray | None:
@@ -156,8 +145,8 @@ def _numbers(
     values: pd.Series, decimal: Callable[[bool], str | None], numeric: bool
 ) -> np.ndarray | None:
     # In a long column, the first values usually rule out one decimal mark, or both.
-    readings = _readings(values.head(_HEAD), ".,")
-    if len(values) > _HEAD:
+    readings = _readings(values.head(HEAD), ".,")
+    if len(values) > HEAD:
         readings = _readings(values, list(readings))
     if not readings:
         if not numeric:

@@ -99,8 +99,7 @@ class TextFile:
         try:
             with open_bytes(self.path) as stream:
                 for table in parser(stream, reading, parsing, converting):
-                    parts = (part for column in table.columns for part in column.chunks)
-                    if not checked and any(holds_any(part, "\r\n") for part in parts):
+                    if not checked and any(holds_any(cells, "\r\n") for cells in table.columns):
                         self._require_paired_quotes()
                         checked = True
                     yield table

@@ -4,17 +4,15 @@ The grammar is one SQL expression, so that a column in memory and a wage file th
 streamed are read by the same rule.
 """
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from riverside.data.reading.sql import evaluate
-from riverside.data.reading.text import bare_numbers, holds_any, to_cells
+from riverside.data.reading.text import HEAD, Cells, bare_numbers, holds_any, to_cells
 
 _SPACE = " \u00a0\u202f"
 _UNIT = f"[$€£¥{_SPACE}]*"
@@ -77,13 +75,10 @@ def find_decimal(columns: Iterable[pd.Series], separator: str | None) -> str | N
     return "." if separator == "," else None
 
 
-def shows_mark(cells: pa.Array) -> bool:
+def shows_mark(cells: Cells) -> bool:
     """Whether some bare numbers show that their mark is a decimal one, as ``2,5`` does."""
-    if any(re.search(_DECIMAL, cell) for cell in cells[:20].drop_null().to_pylist()):
-        return True
-    return any(
-        pc.match_substring_regex(part, _DECIMAL).true_count for part in (cells[:1000], cells)
-    )
+    parts = (cells[:HEAD], cells)
+    return any(pc.any(pc.match_substring_regex(part, _DECIMAL)).as_py() for part in parts)
 
 
 def check_decimal(decimal: str | None) -> None:

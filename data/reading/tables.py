@@ -18,7 +18,6 @@ from riverside.data.reading.cells import (
     MISSING,
     as_text,
     is_text,
-    trimmed,
     typed,
     whole_if_possible,
     without_marked_numbers,
@@ -27,7 +26,7 @@ from riverside.data.reading.cells import (
 from riverside.data.reading.delimited import TextFile, inspect_text
 from riverside.data.reading.layout import find_column, may_be_footer, unnamed, without_footer
 from riverside.data.reading.numerals import check_decimal, find_decimal
-from riverside.data.reading.text import from_cells, may_have_spaces, to_cells
+from riverside.data.reading.text import trimmed
 from riverside.runtime.memory import require_memory
 
 _LONG = 50_000  # rows
@@ -136,8 +135,7 @@ def typed_columns(
         if position in as_written:
             return without_markers(as_text(column), listed(missing))
         if is_text(column):
-            joined = from_cells(to_cells(column), column) if len(column) > _LONG else column
-            marked = without_markers(joined, listed(missing))
+            marked = without_markers(column, listed(missing))
             return typed(marked, file_decimal, position in as_numbers)
         if column.dtype.kind in "iuf":
             column = without_marked_numbers(column, listed(missing))
@@ -222,11 +220,7 @@ def _text_cells(
         file = inspect_text(path, *layout, sample=None)
         names, columns = _text_columns(file, None)
     for j, column in enumerate(columns):
-        # A wide file's many short chunks are quicker joined. Long ones are not worth copying.
-        chunks = column.chunks if len(column) > _LONG else [column.combine_chunks()]
-        # The reader has already made empty cells missing.
-        tidy = [trimmed(chunk) if may_have_spaces(chunk) else chunk for chunk in chunks]
-        columns[j] = pd.array(pa.chunked_array(tidy, pa.large_string()), dtype="str")
+        columns[j] = pd.array(trimmed(column), dtype="str")  # in place, to free the original
     cells = pd.DataFrame(dict(enumerate(columns)), copy=False)
     return cells.set_axis(names, axis=1), file.separator
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riverside.data.reading.text import holds_any
+from riverside.data.reading.text import holds_any, missing_where
 
 type IdRule = Literal["auto", "exact", "loose"]
 
@@ -23,7 +23,8 @@ def spellings(ids: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             ids = ids.cast(pa.int64())
     text = ids.cast(pa.string())
-    # Most files have none of these marks, and are spared the patterns.
+    if pc.all(pc.ascii_is_alnum(text)).as_py():  # as in most files, which are spared the patterns
+        return text
     if holds_any(text, " \t\u00a0"):
         text = pc.utf8_trim_whitespace(text)
     if holds_any(text, "- "):
@@ -32,8 +33,7 @@ def spellings(ids: pa.Array) -> pa.Array:
         text = pc.if_else(ssn, bare, text)
     if holds_any(text, "."):
         text = pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")
-    blank = pc.equal(pc.binary_length(text), 0)
-    return pc.if_else(blank, None, text) if blank.true_count else text
+    return missing_where(text, pc.equal(pc.binary_length(text), 0))
 
 
 def keys(spelled: pa.Array, exact: bool) -> pa.Array:

@@ -111,9 +111,10 @@ def _plain(column: pd.Series) -> pa.Array:
 
 
 def _parquet_chunks(path: Path, names: Sequence[str]) -> Iterator[pa.Table]:
-    from pandas.core.arrays.arrow import extension_types  # noqa: F401 (lets Arrow read periods)
     from pyarrow import parquet
 
+    # Arrow reads periods as bare integers until pandas has converted one, which registers the type.
+    pa.array(pd.array([], dtype="period[Q]"))
     with (
         formats.unpacked(path) as plain,
         # Without a buffer, a file of one row group would be read whole.
