@@ -101,4 +101,6 @@ def examples(values: Iterable[object], most: int = 5) -> str:
     """The first few distinct values, for a message."""
     distinct = pd.Series(list(values), dtype=object).drop_duplicates()
     shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in distinct[:most]]
-    return ", ".join(shown + ["..."] * (len(distinct) > most))
+    if len(distinct) > most:
+        shown.append("...")
+    return ", ".join(shown)

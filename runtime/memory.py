@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+CGROUP_MEMBERSHIP, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
@@ -46,12 +46,12 @@ def available_memory() -> int:
 def _container_limits() -> list[int]:
     """The limits of this process's Linux control group and those above it, version 1 or 2."""
     limits = []
-    for line in _read(_MEMBERSHIP).splitlines():
+    for line in _read(CGROUP_MEMBERSHIP).splitlines():
         _, controllers, name = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
         file, group = "memory.limit_in_bytes" if controllers else "memory.max", Path(name[1:])
-        limits += [_read(_GROUPS / controllers / at / file) for at in (group, *group.parents)]
+        limits += [_read(CGROUP_ROOT / controllers / at / file) for at in (group, *group.parents)]
     return [int(limit) for limit in limits if limit.isdigit()]
 
 

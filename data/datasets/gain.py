@@ -63,10 +63,10 @@ _TERMS = pd.DataFrame(
         "log_earnings_1": (1.5, 220.0, 0.0, 15.0),
         "quarter": (7.0, 35.0, 6.0, 8.0),
     },
-    index=["typical", "control", "treatment", "spread"],
+    index=["typical", "control", "treatment", "site_sd"],
 ).T
 _LATENT_SD = 2700.0
-_BYTES_A_ROW = 220  # at the peak
+_BYTES_PER_ROW = 220  # at the peak
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,9 @@ def simulate_gain(
     if not 0 <= persistence < 1:
         raise ValueError(f"persistence must be at least 0 and below 1, not {persistence}.")
     size = scale * _SITES["people"].sum() * quarters
-    require_memory(_BYTES_A_ROW * size, f"Simulating {size:,.0f} rows", "Lower scale or quarters.")
+    require_memory(
+        _BYTES_PER_ROW * size, f"Simulating {size:,.0f} rows", "Lower scale or quarters."
+    )
     rng = np.random.default_rng(random_state)
     people = _draw_people(scale, rng)
     rows = people.take(np.repeat(np.arange(len(people)), quarters)).reset_index(drop=True)
@@ -154,19 +156,21 @@ def simulate_gain(
 
     control, treatment = _draw_coefficients(riverside_bonus, rng)
     # Only the last term, the quarter, changes within a person.
-    c = (people.assign(constant=1.0)[_TERMS.index[:-1]] - _TERMS["typical"][:-1]).to_numpy()
+    centered = (people.assign(constant=1.0)[_TERMS.index[:-1]] - _TERMS["typical"][:-1]).to_numpy()
     time = np.arange(1, quarters + 1) - _TERMS.loc["quarter", "typical"]
 
-    def index(slopes: np.ndarray) -> np.ndarray:
+    def latent_mean(slopes: np.ndarray) -> np.ndarray:
         own = slopes[people["site"].to_numpy() - 1]
-        return ((c * own[:, :-1]).sum(axis=1)[:, None] + own[:, -1:] * time).ravel()
+        return ((centered * own[:, :-1]).sum(axis=1)[:, None] + own[:, -1:] * time).ravel()
 
-    mu0 = index(control)
-    mu1 = mu0 + index(treatment)
+    mu0 = latent_mean(control)
+    mu1 = mu0 + latent_mean(treatment)
 
-    lasting = np.repeat(rng.standard_normal(len(people)), quarters)
-    passing = rng.standard_normal(len(rows))
-    error = _LATENT_SD * (np.sqrt(persistence) * lasting + np.sqrt(1 - persistence) * passing)
+    person_error = np.repeat(rng.standard_normal(len(people)), quarters)
+    quarter_error = rng.standard_normal(len(rows))
+    error = _LATENT_SD * (
+        np.sqrt(persistence) * person_error + np.sqrt(1 - persistence) * quarter_error
+    )
     rows["earnings"] = np.maximum(np.where(rows["treated"] == 1, mu1, mu0) + error, 0).round(2)
 
     def expected(mu: np.ndarray) -> np.ndarray:
@@ -211,8 +215,8 @@ def _draw_people(scale: float, rng: np.random.Generator) -> pd.DataFrame:
 def _draw_coefficients(bonus: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each site's control slopes, and what treatment adds to them; both (sites, terms)."""
     shape = (len(_SITES), len(_TERMS))
-    control = rng.normal(_TERMS["control"], _TERMS["spread"], shape)
-    treatment = rng.normal(_TERMS["treatment"], _TERMS["spread"] / 2, shape)
+    control = rng.normal(_TERMS["control"], _TERMS["site_sd"], shape)
+    treatment = rng.normal(_TERMS["treatment"], _TERMS["site_sd"] / 2, shape)
     # The part that site covariates explain: stronger labour markets, and better-schooled sites.
     control[:, 0] += 1.2 * (_SITES["earnings_before"] - 370)
     treatment[:, 0] += 30 * (_SITES["grade"] - 10.2)

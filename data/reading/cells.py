@@ -23,7 +23,7 @@ from riverside.data.reading.text import (
 
 # "None" is left out: it is a real answer to questions such as "highest degree".
 MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", r"\n", ".", "-")
-_ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
+_YES_NO = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
 # A float would lose the leading zeros of an id, or the end of a long one.
 _CODE = r"0\d+|\d{16,}"
 # No digit, a letter other than an exponent's, or the inside of a date or a time.
@@ -40,7 +40,7 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f" or (
         column.dtype.kind == "O" and pd.api.types.infer_dtype(column) != "string"
     ):
-        column = column.astype(object).map(_spell, na_action="ignore")
+        column = column.astype(object).map(_value_as_text, na_action="ignore")
     return from_cells(trimmed(to_cells(column.astype("str"))), column)
 
 
@@ -64,7 +64,7 @@ def without_marked_numbers(numbers: pd.Series, missing: Collection[str]) -> pd.S
     return numbers.mask(numbers.isin(values)) if values else numbers
 
 
-def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool) -> pd.Series:
+def infer_type(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool) -> pd.Series:
     """A column of text as numbers if all of it reads that way, and otherwise unchanged.
 
     Parameters
@@ -80,14 +80,14 @@ def typed(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool)
     numbers = _plain_numbers(cells, decimal, numeric)
     if numbers is None:
         head = cells.drop_null()[:HEAD].to_pylist()
-        answers = all(value.lower() in _ANSWERS for value in head)
+        answers = all(value.lower() in _YES_NO for value in head)
         if not (numeric or answers) and any(
             _NO_NUMBER.match(value) or re.fullmatch(_CODE, value) for value in head
         ):
             return text
         codes, distinct = pd.factorize(text)
         values = pd.Series(distinct, dtype="str", name=text.name)
-        numbers = _answers(values) if answers else None
+        numbers = _yes_no_numbers(values) if answers else None
         if numbers is None and (numeric or not values.str.fullmatch(_CODE).any()):
             numbers = _numbers(values, decimal, numeric)
         if numbers is None:
@@ -120,7 +120,7 @@ def _plain_numbers(
     if numbers is None or (not numeric and _has_code(cells)):
         return None
     if marks and not shows_mark(cells):
-        # The long way asks for the file's mark only if it matters, and explains if there is none.
+        # On None, `_numbers` finds out whether the mark matters, and raises the error if it does.
         return numbers if decimal(mark == ",") == mark else None
     return numbers
 
@@ -133,11 +133,11 @@ def _has_code(cells: Cells) -> bool:
     return bool(pc.any(pc.and_(pc.ascii_is_decimal(cells), pc.or_(padded, too_long))).as_py())
 
 
-def _answers(values: pd.Series) -> np.ndarray | None:
+def _yes_no_numbers(values: pd.Series) -> np.ndarray | None:
     words = values.str.lower()
     # A lone N or Y may be a region or a grade.
-    if words.isin(_ANSWERS).all() and set(words) not in ({"n"}, {"y"}):
-        return words.map(_ANSWERS).to_numpy(dtype=float)
+    if words.isin(_YES_NO).all() and set(words) not in ({"n"}, {"y"}):
+        return words.map(_YES_NO).to_numpy(dtype=float)
     return None
 
 
@@ -167,6 +167,6 @@ def _readings(values: pd.Series, marks: Collection[str]) -> dict[str, np.ndarray
     return {mark: numbers for mark, numbers in tried.items() if not np.isnan(numbers).any()}
 
 
-def _spell(value: object) -> str:
+def _value_as_text(value: object) -> str:
     whole = isinstance(value, float) and value.is_integer()
     return f"{value:.0f}" if whole else str(value)

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from riverside.data.reading.formats import open_bytes
 from riverside.data.reading.layout import (
     SAMPLE_ROWS,
+    ReadOptions,
     find_header,
     header_names,
     is_note,
@@ -24,6 +26,7 @@ from riverside.data.reading.layout import (
 from riverside.data.reading.text import holds_any
 
 _SAMPLE_BYTES = 1 << 20
+_BLOCK_BYTES, _CHUNK_BYTES = 1 << 23, 1 << 21  # parsed at a time, for a table and for a stream
 _SAMPLE_CELLS = 25_000
 _ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # and any that a byte-order mark names
 _SEPARATORS = "\t;|,"  # the comma loses ties, because it also occurs inside numbers
@@ -41,15 +44,13 @@ class TextFile:
 
     def read(self) -> pa.Table:
         """All the cells below the header, in columns named 0, 1, ... An empty one is null."""
-        from pyarrow.csv import read_csv
-
-        (table,) = self._parse(lambda *given: [read_csv(*given)], range(len(self.names)), 1 << 23)
+        (table,) = self._parse(_at_once, range(len(self.names)), _BLOCK_BYTES)
         return table
 
     def read_some(self, positions: Sequence[int]) -> pa.Table | None:
         """Some of those columns, or None if the file's last row may be a total or a note."""
         parts, last = [], []
-        for table in self._parse(_streamed, positions, 1 << 23):
+        for table in self._parse(_streamed, positions, _BLOCK_BYTES):
             parts.append(table.select(positions))
             if len(table):
                 last = [column[-1].as_buffer() for column in table.columns if column[-1].is_valid]
@@ -60,14 +61,14 @@ class TextFile:
 
     def chunks(self, positions: Sequence[int]) -> Iterator[pa.Table]:
         """Some of those columns, two megabytes of the file at a time."""
-        return (table.select(positions) for table in self._parse(_streamed, positions, 1 << 21))
+        return (
+            table.select(positions) for table in self._parse(_streamed, positions, _CHUNK_BYTES)
+        )
 
     def _parse(
         self, parser: Callable[..., Iterable[pa.Table]], positions: Sequence[int], block: int
     ) -> Iterator[pa.Table]:
         """Tables of every column, with those at ``positions`` as text."""
-        from pyarrow import csv as arrow_csv
-
         faults, notes = [], []
 
         def on_odd_row(row: arrow_csv.InvalidRow) -> str:
@@ -95,19 +96,21 @@ class TextFile:
         converting = arrow_csv.ConvertOptions(
             column_types=types, strings_can_be_null=True, null_values=[""]
         )
-        checked = False
+        quotes_checked = False
         try:
             with open_bytes(self.path) as stream:
                 for table in parser(stream, reading, parsing, converting):
-                    if not checked and any(holds_any(cells, "\r\n") for cells in table.columns):
+                    if not quotes_checked and any(
+                        holds_any(cells, "\r\n") for cells in table.columns
+                    ):
                         self._require_paired_quotes()
-                        checked = True
+                        quotes_checked = True
                     yield table
         except pa.ArrowInvalid as error:
             if "UTF8 data" in str(error):
                 hint = "UTF-8 text. Give the file's encoding, such as 'cp1252'."
                 raise UnicodeError(str(error).replace("UTF8 data", hint)) from None
-            if faults or "straddl" in str(error):
+            if faults or "straddl" in str(error):  # Arrow's word for a row longer than a block
                 self._require_paired_quotes()
             raise ValueError(faults[0] if faults else str(error)) from None
         for note in notes:
@@ -131,23 +134,20 @@ class TextFile:
                 ) from None
 
 
-def _streamed(*given: Any) -> Iterator[pa.Table]:
-    from pyarrow.csv import open_csv
-
-    return (pa.Table.from_batches([batch]) for batch in open_csv(*given))
+def _at_once(*arguments: Any) -> list[pa.Table]:
+    return [arrow_csv.read_csv(*arguments)]
 
 
-def inspect_text(
-    path: Path,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header_row: int | None = None,
-    sample: int | None = _SAMPLE_BYTES,
-) -> TextFile:
+def _streamed(*arguments: Any) -> Iterator[pa.Table]:
+    return (pa.Table.from_batches([batch]) for batch in arrow_csv.open_csv(*arguments))
+
+
+def inspect_text(path: Path, options: ReadOptions, sample: int | None = _SAMPLE_BYTES) -> TextFile:
     """Judge a delimited file's layout from its first rows.
 
     The encoding is judged from the first ``sample`` bytes, or with None from all of them.
     """
+    encoding, separator, header_row = options.encoding, options.separator, options.header_row
     with open_bytes(path) as stream:
         head = stream.read() if sample is None else stream.read(sample)
     if len(head) == sample:

@@ -5,6 +5,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import pandas as pd
@@ -16,6 +17,16 @@ SAMPLE_ROWS = 500  # the rows from which a file's layout is judged
 _FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")  # a number, a date or an id: digits and no letters
 _NOTE = re.compile(r"(?i)# |\*+ ?[a-z]|(sources?|notes?) ?:|\(\d+ rows|[-=_]{3,}$")
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the caller has said of a file's layout, as in `read_table`. None is to be detected."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header_row: int | None = None
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:

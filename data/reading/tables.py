@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -17,19 +18,26 @@ from riverside.data.reading import formats
 from riverside.data.reading.cells import (
     MISSING,
     as_text,
+    infer_type,
     is_text,
-    typed,
     whole_if_possible,
     without_marked_numbers,
     without_markers,
 )
 from riverside.data.reading.delimited import TextFile, inspect_text
-from riverside.data.reading.layout import find_column, may_be_footer, unnamed, without_footer
+from riverside.data.reading.layout import (
+    ReadOptions,
+    find_column,
+    may_be_footer,
+    unnamed,
+    without_footer,
+)
 from riverside.data.reading.numerals import check_decimal, find_decimal
 from riverside.data.reading.text import trimmed
 from riverside.runtime.memory import require_memory
 
-_LONG = 50_000  # rows
+_DETECT = ReadOptions()
+_LONG = 50_000  # rows from which converting columns on threads pays
 _LEAST_GROWTH = 2  # reading a text file takes at least this many times its size
 
 
@@ -86,13 +94,14 @@ def read_table(
         If the file is damaged or ambiguous, or lacks a column that was named.
     """
     check_decimal(decimal)
-    file, layout = Path(path).expanduser(), (sheet, encoding, separator, header_row)
-    named = [*listed(() if columns is None else columns), *listed(text), *listed(numeric)]
-    headers = (read_header(file, *layout) if named else None) or []
+    file, options = Path(path).expanduser(), ReadOptions(sheet, encoding, separator, header_row)
+    named = [*as_list(() if columns is None else columns), *as_list(text), *as_list(numeric)]
+    headers = (read_header(file, options) if named else None) or []
     found = [headers[find_column(headers, name)] for name in named if headers]
-    cells, separator = read_cells(file, *layout, found if found and columns is not None else None)
-    whole = (lambda: read_cells(file, *layout)[0]) if cells.shape[1] < len(headers) else None
-    return typed_columns(cells, columns, text, numeric, missing, decimal, separator, whole)
+    needed = found if found and columns is not None else None
+    cells, separator = read_cells(file, options, needed)
+    read_all = (lambda: read_cells(file, options)[0]) if cells.shape[1] < len(headers) else None
+    return typed_columns(cells, columns, text, numeric, missing, decimal, separator, read_all)
 
 
 def typed_columns(
@@ -103,46 +112,48 @@ def typed_columns(
     missing: Collection[str] = MISSING,
     decimal: str | None = None,
     separator: str | None = None,
-    whole: Callable[[], pd.DataFrame] | None = None,
+    read_all: Callable[[], pd.DataFrame] | None = None,
 ) -> pd.DataFrame:
     """Choose among the columns of :func:`read_cells`, and read the numbers in their text.
 
-    If ``cells`` lacks some of a file's columns, ``whole`` reads them all for the decimal mark.
+    If ``cells`` lacks some of a file's columns, ``read_all`` reads them all for the decimal mark.
     """
     headers, every = list(cells.columns), [column for _, column in cells.items()]
-    as_written = {find_column(headers, name) for name in listed(text)}
-    as_numbers = {find_column(headers, name) for name in listed(numeric)}
+    text_positions = {find_column(headers, name) for name in as_list(text)}
+    numeric_positions = {find_column(headers, name) for name in as_list(numeric)}
 
     @cache
     def shown_decimal() -> str | None:
-        evidence = every if whole is None else [column for _, column in whole().items()]
+        evidence = every if read_all is None else [column for _, column in read_all().items()]
         return find_decimal(filter(is_text, evidence), separator)
 
-    asking = Lock()
+    lock = Lock()
 
     def file_decimal(has_comma: bool) -> str | None:
         if decimal:
             return decimal
-        with asking:
+        with lock:
             shown = shown_decimal()
         if has_comma or separator == ";":
             return shown
         # Without semicolons 1.234 is a fraction, unless decimal commas elsewhere cast doubt on it.
-        return "." if shown != "," else None if separator == "," else ","
+        if shown != ",":
+            return "."
+        return None if separator == "," else ","
 
     def convert(position: int) -> pd.Series:
         column = every[position]
-        if position in as_written:
-            return without_markers(as_text(column), listed(missing))
+        if position in text_positions:
+            return without_markers(as_text(column), as_list(missing))
         if is_text(column):
-            marked = without_markers(column, listed(missing))
-            return typed(marked, file_decimal, position in as_numbers)
+            marked = without_markers(column, as_list(missing))
+            return infer_type(marked, file_decimal, position in numeric_positions)
         if column.dtype.kind in "iuf":
-            column = without_marked_numbers(column, listed(missing))
+            column = without_marked_numbers(column, as_list(missing))
         numbers = column.dtype.kind in "fb"
         return whole_if_possible(column.astype(float)) if numbers else column
 
-    names = headers if columns is None else list(dict.fromkeys(listed(columns)))
+    names = headers if columns is None else list(dict.fromkeys(as_list(columns)))
     if not names:
         raise ValueError("columns must name at least one column.")
     positions = range(len(names)) if columns is None else [find_column(headers, n) for n in names]
@@ -152,72 +163,62 @@ def typed_columns(
     return pd.concat(converted, axis=1).set_axis(names, axis=1)
 
 
-def read_header(
-    path: Path,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header_row: int | None = None,
-) -> list[str] | None:
+def read_header(path: Path, options: ReadOptions = _DETECT) -> list[str] | None:
     """A file's column names, or None where they cannot be had without reading all of it."""
-    _check_options(path, sheet=sheet, encoding=encoding, separator=separator, header_row=header_row)
-    with reading(path.name):
+    _check_options(path, options)
+    with errors_naming(path.name):
         if formats.is_delimited(path):
-            return inspect_text(path, encoding, separator, header_row).names
-        return formats.stored_names(path, encoding)
+            return inspect_text(path, options).names
+        return formats.stored_names(path, options.encoding)
 
 
 def read_cells(
-    path: Path,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header_row: int | None = None,
-    needed: Collection[str] | None = None,
+    path: Path, options: ReadOptions = _DETECT, needed: Collection[str] | None = None
 ) -> tuple[pd.DataFrame, str | None]:
     """A file's non-empty rows, with text still as text, and its separator if it has one.
 
     Columns that are not ``needed`` may be left unread, where that changes no row.
     """
-    _check_options(path, sheet=sheet, encoding=encoding, separator=separator, header_row=header_row)
-    with reading(path.name):
+    _check_options(path, options)
+    separator = None
+    with errors_naming(path.name):
         kind = formats.format_of(path)
         if formats.is_delimited(path):
-            cells, separator = _text_cells(path, (encoding, separator, header_row), needed)
+            cells, separator = _text_cells(path, options, needed)
         else:
             with formats.unpacked(path) as plain:
                 if kind in formats.SPREADSHEETS:
-                    cells = formats.read_spreadsheet(plain, sheet, header_row)
+                    cells = formats.read_spreadsheet(plain, options.sheet, options.header_row)
                 elif kind in formats.PARQUET:
                     cells = formats.read_parquet(plain, needed)
                 else:
-                    cells = formats.read_statistical(plain, encoding, needed)
+                    cells = formats.read_statistical(plain, options.encoding, needed)
             for position, (_, column) in enumerate(cells.items()):
                 if column.dtype.kind == "O":
                     cells.isetitem(position, as_text(column))
     filled = _filled_rows(cells)
     if needed is not None and len(cells) and kind not in formats.SPREADSHEETS:
         last = next(map(str, cells.iloc[-1].dropna()), "")
-        if not filled.all() or may_be_footer(last):  # only the whole row can tell
-            return read_cells(path, sheet, encoding, separator, header_row)
+        if not filled.all() or may_be_footer(last):  # only all the columns show if a row is data
+            return read_cells(path, options)
     if not filled.all():
         cells = cells[filled]
-    spare = [
+    empty_unnamed = [
         j for j, name in enumerate(cells) if name == unnamed(j) and cells.iloc[:, j].isna().all()
     ]
-    if spare:
-        cells = cells.iloc[:, np.delete(np.arange(cells.shape[1]), spare)]
+    if empty_unnamed:
+        cells = cells.iloc[:, np.delete(np.arange(cells.shape[1]), empty_unnamed)]
     return without_footer(cells.reset_index(drop=True), path.name), separator
 
 
 def _text_cells(
-    path: Path, layout: tuple[str | None, str | None, int | None], needed: Collection[str] | None
+    path: Path, options: ReadOptions, needed: Collection[str] | None
 ) -> tuple[pd.DataFrame, str]:
-    file = inspect_text(path, *layout)
+    file = inspect_text(path, options)
     try:
         names, columns = _text_columns(file, needed)
     except UnicodeError:  # further down than the rows from which the encoding was judged
-        file = inspect_text(path, *layout, sample=None)
+        file = inspect_text(path, options, sample=None)
         names, columns = _text_columns(file, None)
     for j, column in enumerate(columns):
         columns[j] = pd.array(trimmed(column), dtype="str")  # in place, to free the original
@@ -251,7 +252,7 @@ def require_file(path: Path) -> None:
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def errors_naming(name: str) -> Iterator[None]:
     """Turn whatever a reader raises about a file's content into a ValueError that names it."""
     try:
         yield
@@ -261,7 +262,7 @@ def reading(name: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {name}: {error}") from error
 
 
-def listed(names: str | Collection[str]) -> list[str]:
+def as_list(names: str | Collection[str]) -> list[str]:
     """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)
 
@@ -269,7 +270,7 @@ def listed(names: str | Collection[str]) -> list[str]:
 def options_for(path: Path) -> list[str]:
     """The options of :func:`read_table` that apply to a file's format."""
     require_file(path)
-    with reading(path.name):
+    with errors_naming(path.name):
         kind = formats.format_of(path)
     if kind in formats.SPREADSHEETS:
         return ["decimal", "sheet", "header_row"]
@@ -280,12 +281,12 @@ def options_for(path: Path) -> list[str]:
     return ["decimal", "encoding", "separator", "header_row"]
 
 
-def _check_options(path: Path, **given: Any) -> None:
+def _check_options(path: Path, options: ReadOptions) -> None:
     applicable = options_for(path)
-    with reading(path.name):
-        for name, value in given.items():
+    with errors_naming(path.name):
+        for name, value in asdict(options).items():
             if value is not None and name not in applicable:
                 kind = formats.format_of(path) or "text"
                 raise ValueError(f"{name} does not apply to a {kind} file.")
-        if (row := given["header_row"]) is not None and row < 1:
+        if (row := options.header_row) is not None and row < 1:
             raise ValueError(f"header_row counts from 1, so it cannot be {row}.")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverside.data.checks import require_complete
 from riverside.data.reading.cells import is_text, whole_if_possible
-from riverside.data.wages.flow import GROUPS, Flow, Rule, meets, require_readable
+from riverside.data.wages.flow import GROUPS, Flow, Rule, meets, require_valid_rules
 from riverside.data.wages.histories import Windows, history_variables
 from riverside.data.wages.ids import IdRule, identify
 from riverside.data.wages.linking import Wages, link_wages, named_files
@@ -136,23 +136,23 @@ def build_sample(
     if prices is None and price_base is not None:
         raise ValueError("price_base applies only together with prices.")
     factors = None if prices is None else price_factors(prices, price_base)
-    files, stated = named_files(wages, columns), _span(span)
+    files, stated = named_files(wages, columns), _parse_span(span)
 
     people, notes = read_people(participants, comparison, columns)
-    who, exact = identify(people[columns.person], people["treated"], ids)
+    identities, exact = identify(people[columns.person], people["treated"], ids)
     if exact and ids == "auto":
         notes.append("A list has ids that differ only in zeros or case, so ids must match exactly.")
-    who["entry"] = quarter_numbers(people[columns.entry])
+    identities["entry"] = quarter_numbers(people[columns.entry])
     flow = Flow(people["treated"])
-    repeated = _one_entry_each(people, who["key"], columns, flow)
+    repeated = _one_entry_each(people, identities["key"], columns, flow)
     _remove_incomplete(people, columns, flow, drop_missing)
 
-    sought = who[flow.kept].astype({"entry": int})
+    sought = identities[flow.kept].astype({"entry": int})
     known = _joined(people, _entry_variables(people, sought["entry"], columns))
-    if rules:  # a slip in one fails now, and not after the wage files have been read
+    if rules:  # a mistyped rule fails now, and not after the wage files have been read
         nobody = pd.DataFrame(columns=windows.quarters, dtype=float)
         built = history_variables(nobody, pd.Series(dtype=float), windows)
-        require_readable(rules, [*known.columns, *built.columns])
+        require_valid_rules(rules, [*known.columns, *built.columns])
     linked = link_wages(sought, files, windows.quarters, stated, "exact" if exact else ids)
     paths = linked.paths if factors is None else deflate(linked.paths, sought["entry"], factors)
     history = history_variables(paths, people.loc[flow.kept, columns.employed], windows)
@@ -178,7 +178,7 @@ def build_sample(
     roster = people[[columns.person]].assign(group=people["treated"].map(GROUPS))
     roster = roster.assign(row=roster.groupby("group").cumcount() + 1, step=flow.reasons())
     return AnalysisSample(
-        table=_tidy(table.loc[kept], columns),
+        table=_with_final_types(table.loc[kept], columns),
         paths=paths.loc[kept].reset_index(drop=True),
         covariate_groups=_covariate_groups(columns, windows),
         flow=flow.table(),
@@ -191,7 +191,7 @@ def build_sample(
     )
 
 
-def _span(span: tuple[object, object] | None) -> range | None:
+def _parse_span(span: tuple[object, object] | None) -> range | None:
     if span is None:
         return None
     ends = quarters_of(span, "span") if isinstance(span, tuple | list) and len(span) == 2 else []
@@ -230,7 +230,7 @@ def _remove_incomplete(people: pd.DataFrame, columns: Columns, flow: Flow, drop:
     needed = people[columns.required]
     if drop:
         flow.remove(people.index[needed.isna().any(axis=1)], "No missing value")
-        flow.require_both_groups("")
+        flow.require_both_groups()
     for treated, group in ((1, "participant"), (0, "comparison")):
         try:
             require_complete(needed[flow.kept & (people["treated"] == treated)])
@@ -253,12 +253,13 @@ def _entry_variables(people: pd.DataFrame, entry: pd.Series, columns: Columns) -
 
 def _joined(people: pd.DataFrame, *built: pd.DataFrame) -> pd.DataFrame:
     table = pd.concat([people, *built], axis=1)
-    for name in table.columns[table.columns.duplicated()]:
+    if table.columns.has_duplicates:
+        name = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"A list has a column {name!r}, which is one that is built. Rename it.")
     return table
 
 
-def _tidy(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+def _with_final_types(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
     """Give the rows that stay their natural types, and no level that only removed rows had."""
     table = table.reset_index(drop=True)
     if columns.entry == "entry_quarter":
@@ -273,7 +274,7 @@ def _tidy(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
             table[name] = pd.Categorical(column.to_numpy())
         elif column.dtype.kind == "f" and not money:
             table[name] = whole_if_possible(column)
-    return table.copy()  # in few blocks, or pandas would warn when a column is added
+    return table.copy()  # consolidated, or pandas warns of fragmentation when a column is added
 
 
 def _covariate_groups(columns: Columns, windows: Windows) -> dict[str, list[str]]:

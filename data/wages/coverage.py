@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-_THIN = 50  # a quarter with this many times fewer rows than usual holds only strays
+_SPARSE_RATIO = 50  # a quarter with this many times fewer rows than usual holds only stray records
 
 
 def covered_quarters(rows: pd.Series) -> list[int]:
@@ -17,7 +17,7 @@ def covered_quarters(rows: pd.Series) -> list[int]:
     if rows.empty:
         return []
     span = rows.reindex(range(rows.index.min(), rows.index.max() + 1), fill_value=0)
-    return list(span.index[span >= _usual(rows) // _THIN])
+    return list(span.index[span >= _usual_rows(rows) // _SPARSE_RATIO])
 
 
 def known_quarters(files: Iterable[pd.Series]) -> list[int]:
@@ -27,13 +27,15 @@ def known_quarters(files: Iterable[pd.Series]) -> list[int]:
     cover a quarter, unless one is too small to show where it starts and ends.
     """
     files = [rows for rows in files if len(rows)]
-    depth = pd.Series([q for rows in files for q in covered_quarters(rows)]).value_counts()
-    large = [q for rows in files if _usual(rows) >= _THIN for q in covered_quarters(rows)]
+    files_covering = pd.Series([q for rows in files for q in covered_quarters(rows)]).value_counts()
+    large = [
+        q for rows in files if _usual_rows(rows) >= _SPARSE_RATIO for q in covered_quarters(rows)
+    ]
     needed = pd.Series(large).value_counts().max() if large else 1
-    return sorted(depth.index[depth >= needed])
+    return sorted(files_covering.index[files_covering >= needed])
 
 
-def _usual(rows: pd.Series) -> int:
+def _usual_rows(rows: pd.Series) -> int:
     """The size of the quarter in which the median row lies, which strays cannot move."""
     ordered = np.sort(rows.to_numpy())
     return int(ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)])

@@ -39,7 +39,7 @@ class Flow:
             f"{treated:,} of the participants and {len(rows) - treated:,} of the comparison group"
         )
 
-    def require_both_groups(self, hint: str) -> None:
+    def require_both_groups(self, hint: str = "") -> None:
         """Refuse a sample that has lost all of either group."""
         if len(np.unique(self._treated[self.kept])) < 2:
             raise ValueError(
@@ -65,7 +65,7 @@ class Flow:
 def meets(rule: Rule, name: str, people: pd.DataFrame) -> np.ndarray:
     """Who meets an eligibility rule, given as a pandas expression or a function of the table."""
     if isinstance(rule, str):
-        _require_like_with_like(rule, name, people)
+        _require_comparable_types(rule, name, people)
     try:
         met = people.eval(rule) if isinstance(rule, str) else rule(people.copy())
     except (NameError, KeyError, SyntaxError, TypeError, AttributeError) as error:
@@ -75,7 +75,7 @@ def meets(rule: Rule, name: str, people: pd.DataFrame) -> np.ndarray:
     return pd.Series(met, people.index).fillna(False).to_numpy(dtype=bool)
 
 
-def require_readable(rules: Mapping[str, Rule], columns: Sequence[str]) -> None:
+def require_valid_rules(rules: Mapping[str, Rule], columns: Sequence[str]) -> None:
     """Refuse a mistyped rule from the names of the columns alone."""
     for name, rule in rules.items():
         try:
@@ -93,7 +93,7 @@ def _unusable(name: str, error: Exception, columns: Iterable[object]) -> ValueEr
     )
 
 
-def _require_like_with_like(rule: str, name: str, people: pd.DataFrame) -> None:
+def _require_comparable_types(rule: str, name: str, people: pd.DataFrame) -> None:
     """Refuse ``veteran != 'No'`` on a column of 1 and 0, which everyone would meet."""
     comparisons = []
     with suppress(SyntaxError):  # pandas has syntax of its own, and reports the errors in it

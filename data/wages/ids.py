@@ -60,7 +60,7 @@ def identify(ids: pd.Series, treated: pd.Series, rule: IdRule) -> tuple[pd.DataF
     return (found.assign(key=spelling) if exact else found), bool(exact)
 
 
-def require_one_reading(pairs: pd.DataFrame, file: str) -> None:
+def require_unambiguous_ids(pairs: pd.DataFrame, file: str) -> None:
     """Refuse a wage file in which an id spelled otherwise may be somebody else's.
 
     ``pairs`` has a row for each ``person`` and way of spelling them: ``spelling`` in their list,

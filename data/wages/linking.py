@@ -74,16 +74,17 @@ def link_wages(
     known = span or known_quarters(count.by_quarter for count in counts.values())
     cohort, entries = pd.factorize(people["entry"].to_numpy())
     earnings[~np.isin(entries[:, None] + np.array(quarters), known)[cohort]] = np.nan
+    covers = {name: covered_quarters(count.by_quarter) for name, count in counts.items()}
     summary = pd.DataFrame(
         [
-            (describe_quarters(covered_quarters(c.by_quarter)), c.rows, c.listed, len(c.found))
-            for c in counts.values()
+            (describe_quarters(covers[name]), c.rows, c.listed, len(c.found))
+            for name, c in counts.items()
         ],
         index=pd.Index(counts, name="file"),
         columns=["covers", "rows", "listed_rows", "people"],
     )
     notes = [note for name, count in counts.items() for note in _file_notes(name, count)]
-    covered = {q for count in counts.values() for q in covered_quarters(count.by_quarter)}
+    covered = set().union(*covers.values())
     if span is None and (partly := covered.difference(known)):
         notes.append(
             f"Only some of the wage files that run side by side cover {describe_quarters(partly)}, "

@@ -12,7 +12,7 @@ from riverside.data.checks import examples
 from riverside.data.reading.categories import as_codes, one_spelling, require_categories
 from riverside.data.reading.cells import as_text, is_text, without_markers
 from riverside.data.reading.layout import find_column, matching_columns
-from riverside.data.reading.tables import listed, read_cells, read_header, typed_columns
+from riverside.data.reading.tables import as_list, read_cells, read_header, typed_columns
 from riverside.data.wages.quarters import parse_dates
 from riverside.data.wages.wage_files import Source
 
@@ -66,12 +66,12 @@ class Columns:
     @property
     def coded(self) -> list[str]:
         """The covariates that were declared to be categories."""
-        return list(dict.fromkeys([*listed(self.categories), *listed(self.missing_as_level)]))
+        return list(dict.fromkeys([*as_list(self.categories), *as_list(self.missing_as_level)]))
 
     @property
     def further(self) -> list[str]:
         """Every further covariate."""
-        return list(dict.fromkeys([*listed(self.covariates), *self.coded]))
+        return list(dict.fromkeys([*as_list(self.covariates), *self.coded]))
 
     @property
     def required(self) -> list[str]:
@@ -85,7 +85,7 @@ def with_categories(columns: Columns, *lists: Source) -> Columns:
     frames = [source for source in lists if isinstance(source, pd.DataFrame)]
     headers = [name for frame in frames for name in frame.select_dtypes("category").columns]
     found = [name for name in columns.further if matching_columns(headers, name)]
-    return replace(columns, categories=[*listed(columns.categories), *found])
+    return replace(columns, categories=[*as_list(columns.categories), *found])
 
 
 def require_list_columns(participants: Source, comparison: Source, columns: Columns) -> None:
@@ -95,7 +95,7 @@ def require_list_columns(participants: Source, comparison: Source, columns: Colu
             continue
         if headers := read_header(Path(source).expanduser()):
             with in_list(group):
-                _names(headers, columns, [])
+                _canonical_names(headers, columns, [])
 
 
 def read_people(
@@ -126,7 +126,7 @@ def read_people(
                 "convert it to numbers first, or name it in --numeric",
             )
         column = column.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
-        if name in listed(columns.missing_as_level):
+        if name in as_list(columns.missing_as_level):
             people[name] = column.mask(column.str.lower() == "missing").fillna("missing")
         else:
             people[name] = as_codes(column)
@@ -142,7 +142,7 @@ def _read_list(source: Source, group: str, columns: Columns, others: list[str]) 
     with in_list(group):
         if cells.empty:
             raise ValueError("There are no rows.")
-        cells = cells.set_axis(_names(list(cells.columns), columns, others), axis=1)
+        cells = cells.set_axis(_canonical_names(list(cells.columns), columns, others), axis=1)
         table, chosen = cells.copy(deep=False), list(cells.columns)
         if isinstance(source, pd.DataFrame):  # whose other columns stay as the caller made them
             chosen = columns.required
@@ -160,7 +160,7 @@ def _read_list(source: Source, group: str, columns: Columns, others: list[str]) 
         treated = int(group == "participant")
         if "treated" in table and not (table["treated"] == treated).all():
             raise ValueError(f"Column 'treated' must be {treated} throughout. Drop or rename it.")
-    return table.copy().assign(treated=treated)  # the copy joins up a wide list's many blocks
+    return table.copy().assign(treated=treated)  # the copy consolidates a wide list's columns
 
 
 @contextmanager
@@ -172,7 +172,8 @@ def in_list(group: str) -> Iterator[None]:
         raise ValueError(f"In the {group} list: {error}") from None
 
 
-def _names(headers: list[str], columns: Columns, others: list[str]) -> list[str]:
+def _canonical_names(headers: list[str], columns: Columns, others: list[str]) -> list[str]:
+    """The headers, spelled as in ``columns`` or else as in ``others``, the other list's."""
     names = list(headers)
     for name in others:
         if len(found := matching_columns(headers, name)) == 1:

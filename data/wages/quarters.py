@@ -14,7 +14,7 @@ from riverside.data.reading.cells import as_text, without_markers
 _YEAR = r"(?P<y>19\d\d|20\d\d)"
 _ANY_YEAR = r"'?(?P<y>19\d\d|20\d\d|\d\d)"
 _GAP = r"[-/.:,_ ]*"
-_MARK = r"[-/. ]+"
+_SEPARATOR = r"[-/. ]+"
 _Q = r"(?:q|qtr|quarter)"
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*"
@@ -33,11 +33,11 @@ _SPELLINGS = [
         rf"{_YEAR}\.(?P<fraction>00?|25|50?|75)",  # 1995.5
         rf"{_YEAR}[-/.:,_ ]+(?P<part>\d\d?)",  # 1995-3
         rf"{_YEAR}(?P<part>\d\d)",  # 199503
-        rf"(?P<part>\d\d?){_MARK}{_YEAR}",  # 3/1995
+        rf"(?P<part>\d\d?){_SEPARATOR}{_YEAR}",  # 3/1995
         rf"{_YEAR}m(?P<m>\d\d?)",  # 1995m7
-        rf"{_YEAR}{_MARK}(?P<m>\d\d?){_MARK}(?P<d>\d\d?)",  # 1995-07-15
+        rf"{_YEAR}{_SEPARATOR}(?P<m>\d\d?){_SEPARATOR}(?P<d>\d\d?)",  # 1995-07-15
         rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)(?:\.0+)?",  # 19950715
-        rf"(?P<a>\d\d?){_MARK}(?P<b>\d\d?){_MARK}{_ANY_YEAR}",  # 7/15/95
+        rf"(?P<a>\d\d?){_SEPARATOR}(?P<b>\d\d?){_SEPARATOR}{_ANY_YEAR}",  # 7/15/95
         rf"{_DAY}{_GAP}{_MONTH}{_GAP}{_ANY_YEAR}",  # 15JUL1995
         rf"(?:[a-z]+day, )?{_MONTH}{_GAP}{_DAY}[, ]+{_ANY_YEAR}",  # July 15, 1995
         rf"{_YEAR}{_GAP}{_MONTH}(?:{_GAP}{_DAY})?",  # 1995-Jul-15
@@ -78,11 +78,14 @@ def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool =
 
 def not_dates(name: object, values: Collection[object]) -> ValueError:
     """The error for values that spell no date."""
-    counts = any(re.fullmatch(r"\d{3}|\d{5}(\.\d+)?", str(value)) for value in values)
-    cause = "A bare count is ambiguous, as Excel, SAS and Stata count from different days. "
+    advice = "Write them like 1995-07-15 or 1995Q3."
+    if any(re.fullmatch(r"\d{3}|\d{5}(\.\d+)?", str(value)) for value in values):
+        advice = (
+            "A bare count is ambiguous, as Excel, SAS and Stata count from different days. "
+            + advice
+        )
     return ValueError(
-        f"Column {name!r} must hold dates or quarters, but has {examples(values)}. "
-        f"{cause * counts}Write them like 1995-07-15 or 1995Q3."
+        f"Column {name!r} must hold dates or quarters, but has {examples(values)}. {advice}"
     )
 
 
@@ -148,46 +151,46 @@ def _settle_fractions(fields: dict[str, dict[str, int]], name: object) -> None:
 def _settle_day_and_month(
     fields: dict[str, dict[str, int]], name: object, day_first: bool | None
 ) -> None:
-    open_ = {value: f for value, f in fields.items() if "a" in f}
+    undecided = {value: f for value, f in fields.items() if "a" in f}
     if day_first is None:
-        needs_day = [value for value, f in open_.items() if f["a"] > 12 >= f["b"]]
-        needs_month = [value for value, f in open_.items() if f["b"] > 12 >= f["a"]]
-        if needs_day and needs_month:
+        day_leads = [value for value, f in undecided.items() if f["a"] > 12 >= f["b"]]
+        month_leads = [value for value, f in undecided.items() if f["b"] > 12 >= f["a"]]
+        if day_leads and month_leads:
             raise ValueError(
-                f"Column {name!r} has dates with the day first, such as {needs_day[0]!r}, and "
-                f"with the month first, such as {needs_month[0]!r}. Write them all one way."
+                f"Column {name!r} has dates with the day first, such as {day_leads[0]!r}, and "
+                f"with the month first, such as {month_leads[0]!r}. Write them all one way."
             )
-        pairs = {(f["a"], f["b"]) for f in open_.values()}
+        pairs = {(f["a"], f["b"]) for f in undecided.values()}
         starts = {(1, 1), (1, 4), (1, 7), (1, 10)}  # quarters, named for their first day
-        dotted = all("." in value for value in open_)
-        day_first = not needs_month and (bool(needs_day) or pairs == starts or dotted)
-        settled = day_first or needs_month or {(b, a) for a, b in pairs} == starts
-        unsure = [value for value, f in open_.items() if (f["a"] - 1) // 3 != (f["b"] - 1) // 3]
+        dotted = all("." in value for value in undecided)
+        day_first = not month_leads and (bool(day_leads) or pairs == starts or dotted)
+        settled = day_first or month_leads or {(b, a) for a, b in pairs} == starts
+        unsure = [value for value, f in undecided.items() if (f["a"] - 1) // 3 != (f["b"] - 1) // 3]
         if unsure and not settled:
             raise ValueError(
                 f"Column {name!r} has dates such as {unsure[0]!r}, and none that shows whether "
                 "the day or the month comes first. Set day_first to True or False (--day-first "
                 "or --month-first on the command line)."
             )
-    for f in open_.values():
+    for f in undecided.values():
         f["d"], f["m"] = (f["a"], f["b"]) if day_first else (f["b"], f["a"])
 
 
 def _settle_quarter_or_month(fields: dict[str, dict[str, int]], name: object) -> None:
-    open_ = {value: f for value, f in fields.items() if "part" in f}
-    parts = {f["part"] for f in open_.values()}
+    undecided = {value: f for value, f in fields.items() if "part" in f}
+    parts = {f["part"] for f in undecided.values()}
     months = any(5 <= part <= 12 for part in parts)
     # 1995-3 is how quarters are written, but 1995-03 is also March.
-    padded = [value for value in open_ if re.search(r"^0[2-4]|^\d{4}\D*0[2-4]$", value)]
+    padded = [value for value in undecided if re.search(r"^0[2-4]|^\d{4}\D*0[2-4]$", value)]
     if padded and not months and len(parts) < 4:
         raise ValueError(
             f"Column {name!r} has {padded[0]!r}, which may be a quarter or a month. "
             "Write it like 1995Q3 or 1995-03-01."
         )
     if months and parts >= {1, 2, 3, 4} and len(parts) == 5:
-        stray = next(value for value, f in open_.items() if f["part"] > 4)
+        stray = next(value for value, f in undecided.items() if f["part"] > 4)
         raise ValueError(f"Column {name!r} holds quarters 1 to 4, but also has {stray!r}.")
-    for f in open_.values():
+    for f in undecided.values():
         f["m" if months else "q"] = f["part"]
 
 

@@ -11,13 +11,13 @@ import pyarrow as pa
 from riverside.data.reading import formats
 from riverside.data.reading.cells import as_text
 from riverside.data.reading.delimited import inspect_text
-from riverside.data.reading.layout import find_column
+from riverside.data.reading.layout import ReadOptions, find_column
 from riverside.data.reading.numerals import check_decimal
-from riverside.data.reading.tables import read_cells, read_header, reading
+from riverside.data.reading.tables import errors_naming, read_cells, read_header
 
 type Source = pd.DataFrame | str | os.PathLike[str]
 
-_CHUNK_ROWS = 250_000
+CHUNK_ROWS = 250_000
 _ENCODING_SAMPLE = 1 << 22
 
 
@@ -57,50 +57,52 @@ def require_wage_columns(file: WageFile, name: str) -> None:
     if isinstance(file.source, pd.DataFrame):
         headers: list[str] | None = list(file.source.columns)
     else:
-        layout = (file.sheet, file.encoding, file.separator, file.header_row)
-        headers = read_header(Path(file.source).expanduser(), *layout)
+        headers = read_header(Path(file.source).expanduser(), _options(file))
     if headers is not None:
-        with reading(name):
-            for column in _named(file):
+        with errors_naming(name):
+            for column in _column_names(file):
                 find_column(headers, column)
 
 
 def open_wages(file: WageFile, name: str) -> tuple[Iterator[pa.Table], str | None]:
     """A file's id, quarter, earnings and any year, in chunks; and its separator if it has one."""
-    names = _named(file)
+    names = _column_names(file)
     if isinstance(file.source, pd.DataFrame):
         return _named_errors(name, _frame_chunks(file.source, names)), None
     path = Path(file.source).expanduser()
-    with reading(name):
+    with errors_naming(name):
         kind = formats.format_of(path)
         if formats.is_delimited(path):
-            layout = (file.encoding, file.separator, file.header_row)
-            text = inspect_text(path, *layout, sample=_ENCODING_SAMPLE)
+            text = inspect_text(path, _options(file), sample=_ENCODING_SAMPLE)
             positions = [find_column(text.names, column) for column in names]
             return _named_errors(name, text.chunks(positions)), text.separator
     if kind in formats.SPREADSHEETS:  # a sheet has at most a million rows
-        cells, _ = read_cells(path, file.sheet, header_row=file.header_row)
+        cells, _ = read_cells(path, _options(file))
         return _named_errors(name, _frame_chunks(cells, names)), None
     if kind in formats.PARQUET:
         return _named_errors(name, _parquet_chunks(path, names)), None
     return _named_errors(name, _statistical_chunks(path, names, file.encoding)), None
 
 
-def _named(file: WageFile) -> list[str]:
+def _options(file: WageFile) -> ReadOptions:
+    return ReadOptions(file.sheet, file.encoding, file.separator, file.header_row)
+
+
+def _column_names(file: WageFile) -> list[str]:
     return [column for column in (file.person, file.quarter, file.earnings, file.year) if column]
 
 
 def _frame_chunks(frame: pd.DataFrame, names: Sequence[str]) -> Iterator[pa.Table]:
     chosen = frame.iloc[:, [find_column(list(frame.columns), name) for name in names]]
-    for start in range(0, len(chosen), _CHUNK_ROWS):
-        part = chosen.iloc[start : start + _CHUNK_ROWS]
-        yield pa.table({str(j): _plain(column) for j, (_, column) in enumerate(part.items())})
+    for start in range(0, len(chosen), CHUNK_ROWS):
+        part = chosen.iloc[start : start + CHUNK_ROWS]
+        yield pa.table({str(j): _for_duckdb(column) for j, (_, column) in enumerate(part.items())})
 
 
-def _plain(column: pd.Series) -> pa.Array:
+def _for_duckdb(column: pd.Series) -> pa.Array:
     """A column in a type that DuckDB reads as pandas does."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _plain(column.cat.categories.to_series()).take(
+        return _for_duckdb(column.cat.categories.to_series()).take(
             pa.array(column.cat.codes.to_numpy(), mask=column.isna().to_numpy())
         )
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -122,16 +124,19 @@ def _parquet_chunks(path: Path, names: Sequence[str]) -> Iterator[pa.Table]:
     ):
         headers = file.schema_arrow.names
         chosen = [headers[find_column(headers, name)] for name in names]
-        for batch in file.iter_batches(_CHUNK_ROWS, columns=chosen):
-            yield pa.table({str(j): _plain_arrow(batch[name]) for j, name in enumerate(chosen)})
+        for batch in file.iter_batches(CHUNK_ROWS, columns=chosen):
+            yield pa.table(
+                {str(j): _arrow_for_duckdb(batch[name]) for j, name in enumerate(chosen)}
+            )
 
 
-def _plain_arrow(column: pa.Array) -> pa.Array:
+def _arrow_for_duckdb(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return column.dictionary_decode()
-    # Periods and time zones
-    special = isinstance(column.type, pa.BaseExtensionType) or pa.types.is_timestamp(column.type)
-    return _plain(column.to_pandas()) if special else column
+    period_or_time = isinstance(column.type, pa.BaseExtensionType) or pa.types.is_timestamp(
+        column.type
+    )
+    return _for_duckdb(column.to_pandas()) if period_or_time else column
 
 
 def _statistical_chunks(
@@ -141,7 +146,7 @@ def _statistical_chunks(
         headers = formats.stored_names(plain, encoding) or []
         chosen = [headers[find_column(headers, name)] for name in names]
         # Each read seeks from the start of the file, so these chunks are large.
-        size, start = 8 * _CHUNK_ROWS, 0
+        size, start = 8 * CHUNK_ROWS, 0
         while True:
             frame = formats.read_statistical(
                 plain, encoding, labels=False, usecols=chosen, row_offset=start, row_limit=size
@@ -153,5 +158,5 @@ def _statistical_chunks(
 
 
 def _named_errors(name: str, chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    with reading(name):
+    with errors_naming(name):
         yield from chunks

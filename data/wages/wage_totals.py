@@ -20,7 +20,7 @@ from riverside.data.reading.numerals import (
     parse_numbers,
 )
 from riverside.data.reading.sql import large_database, run_long
-from riverside.data.wages.ids import IdRule, keys, require_one_reading, spellings
+from riverside.data.wages.ids import IdRule, keys, require_unambiguous_ids, spellings
 from riverside.data.wages.quarters import not_dates, parse_dates, quarter_numbers
 from riverside.data.wages.wage_files import WageFile, open_wages
 from riverside.runtime.progress import progress_bar
@@ -28,7 +28,8 @@ from riverside.runtime.progress import progress_bar
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# Listed people's rows. ``respelled`` and ``unread`` are NULL in a sound one.
+# Listed people's rows. ``respelled`` and ``unread`` are NULL where the id is spelled
+# as in the list and the amount is a number.
 _LISTED = """
 CREATE OR REPLACE TEMP TABLE listed AS
 SELECT person, entry, period, nullif(written, spelling) AS respelled, {amount} AS amount,
@@ -51,9 +52,9 @@ class FileCounts:
     """What one wage file held.
 
     ``anonymous`` counts rows without an id, and ``by_quarter`` all rows by quarter number.
-    ``listed`` counts the rows of listed
-    people, and ``blank`` those of them without earnings. ``found`` are the positions of the people
-    with a row, of whom ``respelled`` have their id spelled otherwise.
+    ``listed`` counts the rows of listed people, and ``blank`` those of them without earnings.
+    ``found`` are the positions of the people with a row, of whom ``respelled`` have their id
+    spelled otherwise.
     """
 
     rows: int
@@ -93,7 +94,7 @@ def sum_wages(
         _load(database, "people", numbered.astype({"person": "int32", "entry": "int16"}))
         for name, file in files.items():
             tally = _scan(database, name, file, exact=ids == "exact")
-            counts[name] = _review(database, name, file, tally, ids)
+            counts[name] = _check_and_count(database, name, file, tally, ids)
             window = {"first": quarters[0], "last": quarters[-1]}
             for batch in database.sql(_AROUND_ENTRY, params=window).to_arrow_reader():
                 person, position, amount = (column.to_numpy() for column in batch.columns)
@@ -128,7 +129,7 @@ class _Tally:
         codes = [self.codes.setdefault(value, len(self.codes)) for value in values]
         self.rows.update(dict(zip(codes, np.bincount(indices).tolist(), strict=True)))
         written = spellings(ids)
-        if written.null_count:  # an empty row is not worth a remark
+        if written.null_count:  # count rows without an id, unless they lack a period too
             dated = np.array([bool(str(value or "").strip("Q ")) for value in values])
             self.anonymous += int(dated[indices][np.array(written.is_null())].sum())
         columns = [keys(written, exact), written, np.array(codes, np.int32)[indices], earnings]
@@ -145,18 +146,18 @@ def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool
         raise ValueError(f"{name} has no rows.")
     faults: list[Exception] = []
 
-    def watched() -> Iterator[pa.RecordBatch]:
+    def batches_with_progress() -> Iterator[pa.RecordBatch]:
         try:
             for batch in chain([first], batches):
                 yield batch.cast(first.schema)
                 bar.update(len(batch))
-        except Exception as error:  # DuckDB would bury it in its own
+        except Exception as error:  # DuckDB would replace it with an error of its own
             faults.append(error)
 
     amount = _amount_sql(first["earnings"][:20_000], file.decimal, separator)
     with progress_bar(0, name) as bar:
         bar.unit, bar.unit_scale = " rows", True
-        stream = pa.RecordBatchReader.from_batches(first.schema, watched())
+        stream = pa.RecordBatchReader.from_batches(first.schema, batches_with_progress())
         database.from_arrow(stream).create_view("records")
         run_long(database, _LISTED.format(amount=amount))
     if faults:
@@ -165,9 +166,9 @@ def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool
 
 
 def _amount_sql(sample: pa.Array, decimal: str | None, separator: str | None) -> str:
-    from pyarrow import types
-
-    if any(test(sample.type) for test in (types.is_integer, types.is_floating, types.is_decimal)):
+    """SQL for the column ``earnings`` as a number, judged from its first rows."""
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    if any(test(sample.type) for test in numeric):
         return "earnings::DOUBLE"
     text = "earnings::VARCHAR"
     if mark := decimal or find_decimal([as_text(sample.to_pandas())], separator):
@@ -177,7 +178,7 @@ def _amount_sql(sample: pa.Array, decimal: str | None, separator: str | None) ->
     return f"if({point} <> {comma}, NULL, coalesce({point}, {comma}))"
 
 
-def _review(
+def _check_and_count(
     database: "DuckDBPyConnection", name: str, file: WageFile, tally: _Tally, ids: IdRule
 ) -> FileCounts:
     """Refuse what cannot be read in listed people's rows, and fill the table ``calendar``."""
@@ -188,7 +189,7 @@ def _review(
         database, "SELECT person, count(respelled) > 0 AS respelled FROM found GROUP BY ALL"
     )
     if ids == "auto" and found["respelled"].any():
-        require_one_reading(_fetch(database, _SPELLINGS), name)
+        require_unambiguous_ids(_fetch(database, _SPELLINGS), name)
     listed = _fetch(database, "SELECT period, count(*) AS rows FROM listed GROUP BY ALL")
     periods = pd.DataFrame({"written": list(tally.codes)}, dtype=object)
     periods["rows"] = pd.Series(tally.rows)
@@ -224,7 +225,7 @@ def _blank_amounts(database: "DuckDBPyConnection", file: WageFile) -> int:
     readable = [np.isfinite(parse_numbers(strays.head(1), mark))[0] for mark in ".,"]
     if all(readable):
         raise ambiguous_number(file.earnings, strays.iloc[0])
-    cause = ", whose decimal mark is not the file's" * int(any(readable))
+    cause = ", whose decimal mark is not the file's" if any(readable) else ""
     raise ValueError(
         f"Column {file.earnings!r} must hold numbers, but has {strays.iloc[0]!r}{cause}."
     )

@@ -291,7 +291,7 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_gives_the_dataframes_answer(tmp_path, monkeypatch, name):
     expected = build(listing("001"), listing("002"), WAGES)
-    monkeypatch.setattr(wage_files, "_CHUNK_ROWS", 2)
+    monkeypatch.setattr(wage_files, "CHUNK_ROWS", 2)
     SAVED[name](tmp_path / name)
     listing("001").rename(columns=str.title).to_excel(tmp_path / "p.xlsx", index=False)
     listing("002", entry_date="2/15/95", employed="No").to_csv(tmp_path / "c.csv", index=False)
