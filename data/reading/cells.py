@@ -126,7 +126,7 @@ def _plain_numbers(
 
 
 def _has_code(cells: Cells) -> bool:
-    """Whether any cell matches `_CODE`. Several times quicker than the regular expression."""
+    """Whether any cell matches `_CODE`. Avoids a regular expression, for speed."""
     length = pc.binary_length(cells)
     padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, pa.scalar(1)))
     too_long = pc.greater(length, pa.scalar(15))

@@ -15,7 +15,13 @@ from joblib import cpu_count, parallel_config
 from threadpoolctl import threadpool_info, threadpool_limits
 from tqdm import tqdm
 
-from riverside.runtime.parallel import checkpoint, local_threads, run_tasks, tasks_at_once
+from riverside.runtime.parallel import (
+    checkpoint,
+    local_threads,
+    map_threads,
+    run_tasks,
+    tasks_at_once,
+)
 
 PLACES = [(1, None), (2, "threads"), (2, None)]
 
@@ -36,6 +42,21 @@ def test_results_keep_their_order_and_every_step_is_counted(n_jobs, prefer):
     assert items == tuple(range(6))
     assert bar.n == 15
     assert (os.getpid() in processes) == (n_jobs == 1 or prefer == "threads")
+
+
+def test_the_bar_moves_within_a_task_on_a_thread():
+    def count_after_a_step(_):
+        checkpoint(1)
+        return bar.n
+
+    bar = new_bar()
+    assert min(run_tasks(count_after_a_step, range(2), bar, 2, prefer="threads")) >= 1
+
+
+def test_map_threads_stays_in_this_process_under_any_backend():
+    with parallel_config(backend="loky"):
+        found = map_threads(lambda item: (item, os.getpid()), range(4), 2)
+    assert found == [(item, os.getpid()) for item in range(4)]
 
 
 def test_n_jobs_follows_joblib():
