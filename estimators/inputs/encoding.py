@@ -1,11 +1,9 @@
 """Covariates as a design matrix: dummies for categories, and each distinct row stored once."""
 
-import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import NDArray
 
 from riverside.data.checks import as_numbers, examples, holds_labels, holds_plain_numbers
@@ -14,7 +12,6 @@ from riverside.estimators.inputs.linear import Floats, Ints
 type Columns = Sequence[np.ndarray] | Floats
 
 MAX_TERMS = 1000
-BLOCK = 2000  # rows; at a power of two, a row's values would compete for one slot in the cache
 
 
 def find_levels(table: pd.DataFrame) -> dict[Hashable, pd.Index]:
@@ -80,10 +77,7 @@ def encode(
 
 def distinct_rows(columns: Columns, rows: int) -> tuple[Ints, Ints]:
     """An example of each distinct row of the ``columns``, and which one each row is."""
-    digest = np.zeros(rows, dtype=np.uint64)
-    for span, block in _blocks(columns, rows):
-        _digest(block, digest[span])
-    found, pattern = np.unique(digest, return_inverse=True)
+    found, pattern = np.unique(_digest(columns, rows), return_inverse=True)
     example = np.empty(len(found), dtype=np.int64)
     example[pattern] = np.arange(rows)
     repeats = np.flatnonzero(example[pattern] != np.arange(rows))
@@ -95,65 +89,31 @@ def distinct_rows(columns: Columns, rows: int) -> tuple[Ints, Ints]:
     return example, pattern
 
 
-def design_matrix(columns: Columns, example: Ints, pattern: Ints) -> Floats:
-    """A constant and then the terms, with a row for each pattern of `distinct_rows`."""
-    design = np.empty((len(example), 1 + len(columns)))
-    for span, block in _blocks(columns, len(pattern)):
-        _place(block, pattern[span], design)
+def design_matrix(columns: Columns, example: Ints) -> Floats:
+    """A constant and then the terms, with a row for each ``example`` of `distinct_rows`."""
+    design = np.ones((len(example), 1 + len(columns)))
+    for j, column in enumerate(columns, start=1):
+        design[:, j] = column[example]
     return design
 
 
 def standardise(design: Floats) -> tuple[Floats, Floats]:
-    """Standardise the columns after the constant in place, and return their centres and spreads."""
-    # Shifting by a real value first leaves a constant column exactly zero.
-    origin, (mean, spread) = design[0].copy(), np.zeros((2, design.shape[1]))
-    _standardise(design, origin, mean, spread)
-    return (origin + mean)[1:], spread[1:]
+    """Standardise the columns after the constant in place, and return their means and SDs."""
+    origin = design[0].copy()
+    design -= origin  # shifting by a real value first leaves a constant column exactly zero
+    mean = design.mean(axis=0)
+    design -= mean
+    sd = np.sqrt(np.square(design).mean(axis=0))
+    sd[sd == 0] = 1
+    design /= sd
+    design[:, 0] = 1
+    return (origin + mean)[1:], sd[1:]
 
 
-def _blocks(columns: Columns, rows: int) -> Iterator[tuple[slice, Floats]]:
-    """Some rows at a time, as (terms, rows), so that the whole table is never copied."""
-    for start in range(0, rows, BLOCK):
-        span = slice(start, start + BLOCK)
-        yield (
-            span,
-            np.array([column[span] for column in columns], dtype=float, ndmin=2)[: len(columns)],
-        )
-
-
-@njit(nogil=True, cache=True)
-def _digest(block: Floats, digest: NDArray[np.uint64]) -> None:
-    """Fold each row's values into 64 bits, scrambling after each with the SplitMix64 mixer."""
-    for j in range(len(block)):
-        for i in range(len(digest)):
-            bits = digest[i] ^ np.float64(block[j, i] + 0.0).view(np.uint64)  # + 0.0 clears -0.0
-            bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-            digest[i] = bits ^ bits >> np.uint64(31)
-
-
-@njit(nogil=True, cache=True)
-def _place(block: Floats, pattern: Ints, design: Floats) -> None:
-    for i in range(len(pattern)):
-        design[pattern[i], 0] = 1
-        for j in range(len(block)):
-            design[pattern[i], 1 + j] = block[j, i]
-
-
-@njit(nogil=True, cache=True)
-def _standardise(design: Floats, origin: Floats, mean: Floats, spread: Floats) -> None:
-    rows, terms = design.shape
-    for i in range(rows):
-        for j in range(terms):
-            mean[j] += design[i, j] - origin[j]
-    for j in range(terms):
-        mean[j] /= rows
-    for i in range(rows):
-        for j in range(terms):
-            spread[j] += (design[i, j] - origin[j] - mean[j]) ** 2
-    for j in range(terms):
-        spread[j] = math.sqrt(spread[j] / rows) if spread[j] > 0 else 1.0
-    for i in range(rows):
-        for j in range(terms):
-            design[i, j] = (design[i, j] - origin[j] - mean[j]) / spread[j]
-        design[i, 0] = 1
+def _digest(columns: Columns, rows: int) -> NDArray[np.uint64]:
+    """A hash of each row. Folds and resamples follow its order, so seeded results depend on it."""
+    digest = np.zeros(rows, dtype=np.uint64)
+    for column in columns:
+        bits = np.add(column, 0.0, dtype=float).view(np.uint64)  # adding 0.0 turns -0.0 into 0.0
+        digest = pd.util.hash_array(digest ^ bits)
+    return digest

@@ -179,7 +179,7 @@ def read_sample(
     )
     terms, columns = term_columns(table, levels)
     example, pattern = distinct_rows(columns, len(table))
-    design = design_matrix(columns, example, pattern)
+    design = design_matrix(columns, example)
     centre, spread = standardise(design)
     return Sample(table, terms, design, centre, spread, example, pattern, treated, supplied)
 

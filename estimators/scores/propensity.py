@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from riverside.data.checks import examples
 from riverside.estimators.design.match import Fate, require_matched
@@ -176,23 +177,16 @@ def _cross_fitted_logit(sample: Sample, folds: int) -> Scores:
 
 def _classify(sample: Sample, model: BaseEstimator, folds: int | None) -> Scores:
     """Scores from a classifier, out of fold if there are ``folds``."""
-    rows = learner_rows(sample, model)
-
-    def predict(train: Ints, test: Ints) -> Floats:
-        fitted = clone(model).fit(rows.iloc[sample.pattern[train]], sample.treated[train] * 1)
-        return fitted.predict_proba(rows.iloc[sample.pattern[test]])[:, 1]
-
     people = in_order(sample)
-    probability = np.empty(len(people))
+    X, y = learner_rows(sample, model).iloc[sample.pattern[people]], sample.treated[people]
     if folds is None:
-        probability[people] = predict(people, people)
-        return _alike(sample, probability, " ".join(repr(model).split()))
-    fold = folds_of(sample, folds)[people]
-    for number in np.unique(fold):
-        probability[people[fold == number]] = predict(
-            people[fold != number], people[fold == number]
-        )
-    return _alike(sample, probability, f"{final_step(model)}, predicted out of {folds} folds")
+        predicted = clone(model).fit(X, y.astype(int)).predict_proba(X)
+        source = " ".join(repr(model).split())
+    else:
+        split = PredefinedSplit(folds_of(sample, folds)[people])
+        predicted = cross_val_predict(model, X, y, cv=split, method="predict_proba", n_jobs=1)
+        source = f"{final_step(model)}, predicted out of {folds} folds"
+    return _alike(sample, predicted[np.argsort(people), 1].astype(float), source)
 
 
 def _alike(sample: Sample, probability: Floats, source: str) -> Scores:

@@ -73,7 +73,7 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
         self._levels = find_levels(table)
         terms, columns = encode(table, self._levels)
         example, pattern = distinct_rows(columns, len(table))
-        design = design_matrix(columns, example, pattern)
+        design = design_matrix(columns, example)
         self._centre, self._spread = standardise(design)
         treated, people = np.bincount(pattern, second), np.bincount(pattern).astype(float)
         self._pairs, _, logit = self.search(design, -self._centre / self._spread, treated, people)

@@ -193,8 +193,20 @@ def test_a_shortlist_misses_nobody_within_its_radius():
 
 
 def test_rows_that_share_a_digest_stay_apart(monkeypatch):
-    monkeypatch.setattr(encoding, "_digest", lambda block, digest: None)
+    monkeypatch.setattr(encoding, "_digest", lambda columns, rows: np.zeros(rows))
     columns = np.array([[1.0, 2, 1, 3], [5, 5, 5, 5]])
     example, pattern = distinct_rows(columns, columns.shape[1])
     assert len(example) == 3
     np.testing.assert_array_equal(columns[:, example[pattern]], columns)
+
+
+def test_the_hash_that_orders_the_patterns_is_splitmix64():
+    # Were pandas to change its hash, every seeded fold and resample would change with it.
+    def splitmix64(bits):
+        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+        return bits ^ bits >> 31
+
+    columns = np.random.default_rng(0).normal(size=(2, 30))
+    hashes = [splitmix64(splitmix64(a) ^ b) for a, b in columns.view(np.uint64).T.tolist()]
+    assert list(distinct_rows(columns, 30)[0]) == sorted(range(30), key=hashes.__getitem__)
