@@ -12,17 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.design.balance import balance_table, differences
 from riverside.estimators.design.estimands import ESTIMANDS, Design, Side, facing
-from riverside.estimators.design.match import Fate, Match, MatchingWarning, reason, require_matched
+from riverside.estimators.design.match import Match, MatchingWarning
 from riverside.estimators.inference.estimates import NO_INFERENCE, infer
 from riverside.estimators.inference.groups import effects_by_group
 from riverside.estimators.inference.results import (
     Estimate,
     degrees_of_freedom,
-    effective_size,
     interval,
 )
 from riverside.estimators.inference.summary import Summary
-from riverside.estimators.inputs.linear import Floats, Ints
+from riverside.estimators.inputs.fate import Fate, reason, require_matched
+from riverside.estimators.inputs.linear import Floats, Ints, effective_size
 from riverside.estimators.inputs.sample import (
     Sample,
     read_outcomes,

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from riverside.estimators.design.estimands import Design
-from riverside.estimators.inference.results import effective_size
 from riverside.estimators.inputs.encoding import encode, find_levels
-from riverside.estimators.inputs.linear import Bools, Floats
+from riverside.estimators.inputs.linear import Bools, Floats, effective_size
 
 
 def balance_table(design: Design) -> pd.DataFrame:

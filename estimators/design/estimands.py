@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from riverside.estimators.design.effects import contrast, effects
-from riverside.estimators.design.match import Fate, Match
+from riverside.estimators.design.match import Match
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 
@@ -34,6 +35,11 @@ class Side:
     def served(self) -> Bools:
         """The people for whom comparisons were found."""
         return self.sample.treated & (self.match.fate == Fate.KEPT)
+
+    def match_as[M: Match](self, kind: type[M]) -> M:
+        """The match, for a caller who knows which method made it."""
+        assert isinstance(self.match, kind)
+        return self.match
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from riverside.data.checks import examples
 from riverside.estimators.design.estimands import Design, Side, covered
-from riverside.estimators.design.match import Fate
+from riverside.estimators.design.match import NeighbourMatch
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools
-from riverside.estimators.search.links import Links, members
+from riverside.estimators.search.links import members
 from riverside.runtime.memory import require_memory
 
 MAX_LISTED_MATCHES = 20_000_000
@@ -37,13 +38,13 @@ def list_matches(design: Design, labels: Sequence[Hashable] | None = None) -> pd
 
 
 def _count(side: Side, chosen: Bools) -> int:
-    links: Links = side.match.detail.links
+    links = side.match_as(NeighbourMatch).links
     asking = np.bincount(links.node[chosen & side.served], minlength=links.size.shape[1])
     return int(asking[links.treated] @ links.size[0][links.control])
 
 
 def _listed(side: Side, chosen: Bools, index: pd.Index) -> pd.DataFrame:
-    links: Links = side.match.detail.links
+    links = side.match_as(NeighbourMatch).links
     link, seeker = members(links.node, np.flatnonzero(chosen & side.served), links.treated)
     order = np.lexsort((links.distance[link], seeker))
     pool = np.flatnonzero(~side.sample.treated & (side.match.fate == Fate.KEPT))

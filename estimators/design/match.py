@@ -1,52 +1,23 @@
 """What every matching method ends in: a weight for each person."""
 
-from dataclasses import dataclass, field
-from enum import IntEnum
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
 
 import numpy as np
 
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
-from riverside.estimators.inputs.sample import Sample
-
-if TYPE_CHECKING:
-    from riverside.estimators.scores.propensity import Scores
+from riverside.estimators.scores.propensity import Scores
+from riverside.estimators.search.links import Links
+from riverside.estimators.search.nearest import Space
 
 
 class MatchingWarning(UserWarning):
     """People or groups were left out, or bootstrap replicates failed."""
 
 
-class Fate(IntEnum):
-    """Whether a person is in the estimate, and if not, why."""
-
-    KEPT = 0
-    SEPARATED = 1
-    OFF_SUPPORT = 2
-    EMPTY_CELL = 3
-    NONE_LEFT = 4
-    CALIPER = 5
-    TRIMMED = 6
-    EMPTY_WINDOW = 7
-    EMPTY_STRATUM = 8
-
-
-REASONS = {
-    Fate.SEPARATED: "covariates predict treatment perfectly",
-    Fate.OFF_SUPPORT: "outside the common support",
-    Fate.EMPTY_CELL: "no comparison in the exact-match cell",
-    Fate.NONE_LEFT: "no comparison left to pair with",
-    Fate.CALIPER: "no match within the caliper",
-    Fate.TRIMMED: "trimmed among the worst matches",
-    Fate.EMPTY_WINDOW: "no comparison within the bandwidth",
-    Fate.EMPTY_STRATUM: "no comparison in the stratum",
-}
-
-
 @dataclass(frozen=True, eq=False)
 class Match:
-    """The result of one method on one sample.
+    """The result of one method on one sample. A method that has more to keep subclasses it.
 
     Attributes
     ----------
@@ -56,28 +27,20 @@ class Match:
         Each person's `Fate`.
     scores : Scores or None
         The propensity scores, for a method that uses them.
-    detail
-        What only this method knows, such as its pairs or its bandwidth.
     """
 
     weights: Floats
     fate: Ints
-    scores: "Scores | None" = None
-    detail: Any = field(default=None, repr=False)
+    scores: Scores | None = None
 
 
-@cache
-def reason(fate: int, treated: bool) -> str:
-    """Why a treated or an untreated person was left out."""
-    text = REASONS[Fate(fate)]
-    return text if treated else text.replace("comparison", "treated person")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NeighbourMatch(Match):
+    """Adds the space that was searched, the links kept, and whether a caliper or trim cut any."""
 
-
-def require_matched(sample: Sample, fate: Ints) -> None:
-    """Refuse a match that leaves out everybody who sought one."""
-    if (theirs := fate[sample.treated]).all():
-        reasons = "; ".join(reason(code, not sample.swapped) for code in np.unique(theirs))
-        raise ValueError(f"No {sample.names[0]} person could be matched: {reasons}.")
+    space: Space
+    links: Links
+    cut: bool
 
 
 def head_count(site: Ints, sites: int, treated: Bools, fate: Ints) -> Ints:

@@ -15,11 +15,12 @@ from riverside.data.checks import examples, require_complete
 from riverside.data.labels import natural
 from riverside.estimators.design.balance import differences
 from riverside.estimators.design.estimands import Design, covered
-from riverside.estimators.design.match import MatchingWarning, reason
+from riverside.estimators.design.match import MatchingWarning
 from riverside.estimators.inference.estimates import estimates
 from riverside.estimators.inference.moderation import Noise, noise_of, steadied
 from riverside.estimators.inference.results import interval
 from riverside.estimators.inputs.encoding import encode, find_levels
+from riverside.estimators.inputs.fate import reason
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.inputs.sample import Sample, one_column
 from riverside.estimators.inputs.settings import draw_seed

@@ -16,8 +16,7 @@ import numpy as np
 from scipy.special import digamma, polygamma
 
 from riverside.estimators.design.estimands import Design
-from riverside.estimators.inference.results import effective_size
-from riverside.estimators.inputs.linear import Floats, inverse
+from riverside.estimators.inputs.linear import Floats, effective_size, inverse
 
 FEWEST_GROUPS = 3
 WORTH = 2.0  # the most degrees of freedom that each group adds to the prior

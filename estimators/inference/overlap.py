@@ -13,7 +13,7 @@ import numpy as np
 
 from riverside.estimators.design.effects import contrast, regress
 from riverside.estimators.design.estimands import Design, Side
-from riverside.estimators.design.match import Fate
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
 
 DEPTH = 3  # a group's range ends at its third most extreme person, as one or two are no basis

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from riverside.estimators.inputs.linear import Floats
+from riverside.estimators.inputs.linear import Floats, effective_size
 from riverside.estimators.inputs.settings import require_share
 
 
@@ -63,8 +63,3 @@ def effect_table(names: pd.Index, found: Estimate, freedom: float) -> pd.DataFra
         "inference": found.method,
     }
     return pd.DataFrame(columns, index=names.to_flat_index().rename("outcome"))
-
-
-def effective_size(weights: Floats) -> float:
-    """Kish's effective sample size: how many equally weighted people would be as precise."""
-    return float(weights.sum() ** 2 / (weights @ weights))

@@ -6,10 +6,11 @@ from scipy.special import expit
 
 from riverside.estimators.design.effects import contrast, regress
 from riverside.estimators.design.estimands import Design, Side
-from riverside.estimators.design.match import Fate
+from riverside.estimators.design.match import NeighbourMatch
 from riverside.estimators.inference.results import Estimate
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
-from riverside.estimators.search.links import Links, make_space
+from riverside.estimators.search.links import make_space
 from riverside.estimators.search.nearest import Space, nearest_sets
 from riverside.estimators.search.shortlist import shortlist
 
@@ -33,7 +34,7 @@ def neighbour_estimate(
     def measure(values: Floats) -> tuple[Floats, Floats]:
         if reused:
             return abadie_imbens(design, values, slopes, estimated)
-        links, sets = design.sides[0].match.detail.links, np.arange(len(values))
+        links, sets = design.sides[0].match_as(NeighbourMatch).links, np.arange(len(values))
         sets[links.control] = links.treated
         return sandwich(design, values, slopes, sets)
 
@@ -63,7 +64,7 @@ def _formula(design: Design, reused: bool) -> tuple[bool, str]:
         return False, "Abadie-Imbens 2006"
     if scores.logit is None:
         return False, "Abadie-Imbens 2006; score taken as known"
-    cut = any(side.match.detail.cut for side in design.sides)
+    cut = any(side.match_as(NeighbourMatch).cut for side in design.sides)
     if cut or (design.fate[design.lost] == Fate.OFF_SUPPORT).any():
         return False, "Abadie-Imbens 2006; score taken as known, as a caliper or trimming binds"
     return True, "Abadie-Imbens 2016, for an estimated score"
@@ -149,8 +150,8 @@ def _side_sums(
     side: Side, served: np.ndarray, outcomes: Floats, slopes: str | None, estimated_score: bool
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """One side's effect, its two sums, and for an estimated score its d and its c - d."""
-    sample, match = side.sample, side.match
-    links: Links = match.detail.links
+    sample, match = side.sample, side.match_as(NeighbourMatch)
+    links = match.links
     treated = np.flatnonzero(side.served)
     controls = np.flatnonzero(~sample.treated & (match.fate == Fate.KEPT))
     if len(controls) < 2:
@@ -184,7 +185,7 @@ def _side_sums(
     use, given = match.weights[controls], weights[controls]
     reuse = given * (given + 2 * served[controls]) - links.use(power=2)[links.node[controls]]
     needed = use > 0 if estimated_score else np.abs(reuse) > 1e-9 * use**2
-    near = _Neighbourhoods(match.detail.space, controls, needed)
+    near = _Neighbourhoods(match.space, controls, needed)
     squares = (surprise**2).sum(axis=0) + reuse @ near.variance(outcomes[controls])
     if not estimated_score:
         return effect, squares, np.empty(0), np.empty(0)

@@ -76,3 +76,8 @@ def inverse(products: Floats) -> Floats:
     result = np.zeros_like(products)
     result[kept] = np.linalg.inv(products[kept])
     return result
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's effective sample size: how many equally weighted people would be as precise."""
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -1,12 +1,14 @@
 """Kernel and local linear matching on the propensity score."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.base import UsesScore
-from riverside.estimators.design.match import Fate, Match, head_count, spread
+from riverside.estimators.design.match import Match, head_count, spread
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import Seed, require_choice, require_size
@@ -17,6 +19,11 @@ from riverside.estimators.search.windows import (
     kernel_spread,
     window_weights,
 )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KernelMatch(Match):
+    bandwidth: float
 
 
 class KernelMatching(UsesScore):
@@ -72,7 +79,7 @@ class KernelMatching(UsesScore):
     def bandwidth_(self) -> float:
         """The bandwidth that was used; for the average effect, that around the treated."""
         check_is_fitted(self)
-        return self._found.sides[0].match.detail
+        return self._found.sides[0].match_as(KernelMatch).bandwidth
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -112,11 +119,14 @@ class KernelMatching(UsesScore):
         if not found.all():
             alone = sample.treated & np.isin(scores.site, at_treated[~found])
             fate[alone & (fate == Fate.KEPT)] = Fate.EMPTY_WINDOW
-        return Match(spread(scores.site, weight, sample.treated, fate), fate, scores, width)
+        weights = spread(scores.site, weight, sample.treated, fate)
+        return KernelMatch(weights, fate, scores, bandwidth=width)
 
     def _describe(self) -> str:
         method = "Kernel" if self._ridge() is None else "Local linear"
-        widths = dict.fromkeys(f"{side.match.detail:.3g}" for side in self._found.sides)
+        widths = dict.fromkeys(
+            f"{side.match_as(KernelMatch).bandwidth:.3g}" for side in self._found.sides
+        )
         width = f"bandwidth {' and '.join(widths)} on the {self._scale()}"
         return f"{method} matching, {self.kernel} kernel, {width}"
 

@@ -1,7 +1,6 @@
 """Nearest-neighbour and pair matching, on the Mahalanobis distance or on the score."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from riverside.data.checks import examples, require_columns
 from riverside.estimators.base import Estimator, UsesScore
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.listing import list_matches
-from riverside.estimators.design.match import Fate, Match, head_count, spread
+from riverside.estimators.design.match import Match, NeighbourMatch, head_count, spread
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inference.variance import neighbour_estimate
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import (
@@ -30,15 +30,6 @@ from riverside.estimators.search.links import Links
 from riverside.estimators.search.nearest import Space, snap
 
 ORDERS = ("closest", "random", "data", "largest", "smallest", "optimal")
-
-
-@dataclass(frozen=True, eq=False)
-class Neighbours:
-    """The space that was searched, the links kept, and whether a caliper or trim cut any."""
-
-    space: Space
-    links: Links
-    cut: bool
 
 
 class _NeighbourMatching(Estimator):
@@ -143,8 +134,9 @@ class _NeighbourMatching(Estimator):
         if self.trim and len(links.treated):
             links = linking.without_worst(links, self.trim)
             lose_unlinked(Fate.TRIMMED)
-        detail = Neighbours(space, links, cut=len(links.treated) < len(found.treated))
-        return Match(spread(links.node, links.use(), treated, fate), fate, scores, detail)
+        weights = spread(links.node, links.use(), treated, fate)
+        cut = len(links.treated) < len(found.treated)
+        return NeighbourMatch(weights, fate, scores, space=space, links=links, cut=cut)
 
     def _search(self, space: Space, sample: Sample, fate: Ints, limit: float, seed: int) -> Links:
         kept, treated = fate == Fate.KEPT, sample.treated

@@ -6,9 +6,10 @@ from riverside.data.checks import examples
 from riverside.estimators.base import Estimator
 from riverside.estimators.design.effects import regress
 from riverside.estimators.design.estimands import Design
-from riverside.estimators.design.match import Fate, Match
+from riverside.estimators.design.match import Match
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inference.variance import sandwich
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, gram, independent, inverse
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import Seed, require_choice

@@ -1,6 +1,7 @@
 """Matching by propensity score stratum: the paper's equations (3) and (4)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -12,13 +13,20 @@ from scipy.special import stdtrit
 from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.base import UsesScore
-from riverside.estimators.design.match import Fate, Match, head_count, spread
+from riverside.estimators.design.match import Match, head_count, spread
+from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import Seed, require_choice, require_count, require_share
 from riverside.estimators.scores.propensity import Scores, Support, check_score_settings
 
 SMALLEST = 2  # people of each group that a split must leave on either side
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StratifiedMatch(Match):
+    stratum: Ints  # by person
+    balanced: Bools  # by stratum
 
 
 class StratifiedMatching(UsesScore):
@@ -79,7 +87,9 @@ class StratifiedMatching(UsesScore):
         """Each person's stratum, by the caller's index; missing for those left out."""
         check_is_fitted(self)
         stratum = pd.Series(
-            self._found.sides[0].match.detail[0], self.treated_.index, dtype="Int64"
+            self._found.sides[0].match_as(StratifiedMatch).stratum,
+            self.treated_.index,
+            dtype="Int64",
         )
         return stratum.where(self._found.fate == Fate.KEPT).rename("stratum")
 
@@ -90,7 +100,7 @@ class StratifiedMatching(UsesScore):
         groups = people.assign(controls=~people["treated"]).groupby(self.stratum_.array)
         table = groups["score"].agg(lowest="min", highest="max")
         table = table.join(groups[["treated", "controls"]].sum()).rename_axis("stratum")
-        balanced = self._found.sides[0].match.detail[1]
+        balanced = self._found.sides[0].match_as(StratifiedMatch).balanced
         return table.assign(balanced=balanced[table.index.to_numpy(dtype=int)])
 
     def check_settings(self) -> None:
@@ -138,7 +148,7 @@ class StratifiedMatching(UsesScore):
         if not controls.all():
             fate[(controls[stratum] == 0) & (fate == Fate.KEPT)] = Fate.EMPTY_STRATUM
         weights = spread(stratum, treated / np.maximum(controls, 1), sample.treated, fate)
-        return Match(weights, fate, scores, (stratum, balanced))
+        return StratifiedMatch(weights, fate, scores, stratum=stratum, balanced=balanced)
 
     def _edges(self, scores: Scores, running: Ints) -> Ints:
         """The first site of each starting stratum, and the number of sites."""

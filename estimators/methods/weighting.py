@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from riverside.estimators.base import UsesScore
 from riverside.estimators.design.effects import contrast
 from riverside.estimators.design.estimands import Design
-from riverside.estimators.design.match import Fate, Match, require_matched
+from riverside.estimators.design.match import Match
 from riverside.estimators.inference.results import Estimate
+from riverside.estimators.inputs.fate import Fate, require_matched
 from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import Seed, require_count

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from riverside.data.checks import examples
-from riverside.estimators.design.match import Fate, require_matched
+from riverside.estimators.inputs.fate import Fate, require_matched
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_choice
