@@ -1,27 +1,18 @@
 """Matching estimators (Mueser, Troske and Gorislavsky 2004), and weighting estimators."""
 
-from riverside.estimators.base import Estimator
-from riverside.estimators.design.match import MatchingWarning
-from riverside.estimators.methods.kernel import KernelMatching, LocalLinearMatching
-from riverside.estimators.methods.neighbors import MahalanobisMatching, PropensityMatching
-from riverside.estimators.methods.regression import RegressionAdjustment, SimpleDifference
-from riverside.estimators.methods.strata import StratifiedMatching
-from riverside.estimators.methods.weighting import DoublyRobust, InverseWeighting
-from riverside.estimators.scores.stepwise import StepwiseLogit
-from riverside.estimators.together import compare
+from riverside.estimators.base import Estimator as Estimator
+from riverside.estimators.design.match import MatchingWarning as MatchingWarning
+from riverside.estimators.methods.kernel import KernelMatching as KernelMatching
+from riverside.estimators.methods.kernel import LocalLinearMatching as LocalLinearMatching
+from riverside.estimators.methods.neighbors import MahalanobisMatching as MahalanobisMatching
+from riverside.estimators.methods.neighbors import PropensityMatching as PropensityMatching
+from riverside.estimators.methods.regression import RegressionAdjustment as RegressionAdjustment
+from riverside.estimators.methods.regression import SimpleDifference as SimpleDifference
+from riverside.estimators.methods.strata import StratifiedMatching as StratifiedMatching
+from riverside.estimators.methods.weighting import DoublyRobust as DoublyRobust
+from riverside.estimators.methods.weighting import InverseWeighting as InverseWeighting
+from riverside.estimators.scores.stepwise import StepwiseLogit as StepwiseLogit
+from riverside.estimators.together import compare as compare
 
-__all__ = [
-    "DoublyRobust",
-    "Estimator",
-    "InverseWeighting",
-    "KernelMatching",
-    "LocalLinearMatching",
-    "MahalanobisMatching",
-    "MatchingWarning",
-    "PropensityMatching",
-    "RegressionAdjustment",
-    "SimpleDifference",
-    "StepwiseLogit",
-    "StratifiedMatching",
-    "compare",
-]
+# Every class and function imported above is public.
+__all__ = [name for name in dir() if callable(globals()[name])]

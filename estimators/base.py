@@ -1,7 +1,23 @@
-"""What all the estimators share: fitting, inference and results."""
+"""What all the estimators share: fitting, inference and results.
 
-import warnings
+A new estimator is a file in ``methods/`` and a line in ``__init__.py``. It subclasses `Estimator`,
+or `UsesScore`, as a ``@dataclass(eq=False, repr=False)`` whose fields are its own settings.
+It must write ``_match``, which gives each person a weight. All three estimands, the bootstrap,
+`summary`, `by_group` and `compare` follow from that. It may also write:
+
+    check_settings, check_sample    to refuse bad settings, after calling ``super()``
+    _estimate                       a formula for the standard error, in place of the bootstrap
+    _effects                        if the effect is not a weighted difference in means
+    _describe, _cautions            what `summary` says
+
+The private ones run on an unfitted copy with the settings of the fit, in any worker. So they work
+from their arguments, and store nothing on ``self``.
+"""
+
+import inspect
 from collections.abc import Callable
+from copy import copy, deepcopy
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -12,16 +28,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.design.balance import balance_table, differences
 from riverside.estimators.design.estimands import ESTIMANDS, Design, Side, facing
-from riverside.estimators.design.match import Match, MatchingWarning
-from riverside.estimators.inference.estimates import NO_INFERENCE, infer
+from riverside.estimators.design.losses import dropped, warn_of_losses
+from riverside.estimators.design.match import Match
+from riverside.estimators.inference.estimates import NO_INFERENCE, Procedure, infer
 from riverside.estimators.inference.groups import effects_by_group
 from riverside.estimators.inference.results import (
     Estimate,
     degrees_of_freedom,
     interval,
 )
-from riverside.estimators.inference.summary import Summary
-from riverside.estimators.inputs.fate import Fate, reason, require_matched
+from riverside.estimators.inference.summary import Summary, design_facts
+from riverside.estimators.inputs.fate import require_matched
 from riverside.estimators.inputs.linear import Floats, Ints, effective_size
 from riverside.estimators.inputs.sample import (
     Sample,
@@ -29,15 +46,22 @@ from riverside.estimators.inputs.sample import (
     read_sample,
     refuse_matched_outcomes,
 )
-from riverside.estimators.inputs.settings import Seed, draw_seed, require_choice, require_count
-from riverside.estimators.scores.propensity import Scores, Support, fit_scores, on_support
+from riverside.estimators.inputs.settings import draw_seed, require_choice, require_count
+from riverside.estimators.scores.propensity import (
+    Scores,
+    Support,
+    check_score_settings,
+    fit_scores,
+    on_support,
+)
+from riverside.runtime.seeds import Seed
 
-# Losses that no setting asked for, and that the caller might therefore not look for.
-_UNASKED = (Fate.EMPTY_CELL, Fate.NONE_LEFT, Fate.EMPTY_WINDOW, Fate.EMPTY_STRATUM)
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):
     """An estimator of a program's effect. A subclass says how people are weighted.
+
+    Results describe the last fit, whatever `set_params` has changed since.
 
     Attributes
     ----------
@@ -61,12 +85,12 @@ class Estimator(BaseEstimator):
 
     _compares_alike = True  # whether it claims to compare like with like
 
-    estimand: str
-    adjust: bool | str = False
-    inference: str | None
-    n_bootstrap: int
-    random_state: Seed
-    n_jobs: int | None
+    estimand: str = "att"
+    adjust: bool | str = field(default=False, init=False)  # a setting where it is declared again
+    inference: str | None = "auto"
+    n_bootstrap: int = 200
+    random_state: Seed = None
+    n_jobs: int | None = None
 
     def fit(
         self,
@@ -93,9 +117,10 @@ class Estimator(BaseEstimator):
             Your own propensity scores, for a method that uses scores.
         """
         sample, outcome = self._read(X, y, treatment, baseline, scores)
-        self._design(sample, draw_seed(self.random_state))
+        self.fit_sample(sample, draw_seed(self.random_state))
         if outcome is not None:
-            self._record(infer([self], outcome)[0], differenced=baseline is not None)
+            table = infer([(self.procedure_, self.design_)], outcome)[0]
+            self._record(table, differenced=baseline is not None)
         return self
 
     def by_group(
@@ -125,7 +150,9 @@ class Estimator(BaseEstimator):
         sample, outcome = self._read(X, y, treatment, baseline, scores)
         if outcome is None:
             raise ValueError("Effects by group need an outcome y.")
-        return effects_by_group(self, sample, outcome.to_numpy(), groups)
+        procedure, seed = self._snapshot()._procedure(), draw_seed(self.random_state)
+        fewer = self.inference == "auto" and self._has_default_replicates()
+        return effects_by_group(procedure, sample, outcome.to_numpy(), groups, seed, fewer)
 
     def estimate(
         self, outcomes: pd.DataFrame | ArrayLike, baseline: ArrayLike | None = None
@@ -142,7 +169,8 @@ class Estimator(BaseEstimator):
             ``bias_allowance``, ``overlap_allowance`` and ``inference``.
         """
         check_is_fitted(self)
-        return infer([self], read_outcomes(self._found.sample, outcomes, baseline))[0]
+        columns = read_outcomes(self.design_.sample, outcomes, baseline)
+        return infer([(self.procedure_, self.design_)], columns)[0]
 
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
         """The lower and upper ends of the confidence interval."""
@@ -163,21 +191,19 @@ class Estimator(BaseEstimator):
             and ``ess_control``. Regression adjustment plays no part in these.
         """
         check_is_fitted(self)
-        return balance_table(self._found)
+        return balance_table(self.design_)
 
     def summary(self) -> Summary:
         """The effect, its interval, the method behind it, and who was left out."""
-        left = self.balance()["smd_after"]
-        worst = int(np.argmax(left.abs()))
-        design, scores = self._found, self._found.sides[0].match.scores
-        treated, controls = (design.weights[design.sample.treated == arm] for arm in (1, 0))
-        adjusted = f", regression-adjusted with {self._slopes()} slopes" if self.adjust else ""
+        check_is_fitted(self)
+        fitted = self._as_fitted
+        method = fitted._describe(self.design_)
+        if fitted.adjust:
+            method += f", regression-adjusted with {fitted._slopes()} slopes"
         lower, upper = self.conf_int()
         return Summary(
-            method=self._describe() + adjusted,
-            estimand=design.estimand,
+            method=method,
             outcome=self._outcome,
-            score=scores.source if scores else None,
             effect=self.effect_,
             std_error=self.std_error_,
             lower=lower,
@@ -187,15 +213,8 @@ class Estimator(BaseEstimator):
             degrees_of_freedom=self.degrees_of_freedom_,
             inference=self.inference_,
             dropped=self.dropped_.value_counts().to_dict(),
-            n_treated=len(treated),
-            n_treated_used=int(np.count_nonzero(treated)),
-            effective_treated=effective_size(treated),
-            n_controls=len(controls),
-            n_controls_used=int(np.count_nonzero(controls)),
-            effective_controls=effective_size(controls),
-            worst_term=left.index[worst],
-            worst_difference=float(left.iloc[worst]),
             cautions=tuple(self.cautions()),
+            **design_facts(self.design_),
         )
 
     @property
@@ -208,36 +227,83 @@ class Estimator(BaseEstimator):
         return {"text/plain": repr(self), **html}
 
     def _match(self, sample: Sample, seed: int) -> Match:
-        """Find comparisons for the sample's treated. Must not change ``self``."""
+        """Weight the comparison group to resemble those whom the sample calls treated."""
         raise NotImplementedError
 
     def _effects(self, design: Design, outcomes: Floats) -> Floats:
+        """The effect on each column of ``outcomes`` (people, outcomes)."""
         return design.combine(design.side_effects(outcomes, self._slopes()))
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         """Each outcome's effect, with its standard error by formula."""
         raise NotImplementedError
 
-    def _describe(self) -> str:
-        raise NotImplementedError
+    def _describe(self, design: Design) -> str:
+        return type(self).__name__
 
-    def bootstraps(self) -> bool:
-        return self.inference == "bootstrap"
-
-    def _slopes(self) -> str | None:
-        return self.adjust if isinstance(self.adjust, str) else "separate" if self.adjust else None
+    def _cautions(self, design: Design) -> list[str]:
+        cautions = []
+        for side in design.sides:
+            size = effective_size(design.weights[~side.sample.treated])
+            if size < min(30, np.count_nonzero(side.served) / 2):
+                few = f"about {size:.0f} {side.sample.names[1]} people"
+                cautions.append(f"the estimate rests on {few}; overlap is poor")
+        return cautions
 
     def check_settings(self) -> None:
+        """Refuse settings that suit no data."""
         require_choice("estimand", self.estimand, ESTIMANDS)
         require_choice("adjust", self.adjust, [False, True, "separate", "common"])
         require_choice("inference", self.inference, ["auto", "bootstrap", None])
         require_count("n_bootstrap", self.n_bootstrap, least=2)
-        changed = self.n_bootstrap != type(self)().n_bootstrap
-        if changed and self.inference == "auto" and not self.bootstraps():
+        if self.inference == "auto" and not (self.bootstraps() or self._has_default_replicates()):
             raise ValueError("n_bootstrap does not apply here unless inference='bootstrap'.")
 
-    def _check_on(self, sample: Sample) -> None:
+    def check_sample(self, sample: Sample) -> None:
         """Refuse settings that do not suit these columns, whoever the people are."""
+
+    def bootstraps(self) -> bool:
+        """Whether the standard error comes from the bootstrap, as it does without a formula."""
+        has_formula = type(self)._estimate is not Estimator._estimate
+        return self.inference == "bootstrap" or (self.inference == "auto" and not has_formula)
+
+    def cautions(self) -> list[str]:
+        """Reasons to doubt the fitted estimate."""
+        check_is_fitted(self)
+        return self._as_fitted._cautions(self.design_)
+
+    def replicate(self, sample: Sample, outcomes: Floats, seed: int) -> Floats:
+        """The effects in a resample, which is matched afresh."""
+        return self._effects(self._weigh(sample, seed), outcomes)
+
+    def _has_default_replicates(self) -> bool:
+        argument = inspect.signature(type(self)).parameters.get("n_bootstrap")
+        return self.n_bootstrap == (argument.default if argument else Estimator.n_bootstrap)
+
+    def _snapshot(self) -> Self:
+        """An unfitted copy. Unlike `clone`, it keeps settings that ``__init__`` does not name."""
+        settings = {k: v for k, v in vars(self).items() if not k.endswith(("_", "_as_fitted"))}
+        snapshot = copy(self)
+        snapshot.__dict__ = deepcopy(settings)
+        return snapshot
+
+    def _slopes(self) -> str | None:
+        return self.adjust if isinstance(self.adjust, str) else "separate" if self.adjust else None
+
+    def _procedure(self) -> Procedure:
+        return Procedure(
+            weigh=self._weigh,
+            replicate=self.replicate,
+            effects=self._effects,
+            formula=self._estimate,
+            estimand=self.estimand,
+            inference="bootstrap" if self.bootstraps() else "formula" if self.inference else None,
+            n_bootstrap=self.n_bootstrap,
+            n_jobs=self.n_jobs,
+            slopes=self._slopes(),
+            compares_alike=self._compares_alike,
+            reuses_neighbours=getattr(self, "replace", False),
+        )
 
     def _read(
         self, X: Any, y: Any, treatment: Any, baseline: Any, scores: Any
@@ -248,7 +314,7 @@ class Estimator(BaseEstimator):
         if y is None and baseline is not None:
             raise ValueError("A baseline needs an outcome y to be subtracted from.")
         sample = read_sample(X, treatment, scores)
-        self._check_on(sample)
+        self.check_sample(sample)
         if y is None:
             return sample, None
         levels = read_outcomes(sample, y)
@@ -259,15 +325,17 @@ class Estimator(BaseEstimator):
         return sample, outcome
 
     def _weigh(self, sample: Sample, seed: int) -> Design:
-        """Match a sample, a replicate or a group. Must not change ``self``."""
+        """Match a sample, a resample or a group."""
         sides = [Side(view, self._match(view, seed)) for view in facing(self.estimand, sample)]
         for side in sides:
             require_matched(side.sample, side.match.fate)
         return Design(sample, self.estimand, tuple(sides), seed)
 
-    def _design(self, sample: Sample, seed: int, prefix: str = "") -> None:
-        """Match, and set the attributes that need no outcome."""
-        self._found = design = self._weigh(sample, seed)
+    def fit_sample(self, sample: Sample, seed: int, prefix: str = "") -> None:
+        """Match a checked sample, and set the attributes that need no outcome."""
+        fitted = self._snapshot()
+        self.design_ = design = fitted._weigh(sample, seed)
+        self._as_fitted, self.procedure_ = fitted, fitted._procedure()
         self._outcome: str | None = None
         self.effect_, self.std_error_, self.inference_ = np.nan, np.nan, NO_INFERENCE
         self.bias_allowance_ = self.overlap_allowance_ = 0.0
@@ -277,20 +345,8 @@ class Estimator(BaseEstimator):
         self.feature_names_in_ = sample.table.columns.to_numpy(dtype=object)
         self.treated_ = pd.Series(sample.treated, index, name="treated")
         self.weights_ = pd.Series(design.weights, index, name="weight")
-        lost = zip(design.fate[design.lost], sample.treated[design.lost], strict=True)
-        reasons = [reason(*person) for person in lost]
-        self.dropped_ = pd.Series(reasons, index[design.lost], dtype="str", name="reason")
-        for side in design.sides:
-            theirs = side.match.fate[side.sample.treated]
-            for fate in _UNASKED:
-                if count := np.count_nonzero(theirs == fate):
-                    warnings.warn(
-                        f"{prefix}{count:,} of {len(theirs):,} {side.sample.names[0]} people are "
-                        f"left out: {reason(fate, side.sign > 0)}. "
-                        "The effect is that on the others.",
-                        MatchingWarning,
-                        stacklevel=3,
-                    )
+        self.dropped_ = dropped(design)
+        warn_of_losses(design, prefix)
 
     def _record(self, table: pd.DataFrame, differenced: bool) -> None:
         """Make the first row of a table of effects this estimator's own."""
@@ -298,46 +354,35 @@ class Estimator(BaseEstimator):
         self.effect_, self.std_error_ = float(row["effect"]), float(row["std_error"])
         self.inference_, self.bias_allowance_ = row["inference"], float(row["bias_allowance"])
         self.overlap_allowance_ = float(row["overlap_allowance"])
-        self._outcome = f"{row.name}{' (difference-in-differences)' * differenced}"
-
-    def replicate(self, sample: Sample, outcomes: Floats, seed: int) -> Floats:
-        return self._effects(self._weigh(sample, seed), outcomes)
-
-    def cautions(self) -> list[str]:
-        cautions = []
-        for side in self._found.sides:
-            size = effective_size(self._found.weights[~side.sample.treated])
-            if size < min(30, np.count_nonzero(side.served) / 2):
-                few = f"about {size:.0f} {side.sample.names[1]} people"
-                cautions.append(f"the estimate rests on {few}; overlap is poor")
-        return cautions
+        self._outcome = f"{row.name} (difference-in-differences)" if differenced else str(row.name)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class UsesScore(Estimator):
     """An estimator that works on the propensity score."""
 
-    propensity: Any
-    support: Support
+    propensity: Any = None
+    support: Support = None
 
     @property
     def scores_(self) -> pd.Series:
         """Each person's probability of treatment, by the caller's index."""
-        scores = self._scores()
+        check_is_fitted(self)
+        scores = self.design_.scores
         return pd.Series(scores.probability[scores.site], self.treated_.index, name="score")
 
     @property
     def score_terms_(self) -> list[str]:
         """The terms of the logit, with any interactions that entered; empty for other scores."""
-        return list(self._scores().terms)
-
-    def _scores(self) -> Scores:
         check_is_fitted(self)
-        scores = self._found.sides[0].match.scores
-        assert scores is not None
-        return scores
+        return list(self.design_.scores.terms)
 
-    def _check_on(self, sample: Sample) -> None:
-        super()._check_on(sample)
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_score_settings(self.propensity, self._support())
+
+    def check_sample(self, sample: Sample) -> None:
+        super().check_sample(sample)
         if sample.supplied is not None and self.propensity is not None:
             raise ValueError("Give either a propensity model or scores, not both.")
 
@@ -349,8 +394,12 @@ class UsesScore(Estimator):
     def _support(self) -> Support:
         return self.support
 
-    def cautions(self) -> list[str]:
-        index = self._scores().index[self._scores().site]
-        gap = differences(index[None], self._found, among=np.isfinite(index))[0]
-        biased = f"the score's log odds still differ by {gap:.2f} SD, so the estimate may be biased"
-        return super().cautions() + [biased] * int(abs(gap) > 0.1)
+    def _cautions(self, design: Design) -> list[str]:
+        cautions = super()._cautions(design)
+        index = design.scores.index[design.scores.site]
+        gap = differences(index[None], design, among=np.isfinite(index))[0]
+        if abs(gap) > 0.1:
+            cautions.append(
+                f"the score's log odds still differ by {gap:.2f} SD, so the estimate may be biased"
+            )
+        return cautions

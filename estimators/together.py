@@ -15,7 +15,8 @@ from riverside.estimators.inputs.sample import (
     read_sample,
     refuse_matched_outcomes,
 )
-from riverside.estimators.inputs.settings import Seed, draw_seed
+from riverside.estimators.inputs.settings import draw_seed
+from riverside.runtime.seeds import Seed
 
 type Estimators = Mapping[str, Estimator] | Sequence[Estimator] | Estimator
 
@@ -77,18 +78,18 @@ def match_all(estimators: Estimators, sample: Sample, seed: int) -> dict[str, Es
         raise ValueError("scores do not apply to any of these estimators.")
     for name, estimator in copies.items():
         with _naming(name):
-            estimator.check_settings()
-            estimator._check_on(sample)
             own = estimator.random_state
-            estimator._design(sample, seed if own is None else draw_seed(own), f"{name}: ")
+            estimator.check_settings()
+            estimator.check_sample(sample)
+            estimator.fit_sample(sample, seed if own is None else draw_seed(own), f"{name}: ")
     return copies
 
 
 def effects_of(matched: Mapping[str, Estimator], outcomes: pd.DataFrame) -> pd.DataFrame:
     """The table of `compare`, from the estimators of `match_all`."""
-    tables = infer(list(matched.values()), outcomes)
-    for table, estimator in zip(tables, matched.values(), strict=True):
-        design = estimator._found
+    pairs = [(estimator.procedure_, estimator.design_) for estimator in matched.values()]
+    tables = infer(pairs, outcomes)
+    for table, (_, design) in zip(tables, pairs, strict=True):
         table.insert(5, "n_treated", (design.sample.treated & ~design.lost).sum())
         table.insert(6, "n_dropped", design.lost.sum())
         table["estimand"] = design.estimand

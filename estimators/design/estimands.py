@@ -15,6 +15,7 @@ from riverside.estimators.design.match import Match
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.scores.propensity import Scores
 
 ESTIMANDS = {"att": "Effect on treated", "atu": "Effect on untreated", "ate": "Average effect"}
 
@@ -50,6 +51,13 @@ class Design:
     estimand: str
     sides: tuple[Side, ...]
     seed: int
+
+    @property
+    def scores(self) -> Scores:
+        """The propensity scores, for a method that uses them. The sides share them."""
+        scores = self.sides[0].match.scores
+        assert scores is not None
+        return scores
 
     @cached_property
     def shares(self) -> Floats:

@@ -1,47 +1,61 @@
-"""From matched estimators and outcomes to estimates, by formula or by the bootstrap."""
+"""From designs and outcomes to estimates, by formula or by the bootstrap."""
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import MatchingWarning
-from riverside.estimators.inference.bootstrap import resample
+from riverside.estimators.inference.bootstrap import Statistic, resample
 from riverside.estimators.inference.overlap import overlap_allowance
-from riverside.estimators.inference.results import Estimate, effect_table
+from riverside.estimators.inference.results import Estimate, degrees_of_freedom, effect_table
 from riverside.estimators.inputs.linear import Floats
+from riverside.estimators.inputs.sample import Sample
 from riverside.runtime.memory import require_memory
-
-if TYPE_CHECKING:
-    from riverside.estimators.base import Estimator
 
 NO_INFERENCE = "not computed"
 BYTES_EACH = 200  # for a person's outcome, in Abadie and Imbens' formula
 
 
-def infer(estimators: "Sequence[Estimator]", outcomes: pd.DataFrame) -> list[pd.DataFrame]:
-    """A table of effects from each estimator, all of them matched on one sample."""
+@dataclass(frozen=True)
+class Procedure:
+    """What inference needs of an estimator: its steps, and the settings that govern them."""
+
+    weigh: Callable[[Sample, int], Design]  # from a sample and a seed
+    replicate: Statistic  # the effects in a resample
+    effects: Callable[[Design, Floats], Floats]  # on each column of outcomes
+    formula: Callable[[Design, Floats], Estimate]  # the same, with standard errors
+    estimand: str
+    inference: str | None  # "formula", "bootstrap" or None
+    n_bootstrap: int
+    n_jobs: int | None
+    slopes: str | None  # of any regression adjustment
+    compares_alike: bool  # if so, its interval allows for poor overlap
+    reuses_neighbours: bool  # if so, the bootstrap is not valid
+
+
+type Matched = Sequence[tuple[Procedure, Design]]
+
+
+def infer(matched: Matched, outcomes: pd.DataFrame) -> list[pd.DataFrame]:
+    """A table of effects from each design, all of them on one sample."""
     people, columns = outcomes.shape
     if columns > 1:
         what = f"{columns:,} outcomes of {people:,} people"
         require_memory(BYTES_EACH * outcomes.size, what, "Estimate a few outcomes at a time.")
-    found = estimates([(e, e._found) for e in estimators], outcomes.to_numpy())
+    found = estimates(matched, outcomes.to_numpy())
     return [
-        effect_table(outcomes.columns, estimate, estimator.degrees_of_freedom_)
-        for estimator, estimate in zip(estimators, found, strict=True)
+        effect_table(outcomes.columns, estimate, degrees_of_freedom(design.signed))
+        for (_, design), estimate in zip(matched, found, strict=True)
     ]
 
 
-def estimates(
-    matched: "Sequence[tuple[Estimator, Design]]", outcomes: Floats, quiet: bool = False
-) -> list[Estimate]:
-    """Each estimator's estimate from its design.
+def estimates(matched: Matched, outcomes: Floats, quiet: bool = False) -> list[Estimate]:
+    """Each procedure's estimate from its design.
 
     Those that bootstrap with the same seed do so together, with one score for each replicate.
     If ``quiet``, a few failed replicates give no warning.
@@ -50,21 +64,21 @@ def estimates(
     values[:, np.ptp(values, axis=0) == 0] = 0  # so that a constant gives exactly 0
     found: dict[int, Estimate] = {}
     together = defaultdict(list)
-    for number, (estimator, design) in enumerate(matched):
-        if estimator.inference is None:
-            effect = estimator._effects(design, values)
+    for number, (procedure, design) in enumerate(matched):
+        if procedure.inference is None:
+            effect = procedure.effects(design, values)
             found[number] = Estimate(effect, np.full_like(effect, np.nan), NO_INFERENCE)
             continue
         _require_two(design)
-        if estimator.bootstraps():
-            together[design.seed, estimator.n_bootstrap].append(number)
+        if procedure.inference == "bootstrap":
+            together[design.seed, procedure.n_bootstrap].append(number)
         else:
-            found[number] = estimator._estimate(design, values)
+            found[number] = procedure.formula(design, values)
     for numbers in together.values():
         found |= zip(numbers, _bootstrap([matched[n] for n in numbers], values, quiet), strict=True)
-    for number, (estimator, design) in enumerate(matched):
-        if estimator.inference is not None and estimator._compares_alike:
-            overlap = overlap_allowance(design, values, estimator._slopes())
+    for number, (procedure, design) in enumerate(matched):
+        if procedure.inference is not None and procedure.compares_alike:
+            overlap = overlap_allowance(design, values, procedure.slopes)
             found[number] = replace(found[number], overlap=overlap)
     return [found[number] for number in range(len(matched))]
 
@@ -90,29 +104,27 @@ def _require_two(design: Design) -> None:
             )
 
 
-def _bootstrap(
-    matched: "Sequence[tuple[Estimator, Design]]", values: Floats, quiet: bool
-) -> list[Estimate]:
-    (first, shared), group = matched[0], [estimator for estimator, _ in matched]
-    n_jobs = next((e.n_jobs for e in group if e.n_jobs is not None), None)
-    statistics = [clone(estimator).replicate for estimator in group]
+def _bootstrap(matched: Matched, values: Floats, quiet: bool) -> list[Estimate]:
+    first, shared = matched[0]
+    n_jobs = next((p.n_jobs for p, _ in matched if p.n_jobs is not None), None)
+    statistics = [procedure.replicate for procedure, _ in matched]
     draws, failures = resample(
         statistics, shared.sample, values, first.n_bootstrap, shared.seed, n_jobs
     )
     found = []
-    for slot, (estimator, design) in enumerate(matched):
+    for slot, (procedure, design) in enumerate(matched):
         good = usable_draws(draws[slot], failures.get(slot), quiet)
-        name = _bootstrap_name(estimator, design, len(good))
-        found.append(Estimate(estimator._effects(design, values), good.std(axis=0, ddof=1), name))
+        name = _bootstrap_name(procedure, design, len(good))
+        found.append(Estimate(procedure.effects(design, values), good.std(axis=0, ddof=1), name))
     return found
 
 
-def _bootstrap_name(estimator: "Estimator", design: Design, good: int) -> str:
+def _bootstrap_name(procedure: Procedure, design: Design, good: int) -> str:
     name = f"bootstrap, {good} replicates"
-    if good < estimator.n_bootstrap:
-        name += f" ({estimator.n_bootstrap - good} more failed)"
+    if good < procedure.n_bootstrap:
+        name += f" ({procedure.n_bootstrap - good} more failed)"
     if design.sides[0].match.scores is not None:
         name += ", score refitted" if design.sample.supplied is None else ", score taken as known"
-    if getattr(estimator, "replace", False):
+    if procedure.reuses_neighbours:
         name += "; not valid for neighbours with replacement (Abadie and Imbens 2008)"
     return name

@@ -1,34 +1,30 @@
 """Effects by group, each from its own match, with standard errors that are fit to be pooled."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
-from sklearn.base import clone
 
 from riverside.data.checks import examples, require_complete
 from riverside.data.labels import natural
 from riverside.estimators.design.balance import differences
 from riverside.estimators.design.estimands import Design, covered
 from riverside.estimators.design.match import MatchingWarning
-from riverside.estimators.inference.estimates import estimates
+from riverside.estimators.inference.estimates import Procedure, estimates
 from riverside.estimators.inference.moderation import Noise, noise_of, steadied
 from riverside.estimators.inference.results import interval
 from riverside.estimators.inputs.encoding import encode, find_levels
 from riverside.estimators.inputs.fate import reason
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.inputs.sample import Sample, one_column
-from riverside.estimators.inputs.settings import draw_seed
 from riverside.runtime.parallel import checkpoint, run_tasks, tasks_at_once
 from riverside.runtime.progress import progress_bar
-
-if TYPE_CHECKING:
-    from riverside.estimators.base import Estimator
 
 MAX_GROUPS = 20_000
 FEWEST = 5  # people of each arm in a usable group
@@ -44,29 +40,26 @@ _MEASURED = [
 
 
 def effects_by_group(
-    estimator: "Estimator", sample: Sample, outcome: Floats, groups: ArrayLike
+    procedure: Procedure, sample: Sample, outcome: Floats, groups: ArrayLike, seed: int, fewer: bool
 ) -> pd.DataFrame:
-    """The table of `Estimator.by_group`, for one ``outcome`` (people, 1)."""
+    """The table of `Estimator.by_group`, for one ``outcome`` (people, 1).
+
+    ``fewer`` allows fewer replicates where many groups steady each other's standard errors.
+    """
     labels, members = _read_groups(groups, sample)
-    worker = clone(estimator).set_params(n_jobs=1)
-    if worker.inference == "auto" and worker.bootstraps() and _default_replicates(worker):
-        # The groups steady each other's standard errors, so many groups need fewer each.
-        share = max(REPLICATES // len(labels), FEWEST_REPLICATES)
-        worker.set_params(n_bootstrap=min(worker.n_bootstrap, share))
+    share = max(REPLICATES // len(labels), FEWEST_REPLICATES)
+    replicates = min(procedure.n_bootstrap, share) if fewer else procedure.n_bootstrap
+    worker = replace(procedure, n_bootstrap=replicates, n_jobs=1)
     columns = encode(sample.table, find_levels(sample.table), every_level=True)[1]
-    work = partial(_rows, worker, sample, outcome, columns, draw_seed(estimator.random_state))
-    tasks = min(4 * tasks_at_once(estimator.n_jobs), len(members))
+    work = partial(_rows, worker, sample, outcome, columns, seed)
+    tasks = min(4 * tasks_at_once(procedure.n_jobs), len(members))
     edges = np.linspace(0, len(members), tasks + 1).astype(int)
     batches = [members[start:stop] for start, stop in pairwise(edges)]
     with progress_bar(len(members), "Groups") as bar:
-        rows = [row for batch in run_tasks(work, batches, bar, estimator.n_jobs) for row in batch]
+        rows = [row for batch in run_tasks(work, batches, bar, procedure.n_jobs) for row in batch]
     table = _finish(pd.DataFrame(rows, index=labels))
     _report(table)
     return table
-
-
-def _default_replicates(estimator: "Estimator") -> bool:
-    return estimator.n_bootstrap == type(estimator)().n_bootstrap
 
 
 def _read_groups(groups: ArrayLike, sample: Sample) -> tuple[pd.Index, list[Ints]]:
@@ -95,7 +88,7 @@ def _has_order(labels: pd.Index) -> bool:
 
 
 def _rows(
-    estimator: "Estimator",
+    procedure: Procedure,
     sample: Sample,
     outcome: Floats,
     columns: Floats,
@@ -106,17 +99,16 @@ def _rows(
     for people in members:
         treated = sample.treated[people]
         try:
-            design = _match(estimator, sample, people, seed)
-            row, lost = (
-                _measure(estimator, design, outcome[people], columns[:, people]),
-                design.lost,
-            )
+            design = _match(procedure, sample, people, seed)
+            row = _measure(procedure, design, outcome[people], columns[:, people])
+            lost = design.lost
         except ValueError as error:
-            row, lost = dict.fromkeys(_MEASURED, np.nan) | {"problem": str(error)}, treated & False
+            row = dict.fromkeys(_MEASURED, np.nan) | {"problem": str(error)}
+            lost = np.zeros_like(treated)
         rows.append(
             row
             | {
-                "people": np.count_nonzero(covered(estimator.estimand, treated)),
+                "people": np.count_nonzero(covered(procedure.estimand, treated)),
                 "n_treated": np.count_nonzero(treated & ~lost),
                 "n_controls": np.count_nonzero(~treated & ~lost),
                 "n_dropped": np.count_nonzero(lost),
@@ -126,14 +118,14 @@ def _rows(
     return rows
 
 
-def _match(estimator: "Estimator", sample: Sample, people: Ints, seed: int) -> Design:
+def _match(procedure: Procedure, sample: Sample, people: Ints, seed: int) -> Design:
     treated = np.count_nonzero(sample.treated[people])
     if min(treated, len(people) - treated) < FEWEST:
         raise ValueError(
             f"It has {treated:,} treated and {len(people) - treated:,} comparison people, "
             f"and needs {FEWEST} of each."
         )
-    design = estimator._weigh(sample.part(people), seed)
+    design = procedure.weigh(sample.part(people), seed)
     for side in design.sides:
         served, seeking = np.count_nonzero(side.served), np.count_nonzero(side.sample.treated)
         if served < max(FEWEST, seeking / 2):
@@ -146,10 +138,10 @@ def _match(estimator: "Estimator", sample: Sample, people: Ints, seed: int) -> D
 
 
 def _measure(
-    estimator: "Estimator", design: Design, outcome: Floats, columns: Floats
+    procedure: Procedure, design: Design, outcome: Floats, columns: Floats
 ) -> dict[str, Any]:
-    found = estimates([(estimator, design)], outcome, quiet=True)[0]
-    replicates = estimator.n_bootstrap if estimator.bootstraps() else np.inf
+    found = estimates([(procedure, design)], outcome, quiet=True)[0]
+    replicates = procedure.n_bootstrap if procedure.inference == "bootstrap" else np.inf
     return {
         "effect": found.effect[0],
         "own_std_error": found.std_error[0] * (found.std_error[0] > 1e-10 * np.ptp(outcome)),

@@ -2,8 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from riverside.estimators.design.estimands import ESTIMANDS
+import numpy as np
+
+from riverside.estimators.design.balance import balance_table
+from riverside.estimators.design.estimands import ESTIMANDS, Design
+from riverside.estimators.inputs.linear import effective_size
 from riverside.runtime.display import card, decimals_for
 
 
@@ -85,3 +90,22 @@ class Summary:
             else:
                 lines.append((label, f"{used:,} used of {size:,}; effective size {effective:,.1f}"))
         return lines + [("Dropped", f"{n:,}: {reason}") for reason, n in self.dropped.items()]
+
+
+def design_facts(design: Design) -> dict[str, Any]:
+    """The fields of a `Summary` that the design alone settles."""
+    left, scores = balance_table(design)["smd_after"], design.sides[0].match.scores
+    worst = int(np.argmax(left.abs()))
+    treated, controls = (design.weights[design.sample.treated == arm] for arm in (True, False))
+    return {
+        "estimand": design.estimand,
+        "score": scores.source if scores else None,
+        "n_treated": len(treated),
+        "n_treated_used": int(np.count_nonzero(treated)),
+        "effective_treated": effective_size(treated),
+        "n_controls": len(controls),
+        "n_controls_used": int(np.count_nonzero(controls)),
+        "effective_controls": effective_size(controls),
+        "worst_term": left.index[worst],
+        "worst_difference": float(left.iloc[worst]),
+    }

@@ -136,11 +136,11 @@ def abadie_imbens(
         # Abadie and Imbens (2016): subtract c'Vc and add d'Vd, where V is the logit's
         # covariance, d is the effect's derivative in its coefficients, and c exceeds d by the
         # mean of cov(X, matched Y | score). The average effect does not depend on the score.
-        scores = design.sides[0].match.scores
-        assert scores and scores.logit
+        logit = design.scores.logit
+        assert logit is not None
         d = derivatives[0] * (len(design.sides) == 1)
         c = d + np.sum(covariances, axis=0)
-        covariance = inverse(scores.logit.information)
+        covariance = inverse(logit.information)
         corrected = variance + np.sum(d * (covariance @ d) - c * (covariance @ c), axis=0)
         variance = np.where(corrected > 0, corrected, variance)
     return effect, variance / sizes.sum() ** 2

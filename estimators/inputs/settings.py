@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-type Seed = int | np.random.RandomState | np.random.Generator | None
+from riverside.runtime.seeds import Seed
 
 
 def draw_seed(random_state: Seed) -> int:

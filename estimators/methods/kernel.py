@@ -1,18 +1,17 @@
 """Kernel and local linear matching on the propensity score."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.base import UsesScore
+from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match, head_count, spread
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats
 from riverside.estimators.inputs.sample import Sample
-from riverside.estimators.inputs.settings import Seed, require_choice, require_size
-from riverside.estimators.scores.propensity import Support, check_score_settings
+from riverside.estimators.inputs.settings import require_choice, require_size
 from riverside.estimators.search.windows import (
     KERNELS,
     default_ridge,
@@ -26,6 +25,7 @@ class KernelMatch(Match):
     bandwidth: float
 
 
+@dataclass(eq=False, repr=False)
 class KernelMatching(UsesScore):
     """Compare each treated person with a kernel-weighted mean of those with nearby scores.
 
@@ -48,38 +48,17 @@ class KernelMatching(UsesScore):
         As in `PropensityMatching`.
     """
 
-    def __init__(
-        self,
-        kernel: str = "epanechnikov",
-        *,
-        estimand: str = "att",
-        bandwidth: float | str = "auto",
-        scale: str = "auto",
-        propensity: Any = None,
-        support: Support = None,
-        adjust: bool | str = False,
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.bandwidth = bandwidth
-        self.scale = scale
-        self.propensity = propensity
-        self.support = support
-        self.adjust = adjust
-        self.estimand = estimand
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    kernel: str = "epanechnikov"
+    _: KW_ONLY
+    bandwidth: float | str = "auto"
+    scale: str = "auto"
+    adjust: bool | str = False
 
     @property
     def bandwidth_(self) -> float:
         """The bandwidth that was used; for the average effect, that around the treated."""
         check_is_fitted(self)
-        return self._found.sides[0].match_as(KernelMatch).bandwidth
+        return self.design_.sides[0].match_as(KernelMatch).bandwidth
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -87,10 +66,6 @@ class KernelMatching(UsesScore):
         require_choice("scale", self.scale, ["auto", "logit", "probability"])
         if self.bandwidth != "auto":
             require_size("bandwidth", self.bandwidth)
-        check_score_settings(self.propensity, self.support)
-
-    def bootstraps(self) -> bool:
-        return self.inference is not None
 
     def _scale(self) -> str:
         if self.scale != "auto":
@@ -122,15 +97,15 @@ class KernelMatching(UsesScore):
         weights = spread(scores.site, weight, sample.treated, fate)
         return KernelMatch(weights, fate, scores, bandwidth=width)
 
-    def _describe(self) -> str:
+    def _describe(self, design: Design) -> str:
         method = "Kernel" if self._ridge() is None else "Local linear"
-        widths = dict.fromkeys(
-            f"{side.match_as(KernelMatch).bandwidth:.3g}" for side in self._found.sides
-        )
+        matches = [side.match_as(KernelMatch) for side in design.sides]
+        widths = dict.fromkeys(f"{match.bandwidth:.3g}" for match in matches)
         width = f"bandwidth {' and '.join(widths)} on the {self._scale()}"
         return f"{method} matching, {self.kernel} kernel, {width}"
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LocalLinearMatching(KernelMatching):
     """Compare each treated person with a line fitted to those with nearby scores.
 
@@ -148,36 +123,7 @@ class LocalLinearMatching(KernelMatching):
         As in `KernelMatching`.
     """
 
-    def __init__(
-        self,
-        kernel: str = "epanechnikov",
-        *,
-        estimand: str = "att",
-        bandwidth: float | str = "auto",
-        ridge: float = 1.0,
-        scale: str = "auto",
-        propensity: Any = None,
-        support: Support = None,
-        adjust: bool | str = False,
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            kernel,
-            estimand=estimand,
-            bandwidth=bandwidth,
-            scale=scale,
-            propensity=propensity,
-            support=support,
-            adjust=adjust,
-            inference=inference,
-            n_bootstrap=n_bootstrap,
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
-        self.ridge = ridge
+    ridge: float = 1.0
 
     def check_settings(self) -> None:
         super().check_settings()

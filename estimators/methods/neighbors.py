@@ -1,7 +1,7 @@
 """Nearest-neighbour and pair matching, on the Mahalanobis distance or on the score."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,12 @@ from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import (
-    Seed,
     require_choice,
     require_count,
     require_share,
     require_size,
 )
-from riverside.estimators.scores.propensity import Scores, Support, check_score_settings
+from riverside.estimators.scores.propensity import Scores
 from riverside.estimators.search import links as linking
 from riverside.estimators.search.links import Links
 from riverside.estimators.search.nearest import Space, snap
@@ -32,15 +31,18 @@ from riverside.estimators.search.nearest import Space, snap
 ORDERS = ("closest", "random", "data", "largest", "smallest", "optimal")
 
 
+@dataclass(eq=False, repr=False)
 class _NeighbourMatching(Estimator):
-    n_neighbors: int
-    replace: bool
-    order: str
-    ties: str
-    caliper: float | None
-    caliper_when: str
-    trim: float
-    exact: Hashable | Sequence[Hashable] | None
+    n_neighbors: int = 1
+    _: KW_ONLY
+    replace: bool = True
+    order: str = "closest"
+    ties: str = "auto"
+    caliper: float | None = None
+    caliper_when: str = "after"
+    trim: float = 0.0
+    exact: Hashable | Sequence[Hashable] | None = None
+    adjust: bool | str = False
 
     @property
     def matches_(self) -> pd.DataFrame:
@@ -51,12 +53,12 @@ class _NeighbourMatching(Estimator):
         that person's weights sum to 1.
         """
         check_is_fitted(self)
-        return list_matches(self._found)
+        return list_matches(self.design_)
 
     def matches_of(self, labels: Sequence[Hashable]) -> pd.DataFrame:
         """The rows of `matches_` that were found for some people, without listing everybody's."""
         check_is_fitted(self)
-        return list_matches(self._found, labels)
+        return list_matches(self.design_, labels)
 
     def _exact(self) -> tuple[Hashable, ...]:
         if self.exact is None:
@@ -85,8 +87,8 @@ class _NeighbourMatching(Estimator):
                 "caliper_when='during' applies only with a caliper, and not to order='optimal'."
             )
 
-    def _check_on(self, sample: Sample) -> None:
-        super()._check_on(sample)
+    def check_sample(self, sample: Sample) -> None:
+        super().check_sample(sample)
         require_columns(sample.table, self._exact())
 
     def _lose_lone_cells(self, sample: Sample, fate: Ints | None = None) -> Ints:
@@ -161,7 +163,7 @@ class _NeighbourMatching(Estimator):
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         return neighbour_estimate(design, outcomes, self._slopes(), self.replace)
 
-    def _describe(self) -> str:
+    def _describe(self, design: Design) -> str:
         parts = [f"{self.n_neighbors} nearest " + ("with" if self.replace else "without")]
         parts[0] += " replacement" + ("" if self.replace else f" ({self.order} order)")
         parts += [f"caliper {self.caliper:g}"] if self.caliper is not None else []
@@ -170,6 +172,7 @@ class _NeighbourMatching(Estimator):
         return ", ".join(parts)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MahalanobisMatching(_NeighbourMatching):
     """Match each treated person to the nearest comparison people in Mahalanobis distance.
 
@@ -185,38 +188,7 @@ class MahalanobisMatching(_NeighbourMatching):
         As in `PropensityMatching`.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 1,
-        *,
-        estimand: str = "att",
-        replace: bool = True,
-        order: str = "closest",
-        ties: str = "auto",
-        caliper: float | None = None,
-        caliper_when: str = "after",
-        trim: float = 0.0,
-        exact: Hashable | Sequence[Hashable] | None = None,
-        adjust: bool | str = True,
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.replace = replace
-        self.order = order
-        self.ties = ties
-        self.caliper = caliper
-        self.caliper_when = caliper_when
-        self.trim = trim
-        self.exact = exact
-        self.adjust = adjust
-        self.estimand = estimand
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    adjust: bool | str = True
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -227,10 +199,11 @@ class MahalanobisMatching(_NeighbourMatching):
         points, site = sample.shared("mahalanobis", lambda: linking.mahalanobis_points(sample))
         return self._link(sample, seed, "mahalanobis", points, site, np.zeros_like(site))
 
-    def _describe(self) -> str:
-        return f"Mahalanobis matching, {super()._describe()}"
+    def _describe(self, design: Design) -> str:
+        return f"Mahalanobis matching, {super()._describe(design)}"
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PropensityMatching(_NeighbourMatching, UsesScore):
     """Match each treated person to the comparison people with the nearest propensity scores.
 
@@ -283,49 +256,11 @@ class PropensityMatching(_NeighbourMatching, UsesScore):
     'Abadie-Imbens 2016, for an estimated score'
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 1,
-        *,
-        estimand: str = "att",
-        replace: bool = True,
-        order: str = "closest",
-        ties: str = "auto",
-        caliper: float | None = None,
-        caliper_when: str = "after",
-        trim: float = 0.0,
-        exact: Hashable | Sequence[Hashable] | None = None,
-        scale: str = "probability",
-        propensity: Any = None,
-        support: Support = None,
-        adjust: bool | str = False,
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.replace = replace
-        self.order = order
-        self.ties = ties
-        self.caliper = caliper
-        self.caliper_when = caliper_when
-        self.trim = trim
-        self.exact = exact
-        self.scale = scale
-        self.propensity = propensity
-        self.support = support
-        self.adjust = adjust
-        self.estimand = estimand
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    scale: str = "probability"
 
     def check_settings(self) -> None:
         super().check_settings()
         require_choice("scale", self.scale, ["probability", "logit"])
-        check_score_settings(self.propensity, self.support)
 
     def _match(self, sample: Sample, seed: int) -> Match:
         scores, fate = self._score(sample, seed, self._lose_lone_cells(sample))
@@ -333,5 +268,5 @@ class PropensityMatching(_NeighbourMatching, UsesScore):
         points = scores.on(self.scale).reshape(-1, 1)
         return self._link(sample, seed, metric, points, scores.site, fate, scores)
 
-    def _describe(self) -> str:
-        return f"Propensity score matching, {super()._describe()}"
+    def _describe(self, design: Design) -> str:
+        return f"Propensity score matching, {super()._describe(design)}"

@@ -1,5 +1,7 @@
 """The two estimates that need no matching: the simple difference and regression adjustment."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from riverside.data.checks import examples
@@ -12,7 +14,7 @@ from riverside.estimators.inference.variance import sandwich
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, gram, independent, inverse
 from riverside.estimators.inputs.sample import Sample
-from riverside.estimators.inputs.settings import Seed, require_choice
+from riverside.estimators.inputs.settings import require_choice
 
 
 class _Unmatched(Estimator):
@@ -24,6 +26,7 @@ class _Unmatched(Estimator):
         return Estimate(effect, np.sqrt(variance), "heteroskedasticity-robust, HC2")
 
 
+@dataclass(eq=False, repr=False)
 class SimpleDifference(_Unmatched):
     """The treated group's mean less the comparison group's. Covariates serve only `balance`.
 
@@ -47,25 +50,11 @@ class SimpleDifference(_Unmatched):
 
     _compares_alike = False
 
-    def __init__(
-        self,
-        *,
-        estimand: str = "att",
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimand = estimand
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
-    def _describe(self) -> str:
+    def _describe(self, design: Design) -> str:
         return "Simple difference"
 
 
+@dataclass(eq=False, repr=False)
 class RegressionAdjustment(_Unmatched):
     """The difference in means, less what a linear regression puts down to the covariates.
 
@@ -79,22 +68,7 @@ class RegressionAdjustment(_Unmatched):
         As in `SimpleDifference`.
     """
 
-    def __init__(
-        self,
-        slopes: str = "separate",
-        *,
-        estimand: str = "att",
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.slopes = slopes
-        self.estimand = estimand
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    slopes: str = "separate"
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -130,5 +104,5 @@ class RegressionAdjustment(_Unmatched):
             "regression cannot predict for them. Drop or coarsen it."
         )
 
-    def _describe(self) -> str:
+    def _describe(self, design: Design) -> str:
         return f"Regression adjustment with {self.slopes} slopes"

@@ -1,10 +1,9 @@
 """Matching by propensity score stratum: the paper's equations (3) and (4)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,13 @@ from scipy.special import stdtrit
 from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.base import UsesScore
+from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match, head_count, spread
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
-from riverside.estimators.inputs.settings import Seed, require_choice, require_count, require_share
-from riverside.estimators.scores.propensity import Scores, Support, check_score_settings
+from riverside.estimators.inputs.settings import require_choice, require_count, require_share
+from riverside.estimators.scores.propensity import Scores, Support
 
 SMALLEST = 2  # people of each group that a split must leave on either side
 
@@ -29,6 +29,7 @@ class StratifiedMatch(Match):
     balanced: Bools  # by stratum
 
 
+@dataclass(eq=False, repr=False)
 class StratifiedMatching(UsesScore):
     """Compare the groups within ranges of the score, and average over the treated.
 
@@ -55,59 +56,29 @@ class StratifiedMatching(UsesScore):
         As in `PropensityMatching`.
     """
 
-    def __init__(
-        self,
-        strata: str | int | Sequence[float] = "auto",
-        *,
-        estimand: str = "att",
-        split: bool = True,
-        alpha: float = 0.05,
-        propensity: Any = None,
-        support: Support = "auto",
-        adjust: bool | str = False,
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.strata = strata
-        self.split = split
-        self.alpha = alpha
-        self.propensity = propensity
-        self.support = support
-        self.adjust = adjust
-        self.estimand = estimand
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    strata: str | int | Sequence[float] = "auto"
+    _: KW_ONLY
+    split: bool = True
+    alpha: float = 0.05
+    support: Support = "auto"
+    adjust: bool | str = False
 
     @property
     def stratum_(self) -> pd.Series:
         """Each person's stratum, by the caller's index; missing for those left out."""
         check_is_fitted(self)
-        stratum = pd.Series(
-            self._found.sides[0].match_as(StratifiedMatch).stratum,
-            self.treated_.index,
-            dtype="Int64",
-        )
-        return stratum.where(self._found.fate == Fate.KEPT).rename("stratum")
+        return _stratum_of(self.design_)
 
     @property
     def strata_(self) -> pd.DataFrame:
         """By stratum: ``lowest`` and ``highest`` score, ``treated``, ``controls``, ``balanced``."""
-        people = pd.DataFrame({"score": self.scores_.array, "treated": self.treated_.array})
-        groups = people.assign(controls=~people["treated"]).groupby(self.stratum_.array)
-        table = groups["score"].agg(lowest="min", highest="max")
-        table = table.join(groups[["treated", "controls"]].sum()).rename_axis("stratum")
-        balanced = self._found.sides[0].match_as(StratifiedMatch).balanced
-        return table.assign(balanced=balanced[table.index.to_numpy(dtype=int)])
+        check_is_fitted(self)
+        return _strata_table(self.design_)
 
     def check_settings(self) -> None:
         super().check_settings()
         require_choice("split", self.split, [True, False])
         require_share("alpha", self.alpha)
-        check_score_settings(self.propensity, self._support())
         if isinstance(self.strata, str):
             require_choice("strata", self.strata, ["auto"])
         elif np.ndim(self.strata) == 0:
@@ -121,9 +92,6 @@ class StratifiedMatching(UsesScore):
         if isinstance(self.support, str) and self.support == "auto":
             return {"att": "controls", "atu": "treated", "ate": None}[self.estimand]
         return self.support
-
-    def bootstraps(self) -> bool:
-        return self.inference is not None
 
     def _match(self, sample: Sample, seed: int) -> Match:
         scores, fate = self._score(sample, seed)
@@ -177,17 +145,34 @@ class StratifiedMatching(UsesScore):
                 edges.append(edge)
         return np.array([*edges, sites])
 
-    def _describe(self) -> str:
-        return f"Matching by propensity score stratum, {len(self.strata_)} strata"
+    def _describe(self, design: Design) -> str:
+        return f"Matching by propensity score stratum, {len(_strata_table(design))} strata"
 
-    def cautions(self) -> list[str]:
-        strata = self.strata_
+    def _cautions(self, design: Design) -> list[str]:
+        cautions, strata = super()._cautions(design), _strata_table(design)
         groups = {"att": ["treated"], "atu": ["controls"], "ate": ["treated", "controls"]}
-        covered = groups[self._found.estimand]
+        covered = groups[design.estimand]
         share = np.average(~strata["balanced"], weights=strata[covered].sum(axis=1))
-        people = " and ".join(covered)
-        caution = f"{share:.0%} of the {people} are in strata that are still out of balance"
-        return super().cautions() + [caution] * int(share > 2 * self.alpha)
+        if share > 2 * self.alpha:
+            who = " and ".join(covered)
+            cautions.append(f"{share:.0%} of the {who} are in strata that are still out of balance")
+        return cautions
+
+
+def _stratum_of(design: Design) -> pd.Series:
+    match = design.sides[0].match_as(StratifiedMatch)
+    stratum = pd.Series(match.stratum, design.sample.table.index, dtype="Int64", name="stratum")
+    return stratum.where(design.fate == Fate.KEPT)
+
+
+def _strata_table(design: Design) -> pd.DataFrame:
+    score, treated = design.scores.probability[design.scores.site], design.sample.treated
+    people = pd.DataFrame({"score": score, "treated": treated, "controls": ~treated})
+    groups = people.groupby(_stratum_of(design).array)
+    table = groups["score"].agg(lowest="min", highest="max")
+    table = table.join(groups[["treated", "controls"]].sum()).rename_axis("stratum")
+    balanced = design.sides[0].match_as(StratifiedMatch).balanced
+    return table.assign(balanced=balanced[table.index.to_numpy(dtype=int)])
 
 
 @lru_cache(maxsize=16)

@@ -1,5 +1,6 @@
 """Weighting by the inverse of the propensity score, alone or with a model of the outcome."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,11 @@ from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inputs.fate import Fate, require_matched
 from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
 from riverside.estimators.inputs.sample import Sample
-from riverside.estimators.inputs.settings import Seed, require_count
+from riverside.estimators.inputs.settings import require_count
 from riverside.estimators.scores.folds import FOLDS, final_step, folds_of
 from riverside.estimators.scores.outcome_models import predict_out_of_fold
 from riverside.estimators.scores.propensity import (
     Scores,
-    Support,
-    check_score_settings,
     fit_scores,
     on_support,
 )
@@ -30,10 +29,6 @@ HEAVY = 0.1  # of a group's weight
 
 
 class _Weighting(UsesScore):
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_score_settings(self.propensity, self.support)
-
     def _match(self, sample: Sample, seed: int) -> Match:
         scores, fate = self._score(sample, seed)
         require_matched(sample, fate)
@@ -50,6 +45,7 @@ class _Weighting(UsesScore):
         return Match(weights, fate, scores)
 
 
+@dataclass(eq=False, repr=False)
 class InverseWeighting(_Weighting):
     """Weight each person by the inverse of their chance of being in their own group.
 
@@ -74,28 +70,9 @@ class InverseWeighting(_Weighting):
     'sandwich, for an estimated score'
     """
 
-    def __init__(
-        self,
-        *,
-        estimand: str = "att",
-        propensity: Any = None,
-        support: Support = None,
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimand = estimand
-        self.propensity = propensity
-        self.support = support
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         """The two weighted means and the logit are one set of estimating equations."""
-        sample, signed, scores = design.sample, design.signed, design.sides[0].match.scores
+        sample, signed, scores = design.sample, design.signed, design.scores
         treated = sample.treated[:, None]
         means = [signed[arm] @ outcomes[arm] for arm in (sample.treated, ~sample.treated)]
         terms = signed[:, None] * (outcomes - np.where(treated, means[0], -means[1]))
@@ -108,7 +85,6 @@ class InverseWeighting(_Weighting):
                     outcomes[person] - others @ outcomes / others.sum()
                 )
         method = "sandwich; score taken as known"
-        assert scores is not None
         if scores.logit is not None and scores.design is not None:
             p = expit(scores.logit.index)[sample.pattern, None]
             # How the log of each weight moves with the log odds.
@@ -119,10 +95,11 @@ class InverseWeighting(_Weighting):
             method = "sandwich, for an estimated score"
         return Estimate(means[0] + means[1], np.sqrt((terms**2).sum(axis=0)), method)
 
-    def _describe(self) -> str:
+    def _describe(self, design: Design) -> str:
         return "Inverse probability weighting"
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DoublyRobust(_Weighting):
     """Predict each person's outcome in the other group, and correct that by weighted residuals.
 
@@ -153,34 +130,14 @@ class DoublyRobust(_Weighting):
     ... )
     """
 
-    def __init__(
-        self,
-        *,
-        estimand: str = "att",
-        propensity: Any = None,
-        outcome_model: Any = None,
-        n_folds: int = FOLDS,
-        support: Support = None,
-        inference: str | None = "auto",
-        n_bootstrap: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimand = estimand
-        self.propensity = propensity
-        self.outcome_model = outcome_model
-        self.n_folds = n_folds
-        self.support = support
-        self.inference = inference
-        self.n_bootstrap = n_bootstrap
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    outcome_model: Any = None
+    n_folds: int = FOLDS
 
     @property
     def fold_(self) -> pd.Series:
         """Each person's fold. People who share all their covariates may swap places in it."""
         check_is_fitted(self)
-        fold = folds_of(self._found.sample, self.n_folds)
+        fold = folds_of(self.design_.sample, self._as_fitted.n_folds)
         return pd.Series(fold, self.treated_.index, name="fold")
 
     def check_settings(self) -> None:
@@ -212,7 +169,7 @@ class DoublyRobust(_Weighting):
         terms[served] -= effect / served.sum()
         return Estimate(effect, np.sqrt((terms**2).sum(axis=0)), "efficient influence function")
 
-    def _describe(self) -> str:
+    def _describe(self, design: Design) -> str:
         model = self.outcome_model
         name = "least squares" if model is None else final_step(model)
         return f"Doubly robust weighting, with outcomes from {name} out of {self.n_folds} folds"
