@@ -88,16 +88,20 @@ def test_the_interval_allows_for_bias_when_comparisons_run_short():
 
 
 @pytest.mark.parametrize("estimator", [rs.PropensityMatching(), rs.KernelMatching(n_bootstrap=30)])
-def test_poor_overlap_does_not_give_a_confident_wrong_number(estimator):
-    covered = []
+@pytest.mark.parametrize(("selection", "widest"), [(0.5, 1.2), (6, 4.5)])
+def test_intervals_cover_and_are_wide_only_under_poor_overlap(estimator, selection, widest):
+    runs = []
     for seed in range(150):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=500)
         fit = estimator.set_params(random_state=seed)
-        fit.fit(x, rng.normal(size=500), treatment=rng.random(500) < expit(6 * x))
-        covered.append(fit.conf_int()[0] < 0 < fit.conf_int()[1])
-        assert fit.degrees_of_freedom_ < 30
-    assert np.mean(covered) >= 0.93
+        fit.fit(x, rng.normal(size=500), treatment=rng.random(500) < expit(selection * x))
+        runs.append((fit.effect_, *fit.conf_int(), fit.degrees_of_freedom_))
+    effect, lower, upper, freedom = np.transpose(runs)
+    assert np.mean((lower < 0) & (upper > 0)) >= 0.93
+    # As a multiple of the width of an interval that knows the estimate's true SD, and no bias.
+    assert np.mean(upper - lower) / (2 * 1.96 * effect.std()) < widest
+    assert (freedom < 30).all() == (selection == 6)
 
 
 def test_a_control_alone_in_its_cell_still_has_a_variance():
