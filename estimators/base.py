@@ -32,11 +32,7 @@ from riverside.estimators.design.losses import dropped, warn_of_losses
 from riverside.estimators.design.match import Match
 from riverside.estimators.inference.estimates import NO_INFERENCE, Procedure, infer
 from riverside.estimators.inference.groups import effects_by_group
-from riverside.estimators.inference.results import (
-    Estimate,
-    degrees_of_freedom,
-    interval,
-)
+from riverside.estimators.inference.results import Estimate, degrees_of_freedom, interval
 from riverside.estimators.inference.summary import Summary, design_facts
 from riverside.estimators.inputs.fate import require_matched
 from riverside.estimators.inputs.linear import Floats, Ints, effective_size
@@ -369,7 +365,7 @@ class UsesScore(Estimator):
         """Each person's probability of treatment, by the caller's index."""
         check_is_fitted(self)
         scores = self.design_.scores
-        return pd.Series(scores.probability[scores.site], self.treated_.index, name="score")
+        return pd.Series(scores.probability[scores.point], self.treated_.index, name="score")
 
     @property
     def score_terms_(self) -> list[str]:
@@ -396,7 +392,7 @@ class UsesScore(Estimator):
 
     def _cautions(self, design: Design) -> list[str]:
         cautions = super()._cautions(design)
-        index = design.scores.index[design.scores.site]
+        index = design.scores.index[design.scores.point]
         gap = differences(index[None], design, among=np.isfinite(index))[0]
         if abs(gap) > 0.1:
             cautions.append(

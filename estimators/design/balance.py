@@ -46,7 +46,7 @@ def yardstick(columns: Floats, treated: Bools, estimand: str) -> Floats:
     It is that of the group that the estimand covers, with the two variances averaged for the
     average effect. Where that is 0 it is everyone's SD, and where nobody varies it is infinite.
     """
-    groups = [treated] * (estimand != "atu") + [~treated] * (estimand != "att")
+    groups = {"att": [treated], "atu": [~treated], "ate": [treated, ~treated]}[estimand]
     variance = np.mean([_variance(columns[:, group]) for group in groups], axis=0)
     if (flat := variance == 0).any():
         variance[flat] = _variance(columns[flat])

@@ -41,8 +41,8 @@ class Regression:
         for start in range(0, len(leverage), BLOCK):
             rows = slice(start, start + BLOCK)
             if self.weights[rows].any():
-                spread = np.vecdot(self.covariates[rows] @ self.bread, self.covariates[rows])
-                leverage[rows] += self.weights[rows] * spread
+                distance = np.vecdot(self.covariates[rows] @ self.bread, self.covariates[rows])
+                leverage[rows] += self.weights[rows] * distance
         return self._influence(), leverage
 
     def inflation(self) -> float:

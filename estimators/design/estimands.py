@@ -87,7 +87,7 @@ class Design:
         if len(self.sides) == 1:
             return self.sides[0].match.weights
         people = sum(np.count_nonzero(side.served) for side in self.sides)
-        return np.where(self.sample.treated, people, -people) * self.signed + 0.0
+        return np.where(self.sample.treated, people, -people) * self.signed + 0.0  # never -0.0
 
     def combine(self, parts: Sequence[Floats]) -> Floats:
         """The estimand's value, from each side's."""
@@ -102,7 +102,7 @@ class Design:
 
 def facing(estimand: str, sample: Sample) -> list[Sample]:
     """The sample as each side of the estimand sees it."""
-    return [sample] * (estimand != "atu") + ([] if estimand == "att" else [sample.swap()])
+    return {"att": [sample], "atu": [sample.swap()], "ate": [sample, sample.swap()]}[estimand]
 
 
 def covered(estimand: str, treated: Bools) -> Bools:

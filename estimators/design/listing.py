@@ -24,7 +24,7 @@ def list_matches(design: Design, labels: Sequence[Hashable] | None = None) -> pd
     if labels is not None:
         wanted = pd.Index(labels)
         if len(unknown := wanted[~wanted.isin(index[chosen])]):
-            group = f"{design.sides[0].sample.names[0]} " * (len(design.sides) == 1)
+            group = f"{design.sides[0].sample.names[0]} " if len(design.sides) == 1 else ""
             raise ValueError(f"No {group}person has the label {examples(unknown)}.")
         chosen = chosen & index.isin(wanted)
     if (rows := sum(_count(side, chosen) for side in design.sides)) > MAX_LISTED_MATCHES:
@@ -50,7 +50,7 @@ def _listed(side: Side, chosen: Bools, index: pd.Index) -> pd.DataFrame:
     pool = np.flatnonzero(~side.sample.treated & (side.match.fate == Fate.KEPT))
     pair, found = members(links.node, pool, links.control[link[order]])
     link, seeker = link[order][pair], seeker[order][pair]
-    treated, control = (seeker, found)[:: side.sign]
+    treated, control = (found, seeker) if side.sample.swapped else (seeker, found)
     group = np.full(len(link), side.sample.swapped, dtype=np.int8)
     return pd.DataFrame(
         {

@@ -43,12 +43,12 @@ class NeighbourMatch(Match):
     cut: bool
 
 
-def head_count(site: Ints, sites: int, treated: Bools, fate: Ints) -> Ints:
-    """How many kept people stand at each site: shape (2, sites), the comparison group first."""
-    slot = site + sites * np.where(fate == Fate.KEPT, treated, 2)
-    return np.bincount(slot, minlength=3 * sites)[: 2 * sites].reshape(2, sites)
+def head_count(point: Ints, n_points: int, treated: Bools, fate: Ints) -> Ints:
+    """How many kept people stand at each point: shape (2, points), the comparison group first."""
+    slot = point + n_points * np.where(fate == Fate.KEPT, treated, 2)
+    return np.bincount(slot, minlength=3 * n_points)[: 2 * n_points].reshape(2, n_points)
 
 
-def spread(site: Ints, weight: Floats, treated: Bools, fate: Ints) -> Floats:
-    """People's weights, from the ``weight`` of one comparison person at each site."""
-    return np.where(treated, 1.0, weight[site]) * (fate == Fate.KEPT)
+def person_weights(point: Ints, weight: Floats, treated: Bools, fate: Ints) -> Floats:
+    """People's weights, from the ``weight`` of one comparison person at each point."""
+    return np.where(treated, 1.0, weight[point]) * (fate == Fate.KEPT)

@@ -73,11 +73,10 @@ def _read_groups(groups: ArrayLike, sample: Sample) -> tuple[pd.Index, list[Ints
         )
     members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     labels = pd.Index(labels, name=column.name)
-    order = (
-        labels.argsort()
-        if _has_order(labels)
-        else sorted(range(len(labels)), key=lambda j: natural(labels[j]))
-    )
+    if _has_order(labels):
+        order = labels.argsort().tolist()
+    else:
+        order = sorted(range(len(labels)), key=lambda j: natural(labels[j]))
     return labels[order], [members[j] for j in order]
 
 

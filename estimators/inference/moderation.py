@@ -7,7 +7,7 @@ group's estimate. Pooling would then trust the wrong groups. So each variance is
 
 The first is known. The second comes from everyone in the group, equally weighted, which leaves it
 uncorrelated with a difference in means. The third is close to one value for all groups. The last
-two are drawn toward the other groups' as far as their spread is chance (Smyth 2004).
+two are shrunk toward the other groups' by empirical Bayes (Smyth 2004).
 """
 
 from typing import Any, NamedTuple

@@ -16,11 +16,11 @@ from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
 
-DEPTH = 3  # a group's range ends at its third most extreme person, as one or two are no basis
+DEPTH = 3  # a group's range ends at its third most extreme person, to ignore outliers
 ONSET, FULL = 1.75, 3.5  # the share stranded, in standard errors of a mean difference with SD 1
 RATE = 3.0  # the outcome's SDs for each SD of a covariate or score
 END_BIN = 6  # people whose mean outcome marks each end of the pool
-GLANCE = 1000  # people of each group who are enough to clear most terms
+SCREENED = 1000  # people of each group in the first, rough check of every term
 
 
 def overlap_allowance(design: Design, outcomes: Floats, slopes: str | None) -> Floats:
@@ -35,7 +35,7 @@ def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
     sizes = int(treated.sum()), int((~treated).sum())
     lines = [sample.design[pattern, j] for j in _suspects(sample.design, pattern, treated, sizes)]
     if match.scores is not None:
-        lines.append(match.scores.index[match.scores.site[kept]])
+        lines.append(match.scores.index[match.scores.point[kept]])
     if match.scores is None or match.scores.logit is None:
         lines.append(_discriminant(side, kept)[pattern])
     severities = [_severity(line[treated, None], line[~treated, None], sizes)[0] for line in lines]
@@ -101,10 +101,10 @@ def _severity(seekers: Floats, pool: Floats, sizes: tuple[int, int]) -> Floats:
     return np.clip((excess / noise - ONSET) / (FULL - ONSET), 0, 1)
 
 
-def _suspects(design: Floats, pattern: Ints, treated: Bools, sizes: tuple[int, int]) -> Ints:
-    """The columns on which too many seem stranded, at a glance that row order does not affect."""
+def _suspects(matrix: Floats, pattern: Ints, treated: Bools, sizes: tuple[int, int]) -> Ints:
+    """The columns on which too many seem stranded, in a subsample that ignores row order."""
     groups = np.sort(pattern[treated]), np.sort(pattern[~treated])
-    seekers, pool = (design.take(rows[:: 1 + len(rows) // GLANCE], axis=0) for rows in groups)
+    seekers, pool = (matrix.take(rows[:: 1 + len(rows) // SCREENED], axis=0) for rows in groups)
     return np.flatnonzero(_severity(seekers, pool, sizes))
 
 

@@ -71,7 +71,7 @@ class Summary:
         lines.append(("95% interval", ends))
         lines.append(("Standard error", f"{amount(self.std_error)} ({self.inference})"))
         if self.bias_allowance:
-            bias = "+" * (self.bias_allowance > 0) + amount(self.bias_allowance)
+            bias = ("+" if self.bias_allowance > 0 else "") + amount(self.bias_allowance)
             lines.append(("Bias allowed for", f"{bias}, from imbalance; regression removes it"))
         if self.overlap_allowance:
             width = f"{amount(self.overlap_allowance)} either way"

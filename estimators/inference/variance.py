@@ -55,11 +55,9 @@ def _formula(design: Design, reused: bool) -> tuple[bool, str]:
     """Whether to correct for an estimated score, and the method's name."""
     scores = design.sides[0].match.scores
     if not reused:
+        method = "clustered on the matched set"
         fitted = scores is not None and design.sample.supplied is None
-        return (
-            False,
-            "clustered on the matched set" + "; conservative for an estimated score" * fitted,
-        )
+        return False, f"{method}; conservative for an estimated score" if fitted else method
     if scores is None:
         return False, "Abadie-Imbens 2006"
     if scores.logit is None:
@@ -189,12 +187,12 @@ def _side_sums(
     squares = (surprise**2).sum(axis=0) + reuse @ near.variance(outcomes[controls])
     if not estimated_score:
         return effect, squares, np.empty(0), np.empty(0)
-    assert match.scores and match.scores.logit and match.scores.design is not None
-    design = match.scores.design
+    assert match.scores and match.scores.logit and match.scores.matrix is not None
+    matrix = match.scores.matrix
     untreated = expit(-side.sign * match.scores.logit.index)[sample.pattern]
 
     def moment(people: Ints, values: Floats) -> Floats:
-        return design.T @ totals(sample.pattern[people], values, len(design))
+        return matrix.T @ totals(sample.pattern[people], values, len(matrix))
 
     tilted = near.covariance_weights(net[controls], use * untreated[controls])
     d = moment(treated, untreated[treated, None] * surprise) - moment(controls, tilted)
@@ -205,21 +203,19 @@ class _Neighbourhoods:
     """Each ``needed`` control, with its nearest fellow controls and all who tie with them."""
 
     def __init__(self, space: Space, controls: Ints, needed: np.ndarray) -> None:
-        self.site = space.site[controls]
-        sites = len(space.points)
-        count = np.bincount(self.site, minlength=sites)
-        queries = np.unique(self.site[needed])
+        self.point = space.point[controls]
+        n_points = len(space.points)
+        count = np.bincount(self.point, minlength=n_points)
+        queries = np.unique(self.point[needed])
         alone = np.bincount(space.start, count)[space.start[queries]] < 2
         source, target = self._search(space, count, queries[~alone])
         if alone.any():  # the only control in its cell has to look in other cells
             order = np.argsort(space.points[:, 0], kind="stable")
-            merged = make_space(space.points[order], space.site)
+            merged = make_space(space.points[order], space.point)
             outside = self._search(merged, count[order], np.sort(np.argsort(order)[queries[alone]]))
-            source, target = (
-                np.append(source, order[outside[0]]),
-                np.append(target, order[outside[1]]),
-            )
-        self.sets = csr_array((np.ones(len(source)), (source, target)), shape=(sites, sites))
+            source = np.append(source, order[outside[0]])
+            target = np.append(target, order[outside[1]])
+        self.sets = csr_array((np.ones(len(source)), (source, target)), shape=(n_points, n_points))
         self.size = np.maximum(self.sets @ count, 2)[:, None]
 
     @staticmethod
@@ -228,15 +224,15 @@ class _Neighbourhoods:
         return nearest_sets(space, count, likely, queries, NEIGHBOURS + 1)[:2]
 
     def _mean(self, values: Floats) -> Floats:
-        return self.sets @ totals(self.site, values, len(self.size)) / self.size
+        return self.sets @ totals(self.point, values, len(self.size)) / self.size
 
     def variance(self, values: Floats) -> Floats:
         """The sample variance of ``values`` (controls, outcomes) around each control."""
-        spread = np.maximum(self._mean(values**2) - self._mean(values) ** 2, 0)
-        return (spread * self.size / (self.size - 1))[self.site]
+        variance = np.maximum(self._mean(values**2) - self._mean(values) ** 2, 0)
+        return (variance * self.size / (self.size - 1))[self.point]
 
     def covariance_weights(self, values: Floats, weights: Floats) -> Floats:
         """The r for which X'r is the weighted sum of the sample covariances of X and ``values``."""
-        given = totals(self.site, weights[:, None], len(self.size)) / (self.size - 1)
+        given = totals(self.point, weights[:, None], len(self.size)) / (self.size - 1)
         centres = self.sets.T @ (given * self._mean(values))
-        return values * (self.sets.T @ given)[self.site] - centres[self.site]
+        return values * (self.sets.T @ given)[self.point] - centres[self.point]

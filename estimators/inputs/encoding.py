@@ -35,7 +35,7 @@ def find_levels(table: pd.DataFrame) -> dict[Hashable, pd.Index]:
         levels[name] = found.sort_values(key=(lambda v: v.map(str)) if found.dtype == "O" else None)
     if (terms := count_terms(table, levels)) > MAX_TERMS:
         widest = sorted(levels, key=lambda name: -len(levels[name]))
-        source = f", most of them from {examples(widest, 3)}" * (terms > 2 * table.shape[1])
+        source = f", most of them from {examples(widest, 3)}" if terms > 2 * table.shape[1] else ""
         raise ValueError(
             f"The covariates make {terms:,} terms{source}, and the limit is {MAX_TERMS:,}."
         )
@@ -91,22 +91,22 @@ def distinct_rows(columns: Columns, rows: int) -> tuple[Ints, Ints]:
 
 def design_matrix(columns: Columns, example: Ints) -> Floats:
     """A constant and then the terms, with a row for each ``example`` of `distinct_rows`."""
-    design = np.ones((len(example), 1 + len(columns)))
+    matrix = np.ones((len(example), 1 + len(columns)))
     for j, column in enumerate(columns, start=1):
-        design[:, j] = column[example]
-    return design
+        matrix[:, j] = column[example]
+    return matrix
 
 
-def standardise(design: Floats) -> tuple[Floats, Floats]:
+def standardise(matrix: Floats) -> tuple[Floats, Floats]:
     """Standardise the columns after the constant in place, and return their means and SDs."""
-    origin = design[0].copy()
-    design -= origin  # shifting by a real value first leaves a constant column exactly zero
-    mean = design.mean(axis=0)
-    design -= mean
-    sd = np.sqrt(np.square(design).mean(axis=0))
+    origin = matrix[0].copy()
+    matrix -= origin  # shifting by a real value first leaves a constant column exactly zero
+    mean = matrix.mean(axis=0)
+    matrix -= mean
+    sd = np.sqrt(np.square(matrix).mean(axis=0))
     sd[sd == 0] = 1
-    design /= sd
-    design[:, 0] = 1
+    matrix /= sd
+    matrix[:, 0] = 1
     return (origin + mean)[1:], sd[1:]
 
 

@@ -26,7 +26,7 @@ from riverside.estimators.inputs.encoding import (
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
 from riverside.runtime.memory import require_memory
 
-# What the hungriest estimator needs: copies of the design matrix, and more for each person.
+# What the most demanding estimator needs: copies of the design matrix, and more for each person.
 WORKING_COPIES, BYTES_EACH = 4, 400
 
 
@@ -100,14 +100,14 @@ class Sample:
         present, pattern = np.unique(self.pattern[people], return_inverse=True)
         rows = self.design[present]
         varies = np.flatnonzero(np.ptp(rows[:, 1:], axis=0))
-        design = rows.take(np.append(0, varies + 1), axis=1)
-        centre, spread = standardise(design)
+        matrix = rows.take(np.append(0, varies + 1), axis=1)
+        centre, sd = standardise(matrix)
         return Sample(
             self.table,
             [self.terms[j] for j in varies],
-            design,
+            matrix,
             self.centre[varies] + self.spread[varies] * centre,
-            self.spread[varies] * spread,
+            self.spread[varies] * sd,
             self.example[present],
             pattern,
             self.treated[people],
@@ -179,9 +179,9 @@ def read_sample(
     )
     terms, columns = term_columns(table, levels)
     example, pattern = distinct_rows(columns, len(table))
-    design = design_matrix(columns, example)
-    centre, spread = standardise(design)
-    return Sample(table, terms, design, centre, spread, example, pattern, treated, supplied)
+    matrix = design_matrix(columns, example)
+    centre, sd = standardise(matrix)
+    return Sample(table, terms, matrix, centre, sd, example, pattern, treated, supplied)
 
 
 def read_outcomes(
@@ -199,7 +199,7 @@ def read_outcomes(
         )
     for name, column in before.items():
         if sources := determined_by(sample, column.to_numpy()):
-            through = f", through {examples(sources)}" * (sources != [str(name)])
+            through = f", through {examples(sources)}" if sources != [str(name)] else ""
             raise ValueError(
                 f"The baseline {name!r} is also among the covariates{through}. "
                 "Matching or adjusting on the baseline turns difference-in-differences back into "

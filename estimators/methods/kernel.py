@@ -7,17 +7,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.base import UsesScore
 from riverside.estimators.design.estimands import Design
-from riverside.estimators.design.match import Match, head_count, spread
+from riverside.estimators.design.match import Match, head_count, person_weights
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_choice, require_size
-from riverside.estimators.search.windows import (
-    KERNELS,
-    default_ridge,
-    kernel_spread,
-    window_weights,
-)
+from riverside.estimators.search.windows import KERNELS, default_ridge, kernel_sd, window_weights
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,7 +73,7 @@ class KernelMatching(UsesScore):
     def _match(self, sample: Sample, seed: int) -> Match:
         scores, fate = self._score(sample, seed)
         line = scores.on(self._scale())
-        count = head_count(scores.site, len(line), sample.treated, fate)
+        count = head_count(scores.point, len(line), sample.treated, fate)
         at_control, at_treated = np.flatnonzero(count[0]), np.flatnonzero(count[1])
         controls, n_controls = line[at_control], count[0][at_control].astype(float)
         treated, n_treated = line[at_treated], count[1][at_treated].astype(float)
@@ -92,9 +87,9 @@ class KernelMatching(UsesScore):
             treated, n_treated, controls, n_controls, self.kernel, widths, self._ridge()
         )
         if not found.all():
-            alone = sample.treated & np.isin(scores.site, at_treated[~found])
+            alone = sample.treated & np.isin(scores.point, at_treated[~found])
             fate[alone & (fate == Fate.KEPT)] = Fate.EMPTY_WINDOW
-        weights = spread(scores.site, weight, sample.treated, fate)
+        weights = person_weights(scores.point, weight, sample.treated, fate)
         return KernelMatch(weights, fate, scores, bandwidth=width)
 
     def _describe(self, design: Design) -> str:
@@ -145,7 +140,7 @@ def _automatic(
     deviation = float((treated - mean) ** 2 @ n_treated / n_treated.sum()) ** 0.5
     if len(treated) == 1:
         deviation = np.ptp(controls) / 4 or 1.0
-    width = float(deviation * n_controls.sum() ** (-1 / 3) / kernel_spread(kernel))
+    width = float(deviation * n_controls.sum() ** (-1 / 3) / kernel_sd(kernel))
     above = np.searchsorted(controls, treated)
     sides = controls[np.maximum(above - 1, 0)], controls[np.minimum(above, len(controls) - 1)]
     nearest = np.minimum(*np.abs(sides - treated))

@@ -11,7 +11,7 @@ from riverside.data.checks import examples, require_columns
 from riverside.estimators.base import Estimator, UsesScore
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.listing import list_matches
-from riverside.estimators.design.match import Match, NeighbourMatch, head_count, spread
+from riverside.estimators.design.match import Match, NeighbourMatch, head_count, person_weights
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inference.variance import neighbour_estimate
 from riverside.estimators.inputs.fate import Fate
@@ -106,7 +106,7 @@ class _NeighbourMatching(Estimator):
         seed: int,
         metric: Hashable,
         points: Floats,
-        site: Ints,
+        point: Ints,
         fate: Ints,
         scores: Scores | None = None,
     ) -> Match:
@@ -115,7 +115,7 @@ class _NeighbourMatching(Estimator):
         limit = np.inf if self.caliper is None else snap(float(self.caliper))
         during = limit if self.caliper_when == "during" else np.inf
         cell = sample.cells(exact)[sample.pattern] if exact else None
-        space = sample.shared((metric, exact), lambda: linking.make_space(points, site, cell))
+        space = sample.shared((metric, exact), lambda: linking.make_space(points, point, cell))
         self._lose_lone_cells(sample, fate)
         rules = self.n_neighbors, self.replace, self.order, self.ties, during, seed
         links = found = sample.shared(
@@ -136,7 +136,7 @@ class _NeighbourMatching(Estimator):
         if self.trim and len(links.treated):
             links = linking.without_worst(links, self.trim)
             lose_unlinked(Fate.TRIMMED)
-        weights = spread(links.node, links.use(), treated, fate)
+        weights = person_weights(links.node, links.use(), treated, fate)
         cut = len(links.treated) < len(found.treated)
         return NeighbourMatch(weights, fate, scores, space=space, links=links, cut=cut)
 
@@ -146,7 +146,7 @@ class _NeighbourMatching(Estimator):
         if k > available:
             raise ValueError(f"n_neighbors={k} exceeds the {available:,} {sample.names[1]} people.")
         if self.replace:
-            size = head_count(space.site, len(space.points), treated, fate)
+            size = head_count(space.point, len(space.points), treated, fate)
             links = linking.with_replacement(space, size, k)
             if self.ties == "auto":
                 return links
@@ -196,8 +196,8 @@ class MahalanobisMatching(_NeighbourMatching):
             raise ValueError(f"order={self.order!r} needs a score; use PropensityMatching.")
 
     def _match(self, sample: Sample, seed: int) -> Match:
-        points, site = sample.shared("mahalanobis", lambda: linking.mahalanobis_points(sample))
-        return self._link(sample, seed, "mahalanobis", points, site, np.zeros_like(site))
+        points, point = sample.shared("mahalanobis", lambda: linking.mahalanobis_points(sample))
+        return self._link(sample, seed, "mahalanobis", points, point, np.zeros_like(point))
 
     def _describe(self, design: Design) -> str:
         return f"Mahalanobis matching, {super()._describe(design)}"
@@ -266,7 +266,7 @@ class PropensityMatching(_NeighbourMatching, UsesScore):
         scores, fate = self._score(sample, seed, self._lose_lone_cells(sample))
         metric = (scores, self.scale, repr(self.support))
         points = scores.on(self.scale).reshape(-1, 1)
-        return self._link(sample, seed, metric, points, scores.site, fate, scores)
+        return self._link(sample, seed, metric, points, scores.point, fate, scores)
 
     def _describe(self, design: Design) -> str:
         return f"Propensity score matching, {super()._describe(design)}"

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.base import UsesScore
 from riverside.estimators.design.estimands import Design
-from riverside.estimators.design.match import Match, head_count, spread
+from riverside.estimators.design.match import Match, head_count, person_weights
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
@@ -95,14 +95,14 @@ class StratifiedMatching(UsesScore):
 
     def _match(self, sample: Sample, seed: int) -> Match:
         scores, fate = self._score(sample, seed)
-        sites = len(scores.index)
-        count = head_count(scores.site, sites, sample.treated, fate)
-        running = np.zeros((2, sites + 1), dtype=np.int64)
+        n_points = len(scores.index)
+        count = head_count(scores.point, n_points, sample.treated, fate)
+        running = np.zeros((2, n_points + 1), dtype=np.int64)
         np.cumsum(count, axis=1, out=running[:, 1:])
         edges, balanced = _refine(
             self._edges(scores, running),
             running,
-            scores.site,
+            scores.point,
             fate == Fate.KEPT,
             sample.treated,
             sample.pattern,
@@ -111,20 +111,20 @@ class StratifiedMatching(UsesScore):
             _critical_values(self.alpha / sample.design.shape[1]),
             bool(self.split),
         )
-        stratum = np.repeat(np.arange(len(balanced)), np.diff(edges))[scores.site]
+        stratum = np.repeat(np.arange(len(balanced)), np.diff(edges))[scores.point]
         controls, treated = np.diff(running[:, edges], axis=1)
         if not controls.all():
             fate[(controls[stratum] == 0) & (fate == Fate.KEPT)] = Fate.EMPTY_STRATUM
-        weights = spread(stratum, treated / np.maximum(controls, 1), sample.treated, fate)
+        weights = person_weights(stratum, treated / np.maximum(controls, 1), sample.treated, fate)
         return StratifiedMatch(weights, fate, scores, stratum=stratum, balanced=balanced)
 
     def _edges(self, scores: Scores, running: Ints) -> Ints:
-        """The first site of each starting stratum, and the number of sites."""
-        sites = len(scores.index)
+        """The first point (distinct score) of each starting stratum, and the number of points."""
+        n_points = len(scores.index)
         if not isinstance(self.strata, str | Integral):
             cuts = np.asarray(self.strata, dtype=float)
             inner = np.searchsorted(scores.probability, cuts[cuts < 1])
-            return np.unique(np.concatenate([[0, sites], inner]))
+            return np.unique(np.concatenate([[0, n_points], inner]))
         # The average effect takes everyone's quantiles, so that its two sides have the same strata.
         covered = running.sum(axis=0) if self.estimand == "ate" else running[1]
         number = round(running[:, -1].min() ** 0.5) if self.strata == "auto" else self.strata
@@ -137,13 +137,11 @@ class StratifiedMatching(UsesScore):
         edges = [0]
         for edge in np.searchsorted(line, cuts).tolist():
             # Cut only where both groups are present below the cut and above it.
-            below, above = (
-                running[:, edge] - running[:, edges[-1]],
-                running[:, -1] - running[:, edge],
-            )
+            below = running[:, edge] - running[:, edges[-1]]
+            above = running[:, -1] - running[:, edge]
             if min(*below.tolist(), *above.tolist()) > 0:
                 edges.append(edge)
-        return np.array([*edges, sites])
+        return np.array([*edges, n_points])
 
     def _describe(self, design: Design) -> str:
         return f"Matching by propensity score stratum, {len(_strata_table(design))} strata"
@@ -166,7 +164,7 @@ def _stratum_of(design: Design) -> pd.Series:
 
 
 def _strata_table(design: Design) -> pd.DataFrame:
-    score, treated = design.scores.probability[design.scores.site], design.sample.treated
+    score, treated = design.scores.probability[design.scores.point], design.sample.treated
     people = pd.DataFrame({"score": score, "treated": treated, "controls": ~treated})
     groups = people.groupby(_stratum_of(design).array)
     table = groups["score"].agg(lowest="min", highest="max")
@@ -185,34 +183,34 @@ def _critical_values(level: float) -> Floats:
 def _refine(
     edges: Ints,
     running: Ints,
-    site: Ints,
+    point: Ints,
     kept: Bools,
     treated: Bools,
     pattern: Ints,
-    design: Floats,
+    matrix: Floats,
     index: Floats,
     critical: Floats,
     split: bool,
 ) -> tuple[Ints, Bools]:
     """Split strata until each is balanced or too small: their edges, and which are balanced.
 
-    ``running`` (2, sites + 1) counts the comparison and treated people below each site.
+    ``running`` (2, points + 1) counts the comparison and treated people below each point.
     """
     below = running[0] + running[1]
     people, free = np.empty(below[-1], np.int64), below.copy()
     for person in np.flatnonzero(kept):  # a counting sort by score
-        people[free[site[person]]] = person
-        free[site[person]] += 1
+        people[free[point[person]]] = person
+        free[point[person]] += 1
 
-    final, verdicts = [0], [True][:0]
+    final, verdicts = [0], []
     pending = [edges[j] for j in range(len(edges) - 1, 0, -1)]
     while pending:
         low, high = final[-1], pending[-1]
         inside = people[below[low] : below[high]]
-        balanced = _balanced(inside, treated, pattern, design, site, index, critical)
+        balanced = _balanced(inside, treated, pattern, matrix, point, index, critical)
         if split and not balanced:
-            cut = site[inside[len(inside) // 2]]
-            if cut == site[inside[0]]:  # the median is also the lowest score
+            cut = point[inside[len(inside) // 2]]
+            if cut == point[inside[0]]:  # the median is also the lowest score
                 cut += 1
             smallest = len(inside)
             for group in running:
@@ -230,22 +228,22 @@ def _balanced(
     people: Ints,
     treated: Bools,
     pattern: Ints,
-    design: Floats,
-    site: Ints,
+    matrix: Floats,
+    point: Ints,
     index: Floats,
     critical: Floats,
 ) -> bool:
     """Whether two-sample t tests find no difference in the score's log odds or in any term."""
-    terms = design.shape[1]
+    terms = matrix.shape[1]
     sums, squares, size = np.zeros((2, terms)), np.zeros(terms), np.zeros(2)
     for person in people:
         group, row = int(treated[person]), pattern[person]
         size[group] += 1
         for j in range(terms):
-            sums[group, j] += design[row, j]
-            squares[j] += design[row, j] ** 2
+            sums[group, j] += matrix[row, j]
+            squares[j] += matrix[row, j] ** 2
         # The score takes the place of the constant, whose 1 was just added.
-        score = index[site[person]]
+        score = index[point[person]]
         sums[group, 0] += score - 1
         squares[0] += score**2 - 1
     freedom = len(people) - 2

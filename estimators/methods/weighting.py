@@ -19,13 +19,9 @@ from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_count
 from riverside.estimators.scores.folds import FOLDS, final_step, folds_of
 from riverside.estimators.scores.outcome_models import predict_out_of_fold
-from riverside.estimators.scores.propensity import (
-    Scores,
-    fit_scores,
-    on_support,
-)
+from riverside.estimators.scores.propensity import Scores, fit_scores, on_support
 
-HEAVY = 0.1  # of a group's weight
+HEAVY = 0.1  # the share of a group's weight from which a residual is leave-one-out
 
 
 class _Weighting(UsesScore):
@@ -35,10 +31,10 @@ class _Weighting(UsesScore):
         kept = fate == Fate.KEPT
         served, pool = np.count_nonzero(kept & sample.treated), kept & ~sample.treated
         # With p the chance of being in the other group, a person stands for p / (1 - p) of them.
-        log_odds = scores.index[scores.site[pool]] * (-1 if sample.swapped else 1)
+        log_odds = scores.index[scores.point[pool]] * (-1 if sample.swapped else 1)
         weights = kept.astype(float)
         if self.estimand == "ate":
-            # 1 / (1 - p) is scaled to everyone; 1 of that is the person's part on their own side.
+            # The weights 1 / (1 - p) sum to everyone. Less 1, which the other side gives them.
             weights[pool] = softmax(np.logaddexp(0, log_odds)) * kept.sum() - 1
         else:
             weights[pool] = softmax(log_odds) * served
@@ -77,7 +73,7 @@ class InverseWeighting(_Weighting):
         means = [signed[arm] @ outcomes[arm] for arm in (sample.treated, ~sample.treated)]
         terms = signed[:, None] * (outcomes - np.where(treated, means[0], -means[1]))
         for person in np.flatnonzero(np.abs(signed) > HEAVY):
-            # A mean lies close to whoever dominates it, so that person is judged by the others'.
+            # A heavy weight shrinks its own residual, so that is taken from the others' mean.
             others = signed * (sample.treated == sample.treated[person])
             others[person] = 0
             if others.any():
@@ -85,13 +81,13 @@ class InverseWeighting(_Weighting):
                     outcomes[person] - others @ outcomes / others.sum()
                 )
         method = "sandwich; score taken as known"
-        if scores.logit is not None and scores.design is not None:
+        if scores.logit is not None and scores.matrix is not None:
             p = expit(scores.logit.index)[sample.pattern, None]
             # How the log of each weight moves with the log odds.
             slope = p - treated + {"att": 1 - p, "atu": -p, "ate": 0}[design.estimand]
             moments = totals(sample.pattern, terms * slope, len(sample.design))
-            pull = inverse(scores.logit.information) @ (scores.design.T @ moments)
-            terms += (treated - p) * (scores.design @ pull)[sample.pattern]
+            pull = inverse(scores.logit.information) @ (scores.matrix.T @ moments)
+            terms += (treated - p) * (scores.matrix @ pull)[sample.pattern]
             method = "sandwich, for an estimated score"
         return Estimate(means[0] + means[1], np.sqrt((terms**2).sum(axis=0)), method)
 

@@ -37,22 +37,22 @@ class Logit:
 
 
 def fit_logit(
-    design: Floats, treated: Floats, people: Floats, start: Floats | None = None
+    matrix: Floats, treated: Floats, people: Floats, start: Floats | None = None
 ) -> Logit:
     """Maximise the likelihood of ``treated`` (rows,) successes among ``people`` (rows,).
 
-    ``design`` (rows, terms) holds a constant and then standardised terms. When a combination of
+    ``matrix`` (rows, terms) holds a constant and then standardised terms. When a combination of
     terms marks out rows of one group only, no maximum exists. The likelihood then approaches a
     limit in which those rows have a probability of 0 or 1 and the others have their own logit.
     That limit is returned.
     """
-    index = np.zeros(len(design))
-    escape = np.zeros((2, design.shape[1]))
-    information = np.zeros((design.shape[1], design.shape[1]))
-    coefficients = np.zeros(design.shape[1])
+    index = np.zeros(len(matrix))
+    escape = np.zeros((2, matrix.shape[1]))
+    information = np.zeros((matrix.shape[1], matrix.shape[1]))
+    coefficients = np.zeros(matrix.shape[1])
     active = np.flatnonzero(people)
     while len(active):
-        rows = design if len(active) == len(design) else design.take(active, axis=0)
+        rows = matrix if len(active) == len(matrix) else matrix.take(active, axis=0)
         coefficients, information, step = _newton(
             _Loss(rows, treated[active], people[active]), start
         )
@@ -68,31 +68,31 @@ def fit_logit(
 
 
 def ridge_logit(
-    design: Floats, treated: Floats, people: Floats, start: Floats | None = None
+    matrix: Floats, treated: Floats, people: Floats, start: Floats | None = None
 ) -> Floats:
     """Coefficients that are always finite: a normal prior expects log odds with an SD near 1."""
-    return _newton(_Loss(design, treated, people, ridge=design.shape[1] - 1.0), start)[0]
+    return _newton(_Loss(matrix, treated, people, ridge=matrix.shape[1] - 1.0), start)[0]
 
 
 @dataclass(frozen=True)
 class _Loss:
     """Minus the log likelihood, plus half the ``ridge`` times the squares of the slopes."""
 
-    design: Floats
+    matrix: Floats
     treated: Floats
     people: Floats
     ridge: float = 0.0
 
     def at(self, coefficients: Floats) -> tuple[float, Floats, Floats]:
         """The loss, its downhill gradient, and each row's weight in its curvature."""
-        gradient, weights = -self.ridge * coefficients, np.empty(len(self.design))
+        gradient, weights = -self.ridge * coefficients, np.empty(len(self.matrix))
         gradient[0] = 0
         penalty = float(-gradient @ coefficients / 2)
-        rows = self.design, self.treated, self.people
+        rows = self.matrix, self.treated, self.people
         return penalty + _likelihood(*rows, coefficients, gradient, weights), gradient, weights
 
     def curvature(self, weights: Floats) -> Floats:
-        information = gram(self.design, weights)
+        information = gram(self.matrix, weights)
         if self.ridge:
             information.flat[len(information) + 1 :: len(information) + 1] += self.ridge
         return information
@@ -105,9 +105,9 @@ def _newton(
 
     It also stops once a step promises less than ``enough``.
     """
-    coefficients = _head_start(loss, start) if len(loss.design) >= LARGE else start
+    coefficients = _head_start(loss, start) if len(loss.matrix) >= LARGE else start
     if coefficients is None:
-        coefficients = np.zeros(loss.design.shape[1])
+        coefficients = np.zeros(loss.matrix.shape[1])
         coefficients[0] = np.log(
             (loss.treated.sum() + 0.5) / ((loss.people - loss.treated).sum() + 0.5)
         )
@@ -120,7 +120,7 @@ def _newton(
         step = _solve(information, gradient, keep)
         # Once the likelihood is flat, the index has either settled or is running away.
         gain = gradient @ step
-        if gain < enough or (gain < 1e-6 and not 1e-4 < np.abs(loss.design @ step).max() <= 0.1):
+        if gain < enough or (gain < 1e-6 and not 1e-4 < np.abs(loss.matrix @ step).max() <= 0.1):
             return coefficients + step, information, step
         for _ in range(40):
             trial, gradient, weights = loss.at(coefficients + step)
@@ -137,12 +137,12 @@ def _head_start(loss: _Loss, start: Floats | None) -> Floats | None:
     A gradient costs a fraction of the curvature. So the curvature comes from part of the rows,
     and BFGS mends it from gradients.
     """
-    some = np.arange(0, len(loss.design), THINNING)
-    part = _Loss(loss.design[some], loss.treated[some], loss.people[some], ridge=1.0)
-    if min(part.treated.sum(), (part.people - part.treated).sum()) < 10 * part.design.shape[1]:
+    some = np.arange(0, len(loss.matrix), THINNING)
+    part = _Loss(loss.matrix[some], loss.treated[some], loss.people[some], ridge=1.0)
+    if min(part.treated.sum(), (part.people - part.treated).sum()) < 10 * part.matrix.shape[1]:
         return start
     if start is None:
-        origin, information, _ = _newton(part, None, enough=len(part.design.T))
+        origin, information, _ = _newton(part, None, enough=len(part.matrix.T))
     else:
         origin, information = start, part.curvature(part.at(start)[2])
     unit = np.linalg.inv(np.linalg.cholesky(THINNING * information)).T
@@ -154,13 +154,13 @@ def _head_start(loss: _Loss, start: Floats | None) -> Floats | None:
     options = {"gtol": 1e-4, "maxiter": 15}
     found = minimize(whitened, np.zeros(len(origin)), jac=True, method="BFGS", options=options)
     # Newton's method cannot see separation in rows that are already far out in a tail.
-    safe = found.success and np.abs(loss.design @ (unit @ found.x)).max() < 8
+    safe = found.success and np.abs(loss.matrix @ (unit @ found.x)).max() < 8
     return origin + unit @ found.x if safe else start
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
 def _likelihood(
-    design: Floats,
+    matrix: Floats,
     treated: Floats,
     people: Floats,
     coefficients: Floats,
@@ -169,16 +169,16 @@ def _likelihood(
 ) -> float:
     """Minus the log likelihood. Adds to ``gradient``, and fills ``weights`` with n p (1 - p)."""
     loss, product = 0.0, 1.0
-    for i in range(len(design)):
+    for i in range(len(matrix)):
         index = 0.0
         for j in range(len(coefficients)):
-            index += design[i, j] * coefficients[j]
+            index += matrix[i, j] * coefficients[j]
         # In terms of the less likely outcome, which holds far into the tails.
         odds = math.exp(-abs(index))
         unlikely = odds / (1 + odds)
         surprising = people[i] - treated[i] if index > 0 else treated[i]
         loss += surprising * abs(index)
-        if people[i] == 1:  # logs are slow, so most rows share one
+        if people[i] == 1:  # logs are slow, so take one of a running product
             product *= 1 + odds
         else:
             loss += people[i] * math.log1p(odds)
@@ -187,7 +187,7 @@ def _likelihood(
         weights[i] = people[i] * unlikely * (1 - unlikely)
         residual = (people[i] * unlikely - surprising) * (1 if index > 0 else -1)
         for j in range(len(coefficients)):
-            gradient[j] += residual * design[i, j]
+            gradient[j] += residual * matrix[i, j]
     return loss + math.log(product)
 
 

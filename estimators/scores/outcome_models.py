@@ -25,7 +25,7 @@ def predict_out_of_fold(
 
 
 def _least_squares(sample: Sample, outcome: Floats, fold: Ints) -> Floats:
-    """The ridge, worth a person for each term, settles slopes that the other folds cannot."""
+    """A ridge, worth a person for each term, keeps slopes defined where the folds lack a term."""
     held = [np.flatnonzero(fold == number) for number in range(fold.max() + 1)]
     products, moments = [], []
     for people in held:

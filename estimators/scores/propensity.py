@@ -33,26 +33,26 @@ _SUPPORT_OF = {"treated": "treated", "comparison": "controls"}
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """The distinct scores in rising order, and where each person stands among them.
+    """The distinct scores in rising order, and each person's point among them.
 
     Attributes
     ----------
-    probability, index : ndarray (sites,)
+    probability, index : ndarray (points,)
         Each score, and its log odds. The index is infinite only where a logit is separated.
-    site : ndarray (people,)
+    point : ndarray (people,)
         Each person's position in those.
     source : str
         How the scores were made, in words.
-    logit, design, terms
+    logit, matrix, terms
         The fit, its design matrix and its terms' names, if the score is our own logit.
     """
 
     probability: Floats
     index: Floats
-    site: Ints
+    point: Ints
     source: str
     logit: Logit | None = None
-    design: Floats | None = None
+    matrix: Floats | None = None
     terms: tuple[str, ...] = ()
 
     def on(self, scale: str) -> Floats:
@@ -107,10 +107,10 @@ def fit_scores(
 
 def on_support(sample: Sample, scores: Scores, support: Support, fate: Ints | None = None) -> Ints:
     """Each person's `Fate` after trimming to the common support, given any ``fate`` so far."""
-    fate = np.zeros_like(scores.site) if fate is None else fate.copy()
+    fate = np.zeros_like(scores.point) if fate is None else fate.copy()
     certain = np.isinf(scores.index)
     if certain.any():
-        fate[certain[scores.site] & (fate == Fate.KEPT)] = Fate.SEPARATED
+        fate[certain[scores.point] & (fate == Fate.KEPT)] = Fate.SEPARATED
         lost = int(np.count_nonzero(fate[sample.treated] == Fate.SEPARATED))
         asked = support not in (None, _SUPPORT_OF[sample.names[1]]) or sample.lenient
         if lost == sample.treated.sum() or (lost and not asked):
@@ -123,11 +123,11 @@ def on_support(sample: Sample, scores: Scores, support: Support, fate: Ints | No
     if isinstance(support, str):
         for name, group in (("treated", sample.treated), ("controls", ~sample.treated)):
             if support in (name, "both"):
-                others = scores.site[~group & (fate == Fate.KEPT)]
-                outside |= group & ((scores.site < others.min()) | (scores.site > others.max()))
+                others = scores.point[~group & (fate == Fate.KEPT)]
+                outside |= group & ((scores.point < others.min()) | (scores.point > others.max()))
     else:
         inside = (support[0] <= scores.probability) & (scores.probability <= support[1])
-        outside = ~inside[scores.site]
+        outside = ~inside[scores.point]
     fate[outside & (fate == Fate.KEPT)] = Fate.OFF_SUPPORT
     for name, group in (("treated", sample.treated), ("comparison", ~sample.treated)):
         if fate[group].all():
@@ -139,39 +139,39 @@ def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
     _require_variation(sample)
     treated = sample.by_pattern(sample.treated)
     people = np.bincount(sample.pattern, minlength=len(treated)).astype(float)
-    design, terms, source = sample.design, sample.terms, "unpenalised logit"
+    matrix, terms, source = sample.design, sample.terms, "unpenalised logit"
     if sample.origin is not None:
         # A replicate keeps the whole sample's terms, and starts from its coefficients.
         whole = fit_scores(sample.origin, stepwise, 0)
-        assert whole.logit is not None and whole.design is not None
-        design, terms = whole.design, list(whole.terms)
-        fit = fit_logit(design, treated, people, whole.logit.coefficients)
+        assert whole.logit is not None and whole.matrix is not None
+        matrix, terms = whole.matrix, list(whole.terms)
+        fit = fit_logit(matrix, treated, people, whole.logit.coefficients)
     elif stepwise is not None:
         zero = -sample.centre / sample.spread
-        pairs, design, fit = stepwise.search(design, zero, treated, people)
+        pairs, matrix, fit = stepwise.search(matrix, zero, treated, people)
         terms = terms + interaction_names(terms, pairs)
         source = f"logit with {len(pairs)} interactions entered stepwise"
     else:
-        fit = fit_logit(design, treated, people)
+        fit = fit_logit(matrix, treated, people)
     present = np.flatnonzero(people)
-    site = np.zeros(len(people), dtype=np.int64)
-    index, site[present] = np.unique(fit.index[present], return_inverse=True)
-    return Scores(expit(index), index, site[sample.pattern], source, fit, design, tuple(terms))
+    point = np.zeros(len(people), dtype=np.int64)
+    index, point[present] = np.unique(fit.index[present], return_inverse=True)
+    return Scores(expit(index), index, point[sample.pattern], source, fit, matrix, tuple(terms))
 
 
 def _cross_fitted_logit(sample: Sample, folds: int) -> Scores:
     """Out-of-fold scores from a logit whose light ridge keeps any fold from being separated."""
     _require_variation(sample)
-    fold, design = folds_of(sample, folds), sample.design
+    fold, matrix = folds_of(sample, folds), sample.design
     treated, people = sample.by_pattern(sample.treated), sample.by_pattern(fold >= 0)
-    start = ridge_logit(design, treated, people)
+    start = ridge_logit(matrix, treated, people)
     index = np.empty(len(fold))
     for number in range(folds):
         held = fold == number
         rest = treated - sample.by_pattern(sample.treated & held), people - sample.by_pattern(held)
-        index[held] = (design @ ridge_logit(design, *rest, start))[sample.pattern[held]]
+        index[held] = (matrix @ ridge_logit(matrix, *rest, start))[sample.pattern[held]]
     if index[sample.treated].min() > index[~sample.treated].max():
-        on_support(sample, _logit(sample, None), None)  # whose refusal names the cause
+        on_support(sample, _logit(sample, None), None)  # raises an error that names the covariate
     return _alike(sample, expit(index), f"logit, predicted out of {folds} folds")
 
 
@@ -190,7 +190,7 @@ def _classify(sample: Sample, model: BaseEstimator, folds: int | None) -> Scores
 
 
 def _alike(sample: Sample, probability: Floats, source: str) -> Scores:
-    """People who look alike get one score: their mean, summed in an order that is their own."""
+    """People who look alike get one score: their mean, which row order does not affect."""
     people = in_order(sample)
     patterns = sample.pattern[people]
     mean = np.bincount(patterns, probability[people]) / np.maximum(np.bincount(patterns), 1)
@@ -216,8 +216,8 @@ def _given(sample: Sample, probability: Floats, source: str) -> Scores:
             f"The score ({source}) separates the groups perfectly: no treated person's score "
             "overlaps those of the comparison group."
         )
-    distinct, site = np.unique(probability, return_inverse=True)
-    return Scores(distinct, logit(np.clip(distinct, 1e-15, 1 - 1e-15)), site, source)
+    distinct, point = np.unique(probability, return_inverse=True)
+    return Scores(distinct, logit(np.clip(distinct, 1e-15, 1 - 1e-15)), point, source)
 
 
 def _separation(sample: Sample, scores: Scores, lost: int) -> str:
@@ -225,7 +225,8 @@ def _separation(sample: Sample, scores: Scores, lost: int) -> str:
     (own, other), size = sample.names, sample.treated.sum()
     pull = np.abs(scores.logit.escape[int(not sample.swapped), 1:])
     culprits = [scores.terms[j] for j in np.argsort(-pull) if pull[j] > 0.2 * pull.max()]
-    remedy = f", or set support={_SUPPORT_OF[own]!r} to leave those people out" * int(lost < size)
+    trim = f", or set support={_SUPPORT_OF[own]!r} to leave those people out"
+    remedy = trim if lost < size else ""
     return (
         f"Perfect separation: {examples(culprits)} marks out {lost:,} of the {size:,} {own} "
         f"people, and nobody in the {other} group is like them. Drop or coarsen it{remedy}."

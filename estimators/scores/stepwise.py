@@ -73,11 +73,11 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
         self._levels = find_levels(table)
         terms, columns = encode(table, self._levels)
         example, pattern = distinct_rows(columns, len(table))
-        design = design_matrix(columns, example)
-        self._centre, self._spread = standardise(design)
+        matrix = design_matrix(columns, example)
+        self._centre, self._sd = standardise(matrix)
         treated, people = np.bincount(pattern, second), np.bincount(pattern).astype(float)
-        self._pairs, _, logit = self.search(design, -self._centre / self._spread, treated, people)
-        # Far enough along the escape route that separated rows are predicted as 0 or 1.
+        self._pairs, _, logit = self.search(matrix, -self._centre / self._sd, treated, people)
+        # Far enough in the direction of separation that separated rows are predicted as 0 or 1.
         self._coefficients = logit.coefficients + 40 * logit.escape[1]
         self.interactions_ = interaction_names(terms, self._pairs)
         return self
@@ -86,10 +86,8 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
         """The log odds of the second class."""
         check_is_fitted(self)
         columns = encode(self._table(X, reset=False), self._levels)[1]
-        design = np.column_stack(
-            [np.ones(columns.shape[1]), (columns.T - self._centre) / self._spread]
-        )
-        return _expanded(design, self._pairs) @ self._coefficients
+        matrix = np.column_stack([np.ones(columns.shape[1]), (columns.T - self._centre) / self._sd])
+        return _expanded(matrix, self._pairs) @ self._coefficients
 
     def predict_proba(self, X: pd.DataFrame | ArrayLike) -> Floats:
         """The probability of each class, in the order of ``classes_``."""
@@ -102,15 +100,15 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
         return self.classes_[second.astype(int)]
 
     def search(
-        self, design: Floats, zero: Floats, treated: Floats, people: Floats
+        self, matrix: Floats, zero: Floats, treated: Floats, people: Floats
     ) -> tuple[Ints, Floats, Logit]:
-        """The pairs of columns that enter, the design with their products, and its logit.
+        """The pairs of columns that enter, the matrix with their products, and its logit.
 
         Takes the arguments of `fit_logit`, and the standardised value of each term's ``zero``.
         """
         require_share("alpha", self.alpha)
         require_count("min_count", self.min_count, least=0)
-        nonzero = (np.abs(design[:, 1:] - zero) > 1e-9).astype(float)
+        nonzero = (np.abs(matrix[:, 1:] - zero) > 1e-9).astype(float)
         groups = (treated, people - treated)
         fewest = np.minimum(*[(nonzero.T * group) @ nonzero for group in groups])
         candidates = np.argwhere(np.triu(fewest >= self.min_count)) + 1
@@ -121,7 +119,7 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
             )
         chosen = np.empty((0, 2), dtype=np.int64)
         while True:
-            model = _expanded(design, chosen)
+            model = _expanded(matrix, chosen)
             logit = fit_logit(model, treated, people)
             entered = _enter(model, logit, candidates, treated, people, chdtri(1, self.alpha))
             if not entered:
@@ -142,12 +140,12 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
 
 
 def interaction_names(terms: list[str], pairs: Ints) -> list[str]:
-    """Names for pairs of design columns, whose first column is the constant."""
+    """Names for pairs of matrix columns, whose first column is the constant."""
     return [f"{terms[a - 1]}^2" if a == b else f"{terms[a - 1]}:{terms[b - 1]}" for a, b in pairs]
 
 
-def _expanded(design: Floats, pairs: Ints) -> Floats:
-    return np.hstack([design, design[:, pairs[:, 0]] * design[:, pairs[:, 1]]])
+def _expanded(matrix: Floats, pairs: Ints) -> Floats:
+    return np.hstack([matrix, matrix[:, pairs[:, 0]] * matrix[:, pairs[:, 1]]])
 
 
 def _enter(

@@ -20,7 +20,7 @@ from riverside.estimators.search.shortlist import shortlist
 
 @dataclass(frozen=True, eq=False)
 class Links:
-    """Matches between nodes. A node is one person, or all of one group who stand at one site.
+    """Matches between nodes. A node is one person, or all of one group at one point.
 
     A thousand identical treated people who tie on ten thousand controls thus take one link.
 
@@ -63,19 +63,19 @@ class Links:
         return np.bincount(self.treated, self.shares() * totals, self.size.shape[1]).astype(float)
 
 
-def make_space(points: Floats, site: Ints, cell: Ints | None = None) -> Space:
-    """A space from points sorted on their first coordinate, and each person's site and cell."""
+def make_space(points: Floats, point: Ints, cell: Ints | None = None) -> Space:
+    """A space from points sorted on their first coordinate, and each person's point and cell."""
     if cell is None:
         everywhere = np.full(len(points), len(points))
-        return Space(points, np.zeros_like(everywhere), everywhere, site)
-    keys, site = np.unique(cell * len(points) + site, return_inverse=True)
+        return Space(points, np.zeros_like(everywhere), everywhere, point)
+    keys, point = np.unique(cell * len(points) + point, return_inverse=True)
     cells, old = np.divmod(keys, len(points))
     start, stop = np.searchsorted(cells, [cells, cells + 1])
-    return Space(points[old], start, stop, site)
+    return Space(points[old], start, stop, point)
 
 
 def mahalanobis_points(sample: Sample) -> tuple[Floats, Ints]:
-    """Sorted points whose plain distances are Mahalanobis distances, and each person's site.
+    """Sorted points whose plain distances are Mahalanobis distances, and each person's point.
 
     V is the covariance within groups, pooled (footnote 5 of the paper).
     """
@@ -104,10 +104,10 @@ def mahalanobis_points(sample: Sample) -> tuple[Floats, Ints]:
 
 
 def with_replacement(space: Space, size: Ints, k: int) -> Links:
-    """Link the treated at each site to their ``k`` nearest controls and all who tie with them."""
+    """Link the treated at each point to their ``k`` nearest controls and all who tie with them."""
     queries = np.flatnonzero(size[1])
     likely = shortlist(space, size[0], queries, k + 4)
-    return Links(space.site, size, *nearest_sets(space, size[0], likely, queries, k))
+    return Links(space.point, size, *nearest_sets(space, size[0], likely, queries, k))
 
 
 def first_ties(links: Links, treated: Ints, controls: Ints, k: int) -> Links:
@@ -127,7 +127,7 @@ def without_replacement(
     space: Space, treated: Ints, controls: Ints, k: int, order: str, limit: float
 ) -> Links:
     """Pair people off in ``k`` rounds, so that nobody gets a second match before all have one."""
-    people = len(space.site)
+    people = len(space.point)
     if order == "optimal":
         if k > 1 and (_cell_counts(space, treated) * k > _cell_counts(space, controls)).any():
             raise ValueError(
@@ -135,20 +135,21 @@ def without_replacement(
                 "treated person, in every exact-match cell."
             )
         one, other = optimal_pairs(space, np.tile(treated, k), controls)
-        gaps = space.points[space.site[one]] - space.points[space.site[other]]
+        gaps = space.points[space.point[one]] - space.points[space.point[other]]
         return _between(people, one, other, snap.py_func(np.linalg.norm(gaps, axis=1)))
 
     if order in ("largest", "smallest"):
-        score = space.points[space.site[treated], 0]
+        score = space.points[space.point[treated], 0]
         treated = treated[np.argsort(-score if order == "largest" else score, kind="stable")]
     rounds = []
     for _ in range(k):
-        count = np.bincount(space.site[controls], minlength=len(space.points))
-        asking = np.bincount(space.site[treated], minlength=len(space.points))
+        count = np.bincount(space.point[controls], minlength=len(space.points))
+        asking = np.bincount(space.point[treated], minlength=len(space.points))
         likely = shortlist(space, count, np.flatnonzero(asking), 32)
         if order == "closest":
-            suitors = shortlist(space, asking, np.unique(likely.sites[:, :3]), 16)
-            partner, distance = closest_pairs(space, treated, controls, (likely, suitors), limit)
+            likely_treated = shortlist(space, asking, np.unique(likely.nearby[:, :3]), 16)
+            lists = likely, likely_treated
+            partner, distance = closest_pairs(space, treated, controls, lists, limit)
         else:
             partner, distance = pairs_in_turn(space, treated, controls, likely, limit)
         paired = partner >= 0
@@ -183,4 +184,4 @@ def _between(people: int, treated: Ints, control: Ints, distance: Floats) -> Lin
 
 
 def _cell_counts(space: Space, people: Ints) -> Ints:
-    return np.bincount(space.start[space.site[people]], minlength=len(space.points))
+    return np.bincount(space.start[space.point[people]], minlength=len(space.points))

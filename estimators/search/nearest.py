@@ -1,9 +1,9 @@
 """Exact nearest-neighbour searches, and the pair matching built on them.
 
-People stand at *sites*: distinct points, sorted by exact-match cell and then by their first
-coordinate. One search serves every method. It walks outward from a site until the gap in the
-first coordinate alone exceeds the best distance found. On a score, that is a few steps. In many
-dimensions it could be most of the sites, so the search first tries a shortlist.
+People with the same covariates or score share a *point*. Points are sorted by exact-match cell
+and then by their first coordinate. One search serves every method. It walks outward from a point
+until the gap in the first coordinate alone exceeds the best distance found. On a score, that is a
+few steps. In many dimensions it could be most of the points, so the search first tries a shortlist.
 """
 
 from typing import Any, NamedTuple
@@ -15,25 +15,25 @@ from riverside.estimators.inputs.linear import Floats, Ints
 
 
 class Space(NamedTuple):
-    """Where people stand: ``points`` (sites, dimensions), and each person's ``site``.
+    """The distinct ``points`` (points, dimensions), and each person's ``point`` among them.
 
-    Site ``s`` lies in the exact-match cell that runs from ``start[s]`` up to ``stop[s]``.
+    Point ``p`` lies in the exact-match cell that runs from ``start[p]`` up to ``stop[p]``.
     """
 
     points: Floats
     start: Ints
     stop: Ints
-    site: Ints
+    point: Ints
 
 
 class Shortlist(NamedTuple):
-    """Likely neighbours. Site ``s`` has ``sites[row[s]]``, unless ``row[s]`` is negative.
+    """Likely neighbours. Point ``p`` has ``nearby[row[p]]``, unless ``row[p]`` is negative.
 
     Every candidate that is not on a list is at least that list's ``radius`` away.
     """
 
     row: Ints
-    sites: Ints
+    nearby: Ints
     radius: Floats
 
 
@@ -48,9 +48,9 @@ def snap(distance: Any) -> Any:
 def nearest_sets(
     space: Space, count: Ints, shortlist: Shortlist, queries: Ints, k: int
 ) -> tuple[Ints, Ints, Floats]:
-    """Link each query site to the sites of its ``k`` nearest people, and of all who tie with them.
+    """Link each query point to those of its ``k`` nearest people, and of all who tie with them.
 
-    ``count`` holds the number of candidates at each site. Returns the query site, the site found
+    ``count`` holds the number of candidates at each point. Returns the query point, the point found
     and the distance of each link.
     """
     skip = _skips(count)
@@ -76,14 +76,14 @@ def pairs_in_turn(
     Nobody goes further than ``limit``, and a tie goes to whoever comes first in ``controls``.
     Returns each treated person's partner, as a position in ``controls`` or -1, and the distance.
     """
-    sites = len(space.points)
-    count, head, behind = _queues(space.site, controls, sites)
+    n_points = len(space.points)
+    count, head, behind = _queues(space.point, controls, n_points)
     skip = _skips(count)
-    found, distance = np.empty(sites, np.int64), np.empty(sites)
+    found, distance = np.empty(n_points, np.int64), np.empty(n_points)
     partner, apart = np.full(len(treated), -1), np.zeros(len(treated))
     for i in range(len(treated)):
-        site = space.site[treated[i]]
-        size = _nearest(space, count, skip, shortlist, site, 1, limit, found, distance)
+        point = space.point[treated[i]]
+        size = _nearest(space, count, skip, shortlist, point, 1, limit, found, distance)
         if size:
             partner[i] = _leave(_first(found, size, head), count, head, behind, skip)
             apart[i] = distance[0]
@@ -101,15 +101,15 @@ def closest_pairs(
     searches a pair, however hard the treated compete. ``lists`` are the shortlists of controls and
     of treated people; the rest is as in `pairs_in_turn`.
     """
-    sites = len(space.points)
-    queues = _queues(space.site, controls, sites), _queues(space.site, treated, sites)
+    n_points = len(space.points)
+    queues = _queues(space.point, controls, n_points), _queues(space.point, treated, n_points)
     skips = _skips(queues[0][0]), _skips(queues[1][0])
-    found, distance = np.empty(sites, np.int64), np.empty(sites)
+    found, distance = np.empty(n_points, np.int64), np.empty(n_points)
     partner, apart = np.full(len(treated), -1), np.zeros(len(treated))
-    # The chain holds a treated site, a control site, a treated site, and so on.
+    # The chain holds a treated point, a control point, a treated point, and so on.
     chain, link = np.empty(2 * len(treated) + 1, np.int64), np.empty(2 * len(treated) + 1)
     waiting = queues[1][0]
-    for origin in range(sites):
+    for origin in range(n_points):
         top = -1
         while waiting[origin]:
             if top < 0:
@@ -144,21 +144,21 @@ def _nearest(
     found: Ints,
     distance: Floats,
 ) -> int:
-    """Fill ``found`` and ``distance`` with the nearest sites, in order, and return how many."""
+    """Fill ``found`` and ``distance`` with the nearest points, in order, and return how many."""
     points = space.points
     row = shortlist.row[query]
     size, people, reach, tried = 0, 0, limit, 0
     below, above = query - 1, query
     while True:
-        if row >= 0 and tried < shortlist.sites.shape[1]:
-            site = shortlist.sites[row, tried]
+        if row >= 0 and tried < shortlist.nearby.shape[1]:
+            point = shortlist.nearby[row, tried]
             tried += 1
-            if count[site] == 0:
+            if count[point] == 0:
                 continue
         elif row >= 0:
             if reach * (1 + 1e-8) < shortlist.radius[row]:
                 return size
-            row, size, people = -1, 0, 0  # inconclusive: walk, with the reach that it gave
+            row, size, people = -1, 0, 0  # the list proves nothing: search all within reach
             continue
         else:
             below, above = _occupied(skip, 0, below), _occupied(skip, 1, above)
@@ -171,14 +171,14 @@ def _nearest(
             if gap == np.inf or gap > reach * (1 + 1e-8):
                 return size
             if gap_below < gap_above:
-                site, below = below, below - 1
+                point, below = below, below - 1
             else:
-                site, above = above, above + 1
+                point, above = above, above + 1
 
         if points.shape[1] == 1:
-            apart = snap(abs(points[site, 0] - points[query, 0]))
+            apart = snap(abs(points[point, 0] - points[query, 0]))
         else:
-            squared = _squared(points, site, query)
+            squared = _squared(points, point, query)
             if squared > reach * reach * (1 + 1e-8):
                 continue
             apart = snap(np.sqrt(squared))
@@ -189,9 +189,9 @@ def _nearest(
         while slot and distance[slot - 1] > apart:
             found[slot], distance[slot] = found[slot - 1], distance[slot - 1]
             slot -= 1
-        found[slot], distance[slot] = site, apart
-        size, people = size + 1, people + count[site]
-        while people >= k:  # let the furthest go, with their ties, if enough people remain
+        found[slot], distance[slot] = point, apart
+        size, people = size + 1, people + count[point]
+        while people >= k:  # drop the furthest, with their ties, if k people remain
             reach = distance[size - 1]
             nearer, furthest = size, 0
             while nearer and distance[nearer - 1] == reach:
@@ -212,7 +212,7 @@ def _squared(points: Floats, a: int, b: int) -> float:
 
 @njit(nogil=True, cache=True)
 def _skips(count: Ints) -> Ints:
-    """Pointers past empty sites: row 0 leads down and row 1 up. Site s is in column s + 1."""
+    """Pointers past empty points: row 0 leads down and row 1 up. Point p is in column p + 1."""
     last = len(count) + 1
     skip = np.empty((2, last + 1), np.int64)
     skip[:, 0], skip[:, last] = 0, last
@@ -224,9 +224,9 @@ def _skips(count: Ints) -> Ints:
 
 
 @njit(nogil=True, cache=True)
-def _occupied(skip: Ints, way: int, site: int) -> int:
-    """The first site with somebody left, from this one on, shortening the path on the way."""
-    at = site + 1
+def _occupied(skip: Ints, way: int, point: int) -> int:
+    """The first point with somebody left, from this one on, shortening the path on the way."""
+    at = point + 1
     while skip[way, at] != at:
         skip[way, at] = skip[way, skip[way, at]]
         at = skip[way, at]
@@ -234,12 +234,12 @@ def _occupied(skip: Ints, way: int, site: int) -> int:
 
 
 @njit(nogil=True, cache=True)
-def _queues(site: Ints, people: Ints, sites: int) -> tuple[Ints, Ints, Ints]:
-    """Line people up at their sites: the count and the head of each queue, and who is behind."""
-    count, head = np.zeros(sites, np.int64), np.full(sites, -1)
+def _queues(point: Ints, people: Ints, n_points: int) -> tuple[Ints, Ints, Ints]:
+    """A linked list of the people at each point: its length, its head, and each one's successor."""
+    count, head = np.zeros(n_points, np.int64), np.full(n_points, -1)
     behind = np.empty(len(people), np.int64)
     for position in range(len(people) - 1, -1, -1):
-        at = site[people[position]]
+        at = point[people[position]]
         behind[position], head[at] = head[at], position
         count[at] += 1
     return count, head, behind
@@ -247,7 +247,7 @@ def _queues(site: Ints, people: Ints, sites: int) -> tuple[Ints, Ints, Ints]:
 
 @njit(nogil=True, cache=True)
 def _first(found: Ints, size: int, head: Ints) -> int:
-    """Of tied sites, the one whose next person comes first."""
+    """Of tied points, the one whose next person comes first."""
     best = found[0]
     for j in range(1, size):
         if head[found[j]] < head[best]:
@@ -256,11 +256,11 @@ def _first(found: Ints, size: int, head: Ints) -> int:
 
 
 @njit(nogil=True, cache=True)
-def _leave(site: int, count: Ints, head: Ints, behind: Ints, skip: Ints) -> int:
-    """Take the next person from a site's queue, and return their position."""
-    position = head[site]
-    head[site] = behind[position]
-    count[site] -= 1
-    if count[site] == 0:
-        skip[0, site + 1], skip[1, site + 1] = site, site + 2
+def _leave(point: int, count: Ints, head: Ints, behind: Ints, skip: Ints) -> int:
+    """Take the next person from a point's queue, and return their position."""
+    position = head[point]
+    head[point] = behind[position]
+    count[point] -= 1
+    if count[point] == 0:
+        skip[0, point + 1], skip[1, point + 1] = point, point + 2
     return position

@@ -17,24 +17,24 @@ MAX_CANDIDATE_PAIRS = 20_000_000
 def optimal_pairs(space: Space, treated: Ints, controls: Ints) -> tuple[Ints, Ints]:
     """As many pairs as each cell allows, with the least total distance: who, and with whom.
 
-    Among people at one site, those who come first in ``treated`` or ``controls`` are used first.
+    Among people at one point, those who come first in ``treated`` or ``controls`` are used first.
     """
-    # Some best solution pairs off people who stand at the same site, which makes ties cheap.
+    # Some best solution pairs off people who stand at the same point, which makes ties cheap.
     groups = [
-        people[np.argsort(space.site[people], kind="stable")] for people in (treated, controls)
+        people[np.argsort(space.point[people], kind="stable")] for people in (treated, controls)
     ]
-    sites = [space.site[people] for people in groups]
-    both = np.minimum(*[np.bincount(site, minlength=len(space.points)) for site in sites])
-    twin = [np.arange(len(site)) - np.searchsorted(site, site) < both[site] for site in sites]
+    places = [space.point[people] for people in groups]
+    both = np.minimum(*[np.bincount(at, minlength=len(space.points)) for at in places])
+    twin = [np.arange(len(at)) - np.searchsorted(at, at) < both[at] for at in places]
     pairs = [(groups[0][twin[0]], groups[1][twin[1]])]
     treated, controls = groups[0][~twin[0]], groups[1][~twin[1]]
 
-    cells = [space.start[space.site[people]] for people in (treated, controls)]
+    cells = [space.start[space.point[people]] for people in (treated, controls)]
     solve = _on_a_line if space.points.shape[1] == 1 else _in_space
     for cell in np.intersect1d(cells[0], cells[1]):
         one = treated[slice(*np.searchsorted(cells[0], [cell, cell + 1]))]
         other = controls[slice(*np.searchsorted(cells[1], [cell, cell + 1]))]
-        here, there = space.points[space.site[one]], space.points[space.site[other]]
+        here, there = space.points[space.point[one]], space.points[space.point[other]]
         if len(one) <= len(other):
             pairs.append((one, other[solve(here, there)]))
         else:
@@ -55,7 +55,7 @@ def _used(few: Floats, many: Floats) -> Bools:
     into use. ``regrets`` holds the same for releasing one in favour of a later one.
     """
     low, high = min(few[0], many[0]), max(few[-1], many[-1])
-    nobody = len(many)  # a stand-in, so far to the left that anybody real is better
+    nobody = len(many)  # a dummy partner, so far to the left that any real one is better
     used = np.zeros(len(many) + 1, dtype=np.bool_)
     offers = [(2 * (high - low) - low, nobody)] * len(few)
     regrets = [(np.inf, nobody)]

@@ -12,10 +12,11 @@ type Singles = NDArray[np.float32]
 
 TREE_DIMENSIONS = 7  # above this, a tree visits most of its leaves
 WORTH_LISTING = 20_000  # fewer pairs than this in a cell are quicker to walk through
+SHUFFLE_SEED = 0  # sorted rows would keep replacing the heaps' entries; any other order will do
 
 
 def shortlist(space: Space, count: Ints, queries: Ints, length: int) -> Shortlist:
-    """For each of the sorted ``queries``, about the ``length`` nearest occupied sites."""
+    """For each of the sorted ``queries``, about the ``length`` nearest occupied points."""
     row = np.full(len(count), -1)
     if space.points.shape[1] == 1:
         return Shortlist(row, np.empty((0, 0), dtype=np.int64), np.empty(0))
@@ -23,17 +24,17 @@ def shortlist(space: Space, count: Ints, queries: Ints, length: int) -> Shortlis
     starts, first, asking = np.unique(space.start[queries], return_index=True, return_counts=True)
     low, high = np.searchsorted(occupied, [starts, space.stop[starts]])
     cells = np.flatnonzero((asking * (high - low) > WORTH_LISTING) & (high - low > length))
-    sites = np.empty((asking[cells].sum(), length), dtype=np.int64)
-    radius = np.empty(len(sites))
+    nearby = np.empty((asking[cells].sum(), length), dtype=np.int64)
+    radius = np.empty(len(nearby))
     done = 0
     for cell in cells:
         askers = queries[first[cell] : first[cell] + asking[cell]]
         pool = occupied[low[cell] : high[cell]]
         rows = row[askers] = done + np.arange(len(askers))
         near, radius[rows] = candidates(space.points[askers], space.points[pool], length)
-        sites[rows] = pool[near]
+        nearby[rows] = pool[near]
         done += len(askers)
-    return Shortlist(row, sites, radius)
+    return Shortlist(row, nearby, radius)
 
 
 def candidates(queries: Floats, pool: Floats, length: int) -> tuple[Ints, Floats]:
@@ -44,7 +45,7 @@ def candidates(queries: Floats, pool: Floats, length: int) -> tuple[Ints, Floats
 
     # |q - c|^2 = |q|^2 + (|c|^2 - 2 q.c), and the bracket is one matrix product. It is taken in
     # single precision, one tile at a time, so no treated-by-control matrix ever exists.
-    shuffle = np.random.default_rng(0).permutation(len(pool))  # sorted rows would churn the heaps
+    shuffle = np.random.default_rng(SHUFFLE_SEED).permutation(len(pool))
     middle = queries.mean(axis=0)
     queries, pool = queries - middle, pool[shuffle] - middle
     left = np.column_stack([-2 * queries, np.ones(len(queries))]).astype(np.float32)

@@ -53,7 +53,7 @@ KERNELS = {
 
 
 @cache
-def kernel_spread(name: str) -> float:
+def kernel_sd(name: str) -> float:
     """The kernel's standard deviation, by which bandwidths compare across kernels."""
     return KERNELS[name].integral(lambda u, k: u**2 * k) ** 0.5
 
@@ -92,7 +92,7 @@ def window_weights(
 
     powers = (0,) if ridge is None else (0, 1, 2)
     sums = _sums(controls, n_controls, treated, name, width, powers)
-    # Where the sums are small beside their terms, digits were lost. Those few go one by one.
+    # Small sums have lost digits to cancellation, so those few windows are computed directly.
     sliding = (widths == width) & (neighbours > 0) & (sums[0] > 1e-4 * neighbours)
     level, tilt = np.zeros((2, len(treated)))
     level[sliding] = 1 / sums[0, sliding]
@@ -201,7 +201,7 @@ def _slide(
         offset = (anchor - targets[i]) / width
         for power in range(terms):
             shifted[power] = moments[power]
-        for done in range(1, terms):  # from powers of z to powers of z + offset, as Pascal would
+        for done in range(1, terms):  # the binomial theorem gives the powers of z + offset
             for power in range(terms - 1, done - 1, -1):
                 shifted[power] += offset * shifted[power - 1]
         for row in range(len(polynomials)):
