@@ -116,7 +116,7 @@ class Estimator(BaseEstimator):
         self.fit_sample(sample, draw_seed(self.random_state))
         if outcome is not None:
             table = infer([(self.procedure_, self.design_)], outcome)[0]
-            self._record(table, differenced=baseline is not None)
+            self._record(table.iloc[0], differenced=baseline is not None)
         return self
 
     def by_group(
@@ -191,12 +191,11 @@ class Estimator(BaseEstimator):
 
     def summary(self) -> Summary:
         """The effect, its interval, the method behind it, and who was left out."""
-        check_is_fitted(self)
+        lower, upper = self.conf_int()
         fitted = self._as_fitted
         method = fitted._describe(self.design_)
         if fitted.adjust:
             method += f", regression-adjusted with {fitted._slopes()} slopes"
-        lower, upper = self.conf_int()
         return Summary(
             method=method,
             outcome=self._outcome,
@@ -278,7 +277,7 @@ class Estimator(BaseEstimator):
 
     def _snapshot(self) -> Self:
         """An unfitted copy. Unlike `clone`, it keeps settings that ``__init__`` does not name."""
-        settings = {k: v for k, v in vars(self).items() if not k.endswith(("_", "_as_fitted"))}
+        settings = {k: v for k, v in vars(self).items() if k[-1] != "_" and k != "_as_fitted"}
         snapshot = copy(self)
         snapshot.__dict__ = deepcopy(settings)
         return snapshot
@@ -344,9 +343,8 @@ class Estimator(BaseEstimator):
         self.dropped_ = dropped(design)
         warn_of_losses(design, prefix)
 
-    def _record(self, table: pd.DataFrame, differenced: bool) -> None:
-        """Make the first row of a table of effects this estimator's own."""
-        row = table.iloc[0]
+    def _record(self, row: pd.Series, differenced: bool) -> None:
+        """Make a row of a table of effects this estimator's own."""
         self.effect_, self.std_error_ = float(row["effect"]), float(row["std_error"])
         self.inference_, self.bias_allowance_ = row["inference"], float(row["bias_allowance"])
         self.overlap_allowance_ = float(row["overlap_allowance"])

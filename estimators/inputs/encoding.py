@@ -89,12 +89,13 @@ def distinct_rows(columns: Columns, rows: int) -> tuple[Ints, Ints]:
     return example, pattern
 
 
-def design_matrix(columns: Columns, example: Ints) -> Floats:
-    """A constant and then the terms, with a row for each ``example`` of `distinct_rows`."""
+def design_matrix(columns: Columns, rows: int) -> tuple[Floats, Ints, Ints]:
+    """A constant and then the terms, for each distinct row; and the results of `distinct_rows`."""
+    example, pattern = distinct_rows(columns, rows)
     matrix = np.ones((len(example), 1 + len(columns)))
     for j, column in enumerate(columns, start=1):
         matrix[:, j] = column[example]
-    return matrix
+    return matrix, example, pattern
 
 
 def standardise(matrix: Floats) -> tuple[Floats, Floats]:

@@ -18,7 +18,6 @@ from riverside.data.checks import (
 from riverside.estimators.inputs.encoding import (
     count_terms,
     design_matrix,
-    distinct_rows,
     find_levels,
     standardise,
     term_columns,
@@ -178,8 +177,7 @@ def read_sample(
         "Use fewer covariates, merge rare categories, or draw a sample of the comparison group.",
     )
     terms, columns = term_columns(table, levels)
-    example, pattern = distinct_rows(columns, len(table))
-    matrix = design_matrix(columns, example)
+    matrix, example, pattern = design_matrix(columns, len(table))
     centre, sd = standardise(matrix)
     return Sample(table, terms, matrix, centre, sd, example, pattern, treated, supplied)
 

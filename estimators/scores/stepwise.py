@@ -12,13 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from riverside.data.checks import examples, require_complete
-from riverside.estimators.inputs.encoding import (
-    design_matrix,
-    distinct_rows,
-    encode,
-    find_levels,
-    standardise,
-)
+from riverside.estimators.inputs.encoding import design_matrix, encode, find_levels, standardise
 from riverside.estimators.inputs.linear import Floats, Ints, gram, inverse
 from riverside.estimators.inputs.sample import as_table
 from riverside.estimators.inputs.settings import require_count, require_share
@@ -72,8 +66,7 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
             raise ValueError(f"y has {len(second):,} rows, but X has {len(table):,}.")
         self._levels = find_levels(table)
         terms, columns = encode(table, self._levels)
-        example, pattern = distinct_rows(columns, len(table))
-        matrix = design_matrix(columns, example)
+        matrix, _, pattern = design_matrix(columns, len(table))
         self._centre, self._sd = standardise(matrix)
         treated, people = np.bincount(pattern, second), np.bincount(pattern).astype(float)
         self._pairs, _, logit = self.search(matrix, -self._centre / self._sd, treated, people)
