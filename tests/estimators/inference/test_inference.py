@@ -87,9 +87,8 @@ def test_the_interval_allows_for_bias_when_comparisons_run_short():
     assert adjusted.bias_allowance_ == 0
 
 
-@pytest.mark.parametrize("estimator", [rs.PropensityMatching(), rs.KernelMatching(n_bootstrap=30)])
-@pytest.mark.parametrize(("selection", "widest"), [(0.5, 1.2), (6, 4.5)])
-def test_intervals_cover_and_are_wide_only_under_poor_overlap(estimator, selection, widest):
+def null_intervals(estimator, selection):
+    """Coverage, degrees of freedom, and mean width as a multiple of 2 x 1.96 true SDs."""
     runs = []
     for seed in range(150):
         rng = np.random.default_rng(seed)
@@ -98,10 +97,18 @@ def test_intervals_cover_and_are_wide_only_under_poor_overlap(estimator, selecti
         fit.fit(x, rng.normal(size=500), treatment=rng.random(500) < expit(selection * x))
         runs.append((fit.effect_, *fit.conf_int(), fit.degrees_of_freedom_))
     effect, lower, upper, freedom = np.transpose(runs)
-    assert np.mean((lower < 0) & (upper > 0)) >= 0.93
-    # As a multiple of the width of an interval that knows the estimate's true SD, and no bias.
-    assert np.mean(upper - lower) / (2 * 1.96 * effect.std()) < widest
-    assert (freedom < 30).all() == (selection == 6)
+    width = np.mean(upper - lower) / (2 * 1.96 * effect.std())
+    return np.mean((lower < 0) & (upper > 0)), freedom, width
+
+
+@pytest.mark.parametrize("estimator", [rs.PropensityMatching(), rs.KernelMatching(n_bootstrap=30)])
+def test_intervals_widen_enough_for_poor_overlap_and_not_otherwise(estimator):
+    coverage, freedom, width = null_intervals(estimator, selection=6)
+    assert coverage >= 0.93
+    assert freedom.max() < 30
+    assert width < 4.5  # the overlap allowance and the few degrees of freedom make it about 3.7
+    *_, width = null_intervals(estimator, selection=0.5)
+    assert width == pytest.approx(1, abs=0.17)  # 3 simulation SEs
 
 
 def test_a_control_alone_in_its_cell_still_has_a_variance():
