@@ -86,7 +86,7 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
     used = weights != 0
     groups = np.flatnonzero(used & sample.treated), np.flatnonzero(used & ~sample.treated)
     rows, treated = np.concatenate(groups), len(groups[0])
-    covariates = sample.design.take(sample.pattern[rows], 0) if slopes else np.ones((len(rows), 1))
+    covariates = sample.matrix.take(sample.pattern[rows], 0) if slopes else np.ones((len(rows), 1))
     fitting = np.maximum(weights[rows], 0)  # local linear weights can be negative
     one, other = slice(treated), slice(treated, None)
     signed = _signed(weights[rows], sample.treated[rows])

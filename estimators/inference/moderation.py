@@ -35,7 +35,7 @@ class Noise(NamedTuple):
 def noise_of(design: Design, outcome: Floats, replicates: float) -> Noise:
     """One group's `Noise`. ``replicates`` is infinite without a bootstrap."""
     sample = design.sample
-    columns = np.column_stack([sample.treated, sample.design[sample.pattern]])
+    columns = np.column_stack([sample.treated, sample.matrix[sample.pattern]])
     if 2 * columns.shape[1] > len(columns):  # too few people to take out the covariates
         columns = columns[:, :2]
     centred = outcome - outcome[0]

@@ -33,7 +33,7 @@ def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
     kept = match.fate == Fate.KEPT
     treated, pattern = sample.treated[kept], sample.pattern[kept]
     sizes = int(treated.sum()), int((~treated).sum())
-    lines = [sample.design[pattern, j] for j in _suspects(sample.design, pattern, treated, sizes)]
+    lines = [sample.matrix[pattern, j] for j in _suspects(sample.matrix, pattern, treated, sizes)]
     if match.scores is not None:
         lines.append(match.scores.index[match.scores.point[kept]])
     if match.scores is None or match.scores.logit is None:
@@ -111,8 +111,8 @@ def _suspects(matrix: Floats, pattern: Ints, treated: Bools, sizes: tuple[int, i
 def _discriminant(side: Side, kept: Bools) -> Floats:
     """For each pattern, the combination of terms that best tells the groups apart."""
     sample = side.sample
-    products = gram(sample.design, sample.by_pattern(kept))
-    return sample.design @ (inverse(products) @ (sample.by_pattern(side.served) @ sample.design))
+    products = gram(sample.matrix, sample.by_pattern(kept))
+    return sample.matrix @ (inverse(products) @ (sample.by_pattern(side.served) @ sample.matrix))
 
 
 def _within_sd(values: Floats, treated: Bools) -> Floats:

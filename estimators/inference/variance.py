@@ -42,7 +42,7 @@ def neighbour_estimate(
         effect, variance = measure(outcomes)
         return Estimate(effect, np.sqrt(variance), method)
     fits = [regress(s.sample, s.match.weights, outcomes, "separate") for s in design.sides]
-    predicted = [(design.sample.design[:, 1:] @ fit.slopes)[design.sample.pattern] for fit in fits]
+    predicted = [(design.sample.matrix[:, 1:] @ fit.slopes)[design.sample.pattern] for fit in fits]
     effects, variances = measure(np.hstack([outcomes, *predicted]))
     variance, *chances = np.split(variances, 1 + len(fits))
     effect, error = effects[: len(variance)], np.sqrt(variance)
@@ -160,7 +160,7 @@ def _side_sums(
     weights = match.weights
     if slopes is not None:
         fit = regress(sample, weights, outcomes, slopes)
-        net = outcomes - (sample.design[:, 1:] @ fit.slopes)[sample.pattern]
+        net = outcomes - (sample.matrix[:, 1:] @ fit.slopes)[sample.pattern]
     effect = contrast(sample, weights) @ net
     if slopes is not None and (match.scores is not None or fit.inflation() > EXTRAPOLATING):
         # Neighbours on a score differ in their covariates, so var(Y | X) has to come from the

@@ -42,13 +42,13 @@ class Sample:
     table : DataFrame
         The covariates as the caller gave them.
     terms : list of str
-        The names of the columns of ``design`` that follow its constant.
-    design : ndarray (patterns, 1 + terms)
-        A constant, then each term standardised by ``centre`` and ``spread``.
+        The names of the columns of ``matrix`` that follow its constant.
+    matrix : ndarray (patterns, 1 + terms)
+        The design matrix: a constant, then each term standardised by ``centre`` and ``sd``.
     example : ndarray (patterns,)
         A row of ``table`` that has each pattern.
     pattern, treated : ndarray (people,)
-        Each person's row of ``design``, and group.
+        Each person's row of ``matrix``, and group.
     supplied : ndarray (people,) or None
         The caller's own scores.
     origin, person : Sample and ndarray (people,), or None
@@ -62,9 +62,9 @@ class Sample:
 
     table: pd.DataFrame
     terms: list[str]
-    design: Floats
+    matrix: Floats
     centre: Floats
-    spread: Floats
+    sd: Floats
     example: Ints
     pattern: Ints
     treated: Bools
@@ -97,7 +97,7 @@ class Sample:
     def part(self, people: Ints) -> "Sample":
         """These people as a sample of their own, less the terms that are constant among them."""
         present, pattern = np.unique(self.pattern[people], return_inverse=True)
-        rows = self.design[present]
+        rows = self.matrix[present]
         varies = np.flatnonzero(np.ptp(rows[:, 1:], axis=0))
         matrix = rows.take(np.append(0, varies + 1), axis=1)
         centre, sd = standardise(matrix)
@@ -105,8 +105,8 @@ class Sample:
             self.table,
             [self.terms[j] for j in varies],
             matrix,
-            self.centre[varies] + self.spread[varies] * centre,
-            self.spread[varies] * sd,
+            self.centre[varies] + self.sd[varies] * centre,
+            self.sd[varies] * sd,
             self.example[present],
             pattern,
             self.treated[people],
@@ -130,11 +130,11 @@ class Sample:
 
     def by_pattern(self, values: Floats | Bools) -> Floats:
         """Sum a value over the people of each pattern."""
-        return np.bincount(self.pattern, values, len(self.design)).astype(float, copy=False)
+        return np.bincount(self.pattern, values, len(self.matrix)).astype(float, copy=False)
 
     def kinds(self) -> Ints:
         """Number the sets of people whom no estimator can tell apart, whatever the row order."""
-        kind = self.treated * len(self.design) + self.pattern
+        kind = self.treated * len(self.matrix) + self.pattern
         if self.supplied is not None:
             kind = kind * len(kind) + np.unique(self.supplied, return_inverse=True)[1]
         return kind
@@ -218,8 +218,8 @@ def refuse_matched_outcomes(sample: Sample, outcomes: pd.DataFrame) -> None:
 
 def copies_of(sample: Sample, values: Floats) -> list[str]:
     """The covariates that hold these very values."""
-    first = sample.design[sample.pattern[:50], 1:] * sample.spread + sample.centre
-    if not (np.abs(first - values[:50, None]) <= 1e-6 * sample.spread).all(axis=0).any():
+    first = sample.matrix[sample.pattern[:50], 1:] * sample.sd + sample.centre
+    if not (np.abs(first - values[:50, None]) <= 1e-6 * sample.sd).all(axis=0).any():
         return []
     return [
         str(name)
@@ -232,12 +232,12 @@ def determined_by(sample: Sample, values: Floats) -> list[str]:
     """The terms of which ``values`` is a copy or an exact linear combination, if there are any."""
     if copies := copies_of(sample, values):
         return copies
-    if len(values) < 2 * sample.design.shape[1] or np.ptp(values) == 0:
+    if len(values) < 2 * sample.matrix.shape[1] or np.ptp(values) == 0:
         return []  # with so few rows, anything would fit exactly
     scaled = (values - values.mean()) / values.std()
-    products = gram(sample.design, sample.by_pattern(np.ones(len(values))))
-    slopes = inverse(products) @ (sample.by_pattern(scaled) @ sample.design)
-    if np.std(scaled - (sample.design @ slopes)[sample.pattern]) > 1e-5:
+    products = gram(sample.matrix, sample.by_pattern(np.ones(len(values))))
+    slopes = inverse(products) @ (sample.by_pattern(scaled) @ sample.matrix)
+    if np.std(scaled - (sample.matrix @ slopes)[sample.pattern]) > 1e-5:
         return []
     return [term for term, b in zip(sample.terms, slopes[1:], strict=True) if abs(b) > 1e-4]
 

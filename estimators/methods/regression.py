@@ -85,16 +85,16 @@ class RegressionAdjustment(_Unmatched):
             fit = regress(sample, match.weights, np.empty((len(match.weights), 0)), self.slopes)
             known = np.diag(fit.bread) != 0
         else:
-            products = gram(sample.design, sample.by_pattern(~sample.treated))
+            products = gram(sample.matrix, sample.by_pattern(~sample.treated))
             known = independent(products)[1:]
         if known.all():
             return match
-        unknown = independent(gram(sample.design, np.ones(len(sample.design))))[1:] & ~known
+        unknown = independent(gram(sample.matrix, np.ones(len(sample.matrix))))[1:] & ~known
         if not unknown.any():
             return match
         if sample.lenient and self.slopes == "separate":
             # Leave out those whose terms are no combination of the other group's.
-            unexplained = sample.design - sample.design @ inverse(products) @ products
+            unexplained = sample.matrix - sample.matrix @ inverse(products) @ products
             outside = (np.abs(unexplained).max(axis=1) > 1e-5)[sample.pattern] & sample.treated
             return Match(match.weights * ~outside, outside * Fate.SEPARATED)
         own, other = sample.names

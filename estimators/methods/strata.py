@@ -106,9 +106,9 @@ class StratifiedMatching(UsesScore):
             fate == Fate.KEPT,
             sample.treated,
             sample.pattern,
-            sample.design,
+            sample.matrix,
             scores.index,
-            _critical_values(self.alpha / sample.design.shape[1]),
+            _critical_values(self.alpha / sample.matrix.shape[1]),
             bool(self.split),
         )
         stratum = np.repeat(np.arange(len(balanced)), np.diff(edges))[scores.point]

@@ -85,7 +85,7 @@ class InverseWeighting(_Weighting):
             p = expit(scores.logit.index)[sample.pattern, None]
             # How the log of each weight moves with the log odds.
             slope = p - treated + {"att": 1 - p, "atu": -p, "ate": 0}[design.estimand]
-            moments = totals(sample.pattern, terms * slope, len(sample.design))
+            moments = totals(sample.pattern, terms * slope, len(sample.matrix))
             pull = inverse(scores.logit.information) @ (scores.matrix.T @ moments)
             terms += (treated - p) * (scores.matrix @ pull)[sample.pattern]
             method = "sandwich, for an estimated score"

@@ -16,7 +16,7 @@ def in_order(sample: Sample, outcome: Floats | None = None) -> Ints:
         return np.argsort(_ranks(sample))
     kinds = sample.actual.kinds()
     order = sample.shared("order", lambda: np.argsort(kinds))
-    if outcome is not None and len(sample.design) < len(kinds):
+    if outcome is not None and len(sample.matrix) < len(kinds):
         same = np.diff(kinds[order]) == 0
         tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
         order = order.copy()
@@ -61,6 +61,6 @@ def learner_rows(sample: Sample, model: BaseEstimator) -> pd.DataFrame:
     parts = [type(part).__name__ for part in (model, *model.get_params().values())]
     if any(part == "ColumnTransformer" or part.endswith("Encoder") for part in parts):
         return sample.table.iloc[sample.example]
-    values = sample.design[:, 1:] * sample.spread + sample.centre
+    values = sample.matrix[:, 1:] * sample.sd + sample.centre
     values = np.where(np.abs(values - values.round()) < 1e-9, values.round(), values)
     return pd.DataFrame(values, columns=sample.terms)

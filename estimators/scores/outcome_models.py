@@ -30,14 +30,14 @@ def _least_squares(sample: Sample, outcome: Floats, fold: Ints) -> Floats:
     products, moments = [], []
     for people in held:
         pool = people[~sample.treated[people]]
-        rows = sample.design[sample.pattern[pool]]
+        rows = sample.matrix[sample.pattern[pool]]
         products.append(gram(rows, np.ones(len(pool))))
         moments.append(outcome[pool] @ rows)
-    ridge = len(sample.terms) * np.diag(np.arange(sample.design.shape[1]) > 0)
+    ridge = len(sample.terms) * np.diag(np.arange(sample.matrix.shape[1]) > 0)
     predicted = np.empty(len(outcome))
     for people, product, moment in zip(held, products, moments, strict=True):
         slopes = np.linalg.solve(sum(products) - product + ridge, sum(moments) - moment)
-        predicted[people] = (sample.design @ slopes)[sample.pattern[people]]
+        predicted[people] = (sample.matrix @ slopes)[sample.pattern[people]]
     return predicted
 
 

@@ -139,7 +139,7 @@ def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
     _require_variation(sample)
     treated = sample.by_pattern(sample.treated)
     people = np.bincount(sample.pattern, minlength=len(treated)).astype(float)
-    matrix, terms, source = sample.design, sample.terms, "unpenalised logit"
+    matrix, terms, source = sample.matrix, sample.terms, "unpenalised logit"
     if sample.origin is not None:
         # A replicate keeps the whole sample's terms, and starts from its coefficients.
         whole = fit_scores(sample.origin, stepwise, 0)
@@ -147,7 +147,7 @@ def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
         matrix, terms = whole.matrix, list(whole.terms)
         fit = fit_logit(matrix, treated, people, whole.logit.coefficients)
     elif stepwise is not None:
-        zero = -sample.centre / sample.spread
+        zero = -sample.centre / sample.sd
         pairs, matrix, fit = stepwise.search(matrix, zero, treated, people)
         terms = terms + interaction_names(terms, pairs)
         source = f"logit with {len(pairs)} interactions entered stepwise"
@@ -162,7 +162,7 @@ def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
 def _cross_fitted_logit(sample: Sample, folds: int) -> Scores:
     """Out-of-fold scores from a logit whose light ridge keeps any fold from being separated."""
     _require_variation(sample)
-    fold, matrix = folds_of(sample, folds), sample.design
+    fold, matrix = folds_of(sample, folds), sample.matrix
     treated, people = sample.by_pattern(sample.treated), sample.by_pattern(fold >= 0)
     start = ridge_logit(matrix, treated, people)
     index = np.empty(len(fold))
@@ -198,7 +198,7 @@ def _alike(sample: Sample, probability: Floats, source: str) -> Scores:
 
 
 def _require_variation(sample: Sample) -> None:
-    if len(sample.design) == 1:
+    if len(sample.matrix) == 1:
         raise ValueError(
             f"No covariate varies ({examples(sample.table.columns)}), so the score is constant."
         )

@@ -79,7 +79,7 @@ def mahalanobis_points(sample: Sample) -> tuple[Floats, Ints]:
 
     V is the covariance within groups, pooled (footnote 5 of the paper).
     """
-    terms = sample.design[:, 1:]
+    terms = sample.matrix[:, 1:]
     within = np.zeros((terms.shape[1],) * 2)
     gap = np.zeros(terms.shape[1])
     for sign, group in ((1, sample.treated), (-1, ~sample.treated)):

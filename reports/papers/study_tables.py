@@ -184,7 +184,7 @@ def regression_table(study: Study) -> pd.DataFrame:
 
     def table(group: Hashable) -> pd.DataFrame:
         sample, outcomes = study.sample(group), study.outcomes(group)
-        design = np.column_stack([sample.design[sample.pattern], sample.treated])
+        design = np.column_stack([sample.matrix[sample.pattern], sample.treated])
         bread = inverse(gram(design, np.ones(len(design))))
         known = np.diag(bread) > 0
         if not known[-1] or len(design) <= known.sum():
@@ -193,7 +193,7 @@ def regression_table(study: Study) -> pd.DataFrame:
         residuals = outcomes - design @ (solver.T @ outcomes.to_numpy())
         leverage = np.einsum("ij,ij->i", solver, design)
         # From standardised terms back to the user's units.
-        solver[:, 1:-1] /= sample.spread
+        solver[:, 1:-1] /= sample.sd
         solver[:, 0] -= solver[:, 1:-1] @ sample.centre
         solver[:, ~known] = np.nan
         terms = pd.Index(["constant", *sample.terms, study.treatment], name="term")
