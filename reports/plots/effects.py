@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from riverside.reports.plots.style import BLUE, GREY, RED, axes, legend_above, plain, tick
+from riverside.reports.style import BLUE, GREY, RED, axes, legend_above, plain, tick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverside.estimators.base import Estimator, UsesScore
-from riverside.reports.plots.style import BLUE, GREY, ORANGE, axes, plain, tick
+from riverside.reports.style import BLUE, GREY, ORANGE, axes, plain, tick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

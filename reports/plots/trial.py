@@ -8,7 +8,7 @@ import pandas as pd
 
 from riverside.reports.papers.site_tables import ROWS
 from riverside.reports.plots.effects import flag, plot_forest, plot_shrinkage
-from riverside.reports.plots.style import BLUE, GREY, ORANGE, RED, axes, tick
+from riverside.reports.style import BLUE, GREY, ORANGE, RED, axes, tick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

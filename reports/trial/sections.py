@@ -13,8 +13,8 @@ from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import figure
 from riverside.reports.page.report import INTERVAL, Headings, Section, Table
 from riverside.reports.plots.effects import plot_forest, plot_shrinkage, rows_height
-from riverside.reports.plots.style import BLUE, GREEN, ORANGE, PURPLE, axes
 from riverside.reports.plots.trial import plot_check, plot_predicted
+from riverside.reports.style import BLUE, GREEN, ORANGE, PURPLE, axes
 from riverside.reports.trial.evidence import POOLING, Evidence, family_of, name_of
 
 if TYPE_CHECKING:
