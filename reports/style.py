@@ -1,9 +1,14 @@
 """One look for every plot: colour-blind-safe colours (Okabe and Ito) and quiet axes."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+type Panels = Axes | Sequence[Axes] | None
 
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#0072B2",
@@ -25,6 +30,26 @@ def axes(ax: "Axes | None", size: tuple[float, float] = (7, 4.2)) -> "Axes":
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     return ax
+
+
+def panel_axes(
+    ax: Panels, count: int, columns: int, size: tuple[float, float], share: str = ""
+) -> "list[Axes]":
+    """The caller's ``count`` axes, or a new grid of them that may ``share`` "x" or "xy"."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        rows = -(-count // columns)
+        figure = plt.figure(figsize=size, layout="constrained")
+        first = figure.add_subplot(rows, columns, 1)
+        shared = {f"share{axis}": first for axis in share}
+        ax = [first, *(figure.add_subplot(rows, columns, n, **shared) for n in range(2, count + 1))]
+        for n, panel in enumerate(ax):
+            panel.tick_params(labelleft="y" not in share or n % columns == 0)
+    given = np.array(ax, dtype=object).ravel()
+    if len(given) != count:
+        raise ValueError(f"This plot has {count} panels, but ax holds {len(given)}.")
+    return [axes(panel) for panel in given]
 
 
 def plain(label: object) -> str:

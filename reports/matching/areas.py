@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from riverside.data.checks import as_numbers, examples
 from riverside.estimators import Estimator, MatchingWarning
-from riverside.models import PooledEstimates, pool_estimates
+from riverside.reports.page.effect_sections import Sites
 from riverside.reports.papers.study import Study
 
 WITHIN = "Within areas, pooled"
@@ -19,20 +19,22 @@ WITHIN = "Within areas, pooled"
 @dataclass(frozen=True)
 class Areas:
     own: pd.DataFrame
-    pooled: PooledEstimates
+    sites: Sites  # once pooled
     tests: pd.DataFrame | None  # rows for `specification_tests`
 
 
 def pool_areas(
     study: Study, estimator: Estimator, site: str, site_covariates: Sequence[str], test: bool
 ) -> Areas:
-    """With ``test``, the same chain is also run on the outcomes from before the program."""
+    """With ``test``, the outcomes from before the program are matched and pooled too."""
+    from riverside.models import pool_estimates  # slow to load, and only areas need it
+
     people, areas = study.table, study.column(site)
     if estimator.random_state is None:
         estimator = clone(estimator).set_params(random_state=study.random_state)
     facts = {name: _by_area(study.column(name), areas) for name in site_covariates}
 
-    def chain(outcome: str, baseline: str | None = None) -> tuple[pd.DataFrame, PooledEstimates]:
+    def pool(outcome: str, baseline: str | None = None) -> tuple[pd.DataFrame, Sites]:
         own = estimator.by_group(
             people[study.covariates],
             people[outcome],
@@ -45,19 +47,18 @@ def pool_areas(
             raise ValueError(
                 f"Rename the site covariate {examples(clash)}: a result has that name."
             )
-        return own, pool_estimates(
-            own.assign(**facts), list(facts), random_state=study.random_state
-        )
+        pooled = pool_estimates(own.assign(**facts), list(facts), random_state=study.random_state)
+        return own, Sites(pooled, "area")
 
     try:
-        own, pooled = chain(study.outcome, study.baseline)
+        own, pooled = pool(study.outcome, study.baseline)
     except ValueError as error:
         raise ValueError(f"The areas in {site!r} cannot be pooled. {error}") from None
     if not test:
         return Areas(own, pooled, None)
     with warnings.catch_warnings(action="ignore", category=MatchingWarning):  # said once already
         rows = {
-            ("all", WITHIN, name): chain(column)[1].average_effect()
+            ("all", WITHIN, name): pool(column)[1].average
             for name, column in (("level", study.baseline), ("growth", study.growth))
             if column is not None
         }

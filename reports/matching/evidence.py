@@ -1,18 +1,26 @@
 """The calculations behind a matching report: every estimator once, and which of them leads."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from riverside import estimators as rs
-from riverside.data.checks import examples
-from riverside.estimators.together import Estimators, effects_of, named
+from riverside.estimators.together import effects_of
+from riverside.reports.matching.areas import Areas, pool_areas
+from riverside.reports.page.report import Verdict
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
 from riverside.reports.papers.study_tables import placebos
 
+if TYPE_CHECKING:
+    from riverside.models import CostBenefit
+
 FEW_DROPPED = 0.05
+MOST_PANELS = 6  # groups drawn; the tables hold them all
+_WHOM = {"att": "participants", "atu": "non-participants", "ate": "people"}
 _ALLOWANCES = {
     "bias_allowance": "the interval allows for bias from imbalance, which adjusting removes",
     "overlap_allowance": "the interval is widened, since many people have no counterpart",
@@ -20,79 +28,136 @@ _ALLOWANCES = {
 UNMATCHED = (rs.SimpleDifference, rs.RegressionAdjustment)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evidence:
-    """Tables by group and estimator, and the matches behind them."""
+    """What a report was asked for, and what follows from it, computed on first use.
 
-    matched: dict[Hashable, dict[str, rs.Estimator]]
-    lead: str
-    design: str
-    estimates: pd.DataFrame
-    balance: pd.DataFrame
-    tests: pd.DataFrame | None
-    untested: str  # why there are no tests
+    Tables are indexed by group and estimator.
+    """
+
+    study: Study
+    estimators: dict[str, rs.Estimator]
+    named_lead: str | None
+    flow: pd.DataFrame | None
+    site: str | None
+    site_covariates: Sequence[str]
+    costs: "CostBenefit | None"
+
+    @property
+    def design(self) -> str:
+        return CROSS_SECTION if self.study.baseline is None else DIFFERENCES
+
+    @property
+    def whom(self) -> str:
+        return _WHOM[self.estimators[self.lead].estimand]
+
+    @cached_property
+    def matched(self) -> dict[Hashable, dict[str, rs.Estimator]]:
+        return self.study.each(lambda group: self.study.matched(group, self.estimators))
+
+    @cached_property
+    def _placebos(self) -> tuple[dict[Hashable, pd.DataFrame], str]:
+        """Each group's outcomes from before the program, or else why there are none."""
+        try:
+            return self.study.each(lambda group: placebos(self.study, group)), ""
+        except ValueError as error:
+            return {}, str(error)
+
+    @cached_property
+    def _effects(self) -> pd.DataFrame:
+        """The outcomes and the placebos go together, so that they share each bootstrap."""
+        outcomes = self.study.each(self.study.outcomes)
+        for group, before in self._placebos[0].items():
+            outcomes[group] = pd.concat([outcomes[group], before], axis=1)
+        matched = self.matched
+        return self.study.stack(lambda group: effects_of(matched[group], outcomes[group]))
+
+    @cached_property
+    def balance(self) -> pd.DataFrame:
+        tables = {
+            (group, name): match.balance()
+            for group, matches in self.matched.items()
+            for name, match in matches.items()
+        }
+        return pd.concat(tables, names=["group", "estimator"])
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        table = self._effects.xs(self.design, level="outcome")
+        if self.design == DIFFERENCES:
+            levels = self._effects.xs(CROSS_SECTION, level="outcome")[["effect", "std_error"]]
+            table = table.join(levels.add_prefix("cross_section_"))
+        table["worst_smd"] = self.balance["smd_after"].abs().groupby(["group", "estimator"]).max()
+        table["cautions"] = [
+            _cautions(self.matched[group][name], row) for (group, name), row in table.iterrows()
+        ]
+        return table
+
+    @property
+    def matching_estimates(self) -> pd.DataFrame:
+        """Without the simple difference and plain regression."""
+        names = self.estimates.index.get_level_values("estimator")
+        return self.estimates[[not isinstance(self.estimators[name], UNMATCHED) for name in names]]
+
+    @cached_property
+    def tests(self) -> pd.DataFrame | None:
+        """The specification tests. If there are none, `untested` says why."""
+        tests = self._effects.drop([CROSS_SECTION, DIFFERENCES], level="outcome", errors="ignore")
+        if tests.empty or tests["p_value"].isna().any():
+            return None
+        return tests.rename_axis(index={"outcome": "test"})
+
+    @property
+    def untested(self) -> str:
+        no_p_value = "The specification tests need standard errors, and a baseline that varies."
+        return self._placebos[1] or no_p_value
+
+    @cached_property
+    def lead(self) -> str:
+        return self.named_lead or _best_balanced(self.estimates, self.estimators)
 
     @property
     def leads(self) -> dict[Hashable, rs.Estimator]:
         return {group: matches[self.lead] for group, matches in self.matched.items()}
 
-    @property
+    @cached_property
     def headline(self) -> pd.DataFrame:
         return self.estimates.xs(self.lead, level="estimator")
 
     @property
-    def matching_estimates(self) -> pd.DataFrame:
-        """Without the simple difference and plain regression."""
-        rows = [
-            not isinstance(self.matched[g][name], UNMATCHED) for g, name in self.estimates.index
+    def area_method(self) -> str:
+        """A small area cannot support a score of its own, so a method without one is preferred."""
+        fitting = (n for n, e in self.estimators.items() if isinstance(e, rs.MahalanobisMatching))
+        return self.named_lead or next(fitting, self.lead)
+
+    @cached_property
+    def areas(self) -> Areas | None:
+        if self.site is None:
+            return None
+        estimator, test = self.estimators[self.area_method], self.tests is not None
+        return pool_areas(self.study, estimator, self.site, self.site_covariates, test)
+
+    def lead_verdicts(self, check: Callable[[Hashable], list[Verdict]]) -> list[Verdict]:
+        """A check of the leading estimator in each group; none if the areas give the finding."""
+        groups = self.study.rows if self.site is None else {}
+        return [
+            Verdict(found.status, f"{group}: {found.text}") if len(groups) > 1 else found
+            for group in groups
+            for found in check(group)
         ]
-        return self.estimates[rows]
 
 
-def gather(study: Study, estimators: Estimators, lead: str | None) -> Evidence:
-    """The outcomes and the placebos go together, so that they share each bootstrap."""
-    chosen = named(estimators)
-    if lead is not None and lead not in chosen:
-        raise ValueError(f"lead must be one of the estimators, {examples(chosen, 20)}.")
-    outcomes, untested = study.each(study.outcomes), ""
-    try:
-        before = study.each(lambda group: placebos(study, group))
-        outcomes = {group: pd.concat([outcomes[group], before[group]], axis=1) for group in before}
-    except ValueError as error:
-        untested = str(error)
-    matched = study.each(lambda group: study.matched(group, chosen))
-    effects = study.stack(lambda group: effects_of(matched[group], outcomes[group]))
-    balance = study.stack(
-        lambda group: pd.concat(
-            {name: match.balance() for name, match in matched[group].items()}, names=["estimator"]
-        )
-    )
-
-    design = CROSS_SECTION if study.baseline is None else DIFFERENCES
-    estimates = effects.xs(design, level="outcome")
-    if design == DIFFERENCES:
-        levels = effects.xs(CROSS_SECTION, level="outcome")[["effect", "std_error"]]
-        estimates = estimates.join(levels.add_prefix("cross_section_"))
-    estimates["worst_smd"] = balance["smd_after"].abs().groupby(["group", "estimator"]).max()
-    estimates["cautions"] = ["; ".join(_cautions(matched[g][name])) for g, name in estimates.index]
-    for column, remark in _ALLOWANCES.items():
-        stretched = estimates[column].fillna(0) != 0
-        estimates.loc[stretched, "cautions"] = (estimates["cautions"] + f"; {remark}").str.lstrip(
-            "; "
-        )
-    tests = effects.drop([CROSS_SECTION, DIFFERENCES], level="outcome", errors="ignore")
-    if not untested and tests["p_value"].isna().any():
-        untested = "The specification tests need standard errors, and a baseline that varies."
-    tests = None if untested else tests.rename_axis(index={"outcome": "test"})
-    lead = lead or _best_balanced(estimates, chosen)
-    return Evidence(matched, lead, design, estimates, balance, tests, untested)
+def ungrouped(table: pd.DataFrame) -> pd.DataFrame:
+    return table.droplevel("group") if list(table.index.unique("group")) == ["all"] else table
 
 
-def _cautions(match: rs.Estimator) -> list[str]:
+def _cautions(match: rs.Estimator, estimate: pd.Series) -> str:
     """Who a match left out, and what else should worry its reader."""
     dropped = match.dropped_.value_counts()
     whom = "treated" if match.estimand == "att" else "people"
-    return [f"{n:,} {whom} dropped: {why}" for why, n in dropped.items()] + match.cautions()
+    losses = [f"{n:,} {whom} dropped: {why}" for why, n in dropped.items()]
+    stretched = [remark for column, remark in _ALLOWANCES.items() if abs(estimate[column]) > 0]
+    return "; ".join([*losses, *match.cautions(), *stretched])
 
 
 def _best_balanced(estimates: pd.DataFrame, chosen: dict[str, rs.Estimator]) -> str:

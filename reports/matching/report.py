@@ -2,27 +2,34 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from riverside import estimators as rs
+from riverside.data.checks import examples
 from riverside.estimators.together import Estimators, named
-from riverside.reports.matching import sections
-from riverside.reports.matching.checks import area_verdicts, verdicts
-from riverside.reports.matching.evidence import Evidence, gather
+from riverside.reports.matching.evidence import Evidence
 from riverside.reports.matching.methods import METHODS, build
-from riverside.reports.page import effect_sections as words
-from riverside.reports.page.export import amount_format
-from riverside.reports.page.report import Report
+from riverside.reports.page.effect_sections import quoted
+from riverside.reports.page.report import Outline, Report
 from riverside.reports.papers.study import Study
 
 if TYPE_CHECKING:
     from riverside.models import CostBenefit
 
-MOST_SENTENCES = 4
-_WHOM = {"att": "participants", "atu": "non-participants", "ate": "people"}
+OUTLINE = Outline(
+    "riverside.reports.matching.sections",
+    [
+        "areas",
+        "league",
+        "estimates",
+        "value",
+        "sample",
+        "balance",
+        "paths",
+        "specification",
+    ],
+)
 
 
 def match_report(
@@ -63,114 +70,40 @@ def match_report(
     """
     chosen = named(dict(map(build, METHODS)) if estimators is None else estimators)
     site_covariates = [site_covariates] if isinstance(site_covariates, str) else site_covariates
-    _require_sense(study, chosen, site, site_covariates, costs is not None)
-    evidence = gather(study, chosen, lead)
-    whom = _WHOM[chosen[evidence.lead].estimand]
-    parts, settings = [sections.estimates(evidence)], _settings(study, chosen, evidence)
-
-    effect: Any = evidence.headline
-    if site is None:
-        finding, checks = _finding(study, evidence, whom), verdicts(evidence)
-    else:
-        from riverside.reports.matching.areas import WITHIN, pool_areas  # loads the models
-
-        name = lead or _for_areas(chosen, evidence.lead)
-        areas = pool_areas(study, chosen[name], site, site_covariates, evidence.tests is not None)
-        if evidence.tests is not None and areas.tests is not None:
-            evidence = replace(evidence, tests=pd.concat([areas.tests, evidence.tests]))
-        own, effect, average = areas.own, areas.pooled, areas.pooled.average_effect()
-        amount = amount_format(average.to_frame().T)
-        whom = f"for {own['people'].sum():,} {whom} in {words.counted(len(own), 'area')}"
-        finding = [
-            words.effect_sentence(study.treatment, study.outcome, whom, average, amount),
-            words.sites_sentence(effect, "area", amount),
-        ]
-        checks = area_verdicts(evidence, own, average, WITHIN)
-        parts = [sections.areas(effect, own, name), words.league_section(effect, "area"), *parts]
-        predictors = ", ".join(site_covariates) or "no area covariates"
-        settings["Areas"] = f"{site}, by {name}; pooled with {predictors}"
-    if costs is not None:
-        section, sentence = words.value_section(costs, effect, new=site is not None)
-        finding += [sentence] * (study.by is None)
-        parts.append(section)
-    finding.append(
-        "This was not an experiment. The estimate holds only if participants and the people "
-        "matched to them would have fared alike without the program."
-    )
-    parts += [sections.sample(evidence, flow), sections.balance(evidence)]
-    parts += (
-        [sections.paths(study, chosen[evidence.lead], evidence)] if study.paths is not None else []
-    )
-    parts += [sections.tests(evidence.tests)] if evidence.tests is not None else []
-
-    title = f"Effect of {words.quoted(study.treatment)} on {words.quoted(study.outcome)}"
-    settings = {**(notes or {}), **settings}
-    report = Report(
-        title, finding, checks, parts, settings, {"balance": sections.ungrouped(evidence.balance)}
-    )
+    evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs)
+    _require_sense(evidence)
+    title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}"
+    report = OUTLINE.report(title, evidence, {**(notes or {}), **_settings(evidence)})
     if path is not None:
         report.save(path)
     return report
 
 
-def _require_sense(
-    study: Study,
-    chosen: dict[str, rs.Estimator],
-    site: str | None,
-    covariates: Sequence[str],
-    costs: bool,
-) -> None:
+def _require_sense(evidence: Evidence) -> None:
     """Refuse bad arguments before any slow work."""
+    study, chosen, site = evidence.study, evidence.estimators, evidence.site
     if not isinstance(study, Study):
         raise ValueError(f"match_report needs a Study, not a {type(study).__name__}.")
     if len({estimator.estimand for estimator in chosen.values()}) > 1:
         raise ValueError("The estimators of one report must share their estimand.")
-    if (costs or site is not None) and any(e.inference is None for e in chosen.values()):
+    if evidence.named_lead not in (None, *chosen):
+        raise ValueError(f"lead must be one of the estimators, {examples(chosen, 20)}.")
+    if (evidence.costs or site is not None) and any(e.inference is None for e in chosen.values()):
         raise ValueError("Areas and costs need standard errors, so inference cannot be none.")
     if site is None:
-        if covariates:
+        if evidence.site_covariates:
             raise ValueError("site_covariates apply only with site.")
         return
     if study.by is not None:
         raise ValueError("site does not go with a study's by. Make a report for each group.")
-    for name in (site, *covariates):
+    for name in (site, *evidence.site_covariates):
         if name in (study.outcome, study.treatment):
             raise ValueError(f"The outcome or treatment {name!r} cannot also describe the areas.")
         study.column(name)
 
 
-def _for_areas(chosen: dict[str, rs.Estimator], lead: str) -> str:
-    """A small area cannot support a score of its own, so a method without one is preferred."""
-    return next((n for n, e in chosen.items() if isinstance(e, rs.MahalanobisMatching)), lead)
-
-
-def _finding(study: Study, evidence: Evidence, whom: str) -> list[str]:
-    rows, amount = evidence.headline, amount_format(evidence.headline)
-    if len(rows) > MOST_SENTENCES:
-        return [
-            f"Across the {len(rows)} groups of {words.quoted(study.by)}, the estimated effect runs "
-            f"from {amount(rows['effect'].min())} to {amount(rows['effect'].max())}."
-        ]
-    finding = []
-    for group, row in rows.iterrows():
-        where = (
-            "" if study.by is None else f" whose {words.quoted(study.by)} is {words.quoted(group)}"
-        )
-        people = f"for {whom}{where}"
-        finding.append(words.effect_sentence(study.treatment, study.outcome, people, row, amount))
-    others = evidence.matching_estimates
-    if len(rows) == 1 and len(others) > 1:
-        least, most = (amount(end) for end in others["effect"].agg(["min", "max"]))
-        unclear = int(((others["lower"] <= 0) & (others["upper"] >= 0)).sum())
-        doubt = f", and by {unclear} of them it could be zero" * (unclear > 0)
-        finding.append(
-            f"That is by the method {words.quoted(evidence.lead)}. The {len(others)} methods that "
-            f"match or weight give {least} to {most}{doubt}."
-        )
-    return finding
-
-
-def _settings(study: Study, chosen: dict[str, rs.Estimator], evidence: Evidence) -> dict[str, str]:
+def _settings(evidence: Evidence) -> dict[str, str]:
+    study, chosen = evidence.study, evidence.estimators
     roles = {"Baseline": study.baseline, "Growth": study.growth, "Scores": study.scores}
     roles |= {"Groups": study.by}
     return {

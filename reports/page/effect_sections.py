@@ -1,14 +1,16 @@
 """The sentences and sections that both reports share: an effect, the sites' ranks, and value."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from riverside.reports.page.export import amount_format
-from riverside.reports.page.figures import figure
-from riverside.reports.page.report import INTERVAL, Headings, Section, Table
-from riverside.reports.plots.effects import plot_league, rows_height
+from riverside.reports.page.figures import Figure, figure
+from riverside.reports.page.report import INTERVAL, Block, Headings, Section, Table
+from riverside.reports.plots.effects import draw_forest, effect_label, plot_league, rows_height
 from riverside.runtime.display import readable
 
 if TYPE_CHECKING:
@@ -17,13 +19,48 @@ if TYPE_CHECKING:
 type Amount = Callable[[float], str]
 
 
+@dataclass
+class Sites:
+    """The tables of a trial's fit or of pooled areas, each computed once."""
+
+    fit: "SiteResults"
+    noun: str  # what the report calls a site
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        return self.fit.site_effects()
+
+    @cached_property
+    def average(self) -> pd.Series:
+        return self.fit.average_effect()
+
+    @cached_property
+    def overview(self) -> pd.DataFrame:
+        """The effects, with the average as a last row."""
+        last = self.average.to_frame().T.infer_objects()
+        return pd.concat([self.effects, last]).rename_axis(self.noun)
+
+    @cached_property
+    def amount(self) -> Amount:
+        """The rounding of the finding, which suits the average."""
+        return amount_format(self.overview.tail(1))
+
+    def forest(self) -> Figure:
+        effects, label = self.effects, effect_label(self.fit)
+        return figure(
+            f"Each {self.noun}'s effect. The band is the 95% interval of the average effect.",
+            lambda ax: draw_forest(effects, ax, self.average, label).set_ylabel(self.noun.title()),
+            rows_height(len(effects)),
+        )
+
+
 def quoted(name: Hashable) -> str:
     """A column's or a site's name inside a sentence."""
     return f"“{name}”"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def chance(probability: float) -> str:
@@ -53,13 +90,13 @@ def effect_sentence(treatment: str, outcome: str, whom: str, row: pd.Series, amo
     return f"{estimate}, but it could be zero ({span(row, amount)})."
 
 
-def sites_sentence(fit: "SiteResults", noun: str, amount: Amount) -> str:
+def _sites_sentence(sites: Sites, league: pd.DataFrame) -> str:
     """Where it worked, and whether the order of the sites means anything."""
+    effects, noun, amount = sites.effects, sites.noun, sites.amount
 
     def name(site: Hashable) -> str:
         return f"{noun} {site}" if str(site).isdecimal() else quoted(site)
 
-    effects, league = fit.site_effects(), fit.league_table()
     clear = {"positive": (effects["lower"] > 0).sum(), "negative": (effects["upper"] < 0).sum()}
     found = " and ".join(f"clearly {sign} at {count:,}" for sign, count in clear.items() if count)
     where = f"The effect is {found or 'clear at none'} of the {counted(len(effects), noun)}."
@@ -76,15 +113,9 @@ def sites_sentence(fit: "SiteResults", noun: str, amount: Amount) -> str:
     )
 
 
-def next_site_sentence(row: pd.Series, noun: str, amount: Amount) -> str:
-    return (
-        f"At a new {noun} like these, expect about {amount(row['effect'])} ({span(row, amount)}). "
-        f"The chance that its effect is positive is {chance(row['prob_positive'])}."
-    )
-
-
-def league_section(fit: "SiteResults", noun: str) -> Section:
-    league, spread = fit.league_table().rename_axis(noun), fit.spread()
+def league_section(sites: Sites, *more_finding: str) -> Section:
+    noun = sites.noun
+    league, spread = sites.fit.league_table().rename_axis(noun), sites.fit.spread()
     amount = amount_format(league)
     headings: Headings = {
         "rank": "Rank",
@@ -112,11 +143,12 @@ def league_section(fit: "SiteResults", noun: str) -> Section:
                 headings,
             ),
         ],
+        finding=[_sites_sentence(sites, league), *more_finding],
     )
 
 
-def value_section(costs: "CostBenefit", effect: Any, new: bool = False) -> tuple[Section, str]:
-    """Whether the program pays, and a sentence on it. The last row of ``effect`` is the whole."""
+def value_section(costs: "CostBenefit", effect: Any, new: bool = False) -> Section:
+    """Whether the program pays. The last row of ``effect`` is the whole."""
     table = costs.evaluate(effect)
     sentence = (
         f"At a cost of {readable(costs.cost)} a person and with benefits over "
@@ -136,8 +168,8 @@ def value_section(costs: "CostBenefit", effect: Any, new: bool = False) -> tuple
         "prob_pays": "Chance it pays",
     }
     caption = "For each person served. A return of -100% means that the effect is not positive."
-    blocks: list = [
+    blocks: list[Block] = [
         f"{costs.timing} These are assumptions: the data say nothing of how long benefits last.",
         Table("value", caption, table, headings),
     ]
-    return Section("Does it pay?", blocks), f"{sentence}."
+    return Section("Does it pay?", blocks, finding=[f"{sentence}."])

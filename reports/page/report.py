@@ -2,11 +2,13 @@
 
 import os
 import platform
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
+from importlib import import_module
 from importlib.metadata import version
 from importlib.resources import files
+from types import ModuleType
 from typing import Literal
 
 import pandas as pd
@@ -59,10 +61,19 @@ class Table:
         return grid(self.shown)
 
 
+type Block = str | Table | Figure
+
+
 @dataclass(frozen=True)
 class Section:
-    title: str
-    blocks: list[str | Table | Figure]
+    """All that one topic adds to a report. Without a title it has no place in the page's body."""
+
+    title: str = ""
+    blocks: Sequence[Block] = ()
+    finding: Sequence[str] = ()
+    verdicts: Sequence[Verdict] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)
+    details: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # too long for the page
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +91,8 @@ class Report:
     checks: list[Verdict]
     sections: list[Section]
     settings: dict[str, str]
-    details: dict[str, pd.DataFrame]  # too long for the page
+    details: dict[str, pd.DataFrame]
+    csv: list[str]  # the tables that a command also writes as files
 
     @property
     def ok(self) -> bool:
@@ -150,3 +162,36 @@ class Report:
     def _repr_html_(self) -> str:
         facts = [("Finding", " ".join(self.finding)), ("Checks", self.verdict)]
         return card(self.title, facts + [(check.status, check.text) for check in self.checks])
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The sections of one kind of report, in order, as the names of modules in a package.
+
+    Each module has a function ``section(evidence) -> Section | None``, and may have a list ``CSV``
+    of those of its tables that the commands write as files.
+    """
+
+    package: str
+    names: list[str]
+
+    @property
+    def modules(self) -> list[ModuleType]:
+        return [import_module(f"{self.package}.{name}") for name in self.names]
+
+    @property
+    def csv(self) -> list[str]:
+        return [name for module in self.modules for name in getattr(module, "CSV", [])]
+
+    def report(self, title: str, evidence: object, settings: Mapping[str, str]) -> Report:
+        """Build each section from the evidence. Their settings follow those given."""
+        parts = [part for module in self.modules if (part := module.section(evidence)) is not None]
+        return Report(
+            title,
+            finding=[sentence for part in parts for sentence in part.finding],
+            checks=[verdict for part in parts for verdict in part.verdicts],
+            sections=[part for part in parts if part.title],
+            settings={**settings} | {k: v for part in parts for k, v in part.settings.items()},
+            details={name: table for part in parts for name, table in part.details.items()},
+            csv=self.csv,
+        )

@@ -94,7 +94,8 @@ def site_table(
     if 4 in wanted:
         parts[4] = fit.site_effects(noise=noise, data=data)
     if 6 in wanted:
-        parts[6] = fit.reimplement(noise=noise, data=data)
+        scratch = replace(fit, idata=fit.idata.copy())  # reimplement stores its draws in idata
+        parts[6] = scratch.reimplement(noise=noise, data=data)
     if 7 in wanted:
         parts[7] = fit.leave_out(noise=noise, data=data)
     return _stack({ROWS[row]: parts[row] for row in wanted}, fit, "row")

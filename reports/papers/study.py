@@ -15,8 +15,9 @@ from riverside.estimators.inputs.sample import (
     read_sample,
     refuse_matched_outcomes,
 )
-from riverside.estimators.inputs.settings import Seed, draw_seed, require_choice
+from riverside.estimators.inputs.settings import draw_seed, require_choice
 from riverside.estimators.together import Estimators, match_all
+from riverside.runtime.seeds import Seed, as_seed
 
 if TYPE_CHECKING:
     from riverside.data import AnalysisSample
@@ -93,10 +94,7 @@ class Study:
         self.table[treatment] = as_treatment(table[treatment])
         self.paths = None if paths is None else paths.copy()
         self._source = table.copy(deep=False)  # pandas copies on write
-        # Always a number, so that a report can state it.
-        if not isinstance(random_state, int | np.integer):
-            random_state = draw_seed(random_state)
-        self.random_state = int(random_state)
+        self.random_state = as_seed(random_state)
         self.seed = draw_seed(self.random_state)
         self.rows: dict[Hashable, np.ndarray] = {"all": np.arange(len(table))}
         if by is not None:
@@ -125,7 +123,7 @@ class Study:
         )
 
     def __repr__(self) -> str:
-        groups = f"{len(self.rows)} group{'s' * (len(self.rows) > 1)}"
+        groups = "1 group" if len(self.rows) == 1 else f"{len(self.rows)} groups"
         return (
             f"Study of {self.outcome} by {self.treatment}: {len(self.table):,} people in {groups}, "
             f"{len(self.covariates)} covariates"

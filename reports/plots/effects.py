@@ -26,7 +26,15 @@ def plot_forest(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None)
         Any fit, or any table of effects, such as that of ``leave_out`` or ``compare``.
     ax : Axes, optional
     """
-    table = effects if isinstance(effects, pd.DataFrame) else effects.site_effects()
+    if isinstance(effects, pd.DataFrame):
+        return draw_forest(effects, ax)
+    return draw_forest(effects.site_effects(), ax, effects.average_effect(), effect_label(effects))
+
+
+def draw_forest(
+    table: pd.DataFrame, ax: "Axes | None", average: pd.Series | None = None, label: str = "Effect"
+) -> "Axes":
+    """`plot_forest` of a table, with a band for the interval of any ``average``."""
     ax = axes(ax, (7, rows_height(len(table))))
     place, size = _rows(ax, table.index)
     ax.axvline(0, color="black", linewidth=0.8)
@@ -37,14 +45,14 @@ def plot_forest(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None)
         seen, reach = table[own], 1.96 * table[f"{own}_se"]
         ax.hlines(place + 0.3, seen - reach, seen + reach, color=GREY, linewidth=size / 6)
         ax.plot(seen, place + 0.3, "D", color=GREY, markersize=0.6 * size, label=_OWN[own])
-    ax.set_xlabel("Effect")
-    if not isinstance(effects, pd.DataFrame):
-        lower, upper = effects.average_effect()[["lower", "upper"]]
+    ax.set_xlabel(label)
+    if average is not None:
+        lower, upper = average[["lower", "upper"]]
         ax.axvspan(lower, upper, color=BLUE, alpha=0.12, linewidth=0, label="Average")
-        ax.set_xlabel(f"{_effect_label(effects)}, with 95% intervals")
+        ax.set_xlabel(f"{label}, with 95% intervals")
     if own:
         legend_above(ax)
-    flag(ax, table)
+    flag_unreliable(ax, table)
     return ax
 
 
@@ -63,7 +71,7 @@ def plot_league(league: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) 
     ticks = np.linspace(1, len(table), min(len(table), 8)).round()
     ax.set(xlabel="Rank (1 is best)", xticks=ticks)
     legend_above(ax)
-    flag(ax, table)
+    flag_unreliable(ax, table)
     return ax
 
 
@@ -75,8 +83,8 @@ def plot_shrinkage(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = No
     """
     ax, label = axes(ax), "Effect"
     if not isinstance(effects, pd.DataFrame):
-        table, label = effects.site_effects(), _effect_label(effects)
-        flag(ax, table)
+        table, label = effects.site_effects(), effect_label(effects)
+        flag_unreliable(ax, table)
         effects = pd.DataFrame({"Own estimate": effects.raw["effect"], "Model": table["effect"]})
     first = effects.iloc[:, 0]
     named = {first.idxmin(), first.idxmax()}
@@ -96,9 +104,9 @@ def rows_height(rows: int) -> float:
     return min(1.4 + 0.29 * rows, 12)
 
 
-def flag(ax: "Axes", table: pd.DataFrame) -> None:
+def flag_unreliable(ax: "Axes", table: pd.DataFrame) -> None:
     if "reliable" in table and not table["reliable"].all():
-        ax.set_xlabel(f"{ax.get_xlabel()}\nNOT RELIABLE: see the fit's check()", color=RED)
+        ax.set_xlabel(f"{ax.get_xlabel()}\nNOT RELIABLE: see the fit's checks", color=RED)
 
 
 def _rows(ax: "Axes", labels: pd.Index) -> tuple[np.ndarray, int]:
@@ -119,5 +127,5 @@ def _rows(ax: "Axes", labels: pd.Index) -> tuple[np.ndarray, int]:
     return place, 5 if every == 1 else 2
 
 
-def _effect_label(fit: "SiteResults") -> str:
+def effect_label(fit: "SiteResults") -> str:
     return f"Effect on {tick(fit.model.roles.outcome)}" if hasattr(fit, "model") else "Effect"

@@ -3,20 +3,19 @@
 Each takes ``ax``, one axes for each panel, and returns the panels' axes as a list.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from riverside.estimators.base import Estimator, UsesScore
-from riverside.reports.style import BLUE, GREY, ORANGE, axes, plain, tick
+from riverside.reports.style import BLUE, GREY, ORANGE, Panels, panel_axes, plain, tick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 type Fits = Estimator | Mapping[Hashable, Estimator]
-type Panels = Axes | Sequence[Axes] | None
 
 
 def plot_paths(paths: pd.DataFrame, ax: Panels = None) -> "list[Axes]":
@@ -24,7 +23,7 @@ def plot_paths(paths: pd.DataFrame, ax: Panels = None) -> "list[Axes]":
     groups, methods = paths.index.unique("group"), paths.index.unique("estimator")
     parts = dict(iter(paths.groupby(["estimator", "group"], sort=False)))
     columns = len(groups) if len(groups) > 1 else min(len(methods), 2)
-    panels = _panels(ax, len(groups) * len(methods), columns, height=2.6)
+    panels = _grid(ax, len(groups) * len(methods), columns, height=2.6)
     for panel, (method, group) in zip(
         panels, [(m, g) for m in methods for g in groups], strict=True
     ):
@@ -59,7 +58,7 @@ def plot_overlap(fits: Fits, ax: Panels = None, bins: int = 40) -> "list[Axes]":
     if len(scored) < len(named):
         raise ValueError("Overlap is drawn from scores, so it needs a method that uses them.")
     edges = np.linspace(0, max(fit.scores_.max() for fit in scored.values()), bins + 1)
-    panels = _panels(ax, len(named), min(len(named), 2), height=3.4)
+    panels = _grid(ax, len(named), min(len(named), 2), height=3.4)
     for panel, (title, fit) in zip(panels, scored.items(), strict=True):
         treated = fit.treated_.to_numpy()
         above, below, matched = (
@@ -85,7 +84,7 @@ def plot_balance(fits: Fits, ax: Panels = None, most: int = 30) -> "list[Axes]":
     }
     worst = pd.concat(tables.values()).abs().max(axis=1).groupby(level=0, sort=False).max()
     terms = worst.nlargest(most).index[::-1]
-    panels = _panels(ax, len(tables), min(len(tables), 3), height=1.2 + 0.2 * len(terms))
+    panels = _grid(ax, len(tables), min(len(tables), 3), height=1.2 + 0.2 * len(terms))
     rows = np.arange(len(terms))
     for panel, (title, table) in zip(panels, tables.items(), strict=True):
         table = table[~table.index.duplicated()].reindex(terms)
@@ -96,8 +95,8 @@ def plot_balance(fits: Fits, ax: Panels = None, most: int = 30) -> "list[Axes]":
         panel.plot(table["smd_after"], rows, "o", color=BLUE, markersize=5, label="After")
         panel.set_yticks(rows, [tick(term, 32) for term in terms], fontsize=8)
         panel.set_title(title, fontsize=10)
-    shown = f"The {len(terms)} least balanced of {len(worst)} terms" * (len(worst) > len(terms))
-    return _finish(panels, "Standardised difference", shown)
+    shown = f"The {len(terms)} least balanced of {len(worst)} terms"
+    return _finish(panels, "Standardised difference", shown if len(worst) > len(terms) else "")
 
 
 def _by_title(fits: Fits) -> dict[str, Estimator]:
@@ -106,25 +105,10 @@ def _by_title(fits: Fits) -> dict[str, Estimator]:
     return {"" if name == "all" else plain(name): fit for name, fit in fits.items()}
 
 
-def _panels(ax: Panels, count: int, columns: int, height: float) -> "list[Axes]":
-    import matplotlib.pyplot as plt
-
-    if ax is None:
-        rows = -(-count // columns)
-        size = (max(6.5, 1 + 4 * columns), 0.4 + height * rows)
-        figure = plt.figure(figsize=size, layout="constrained")
-        first = figure.add_subplot(rows, columns, 1)
-        rest = range(2, count + 1)
-        ax = [
-            first,
-            *(figure.add_subplot(rows, columns, n, sharex=first, sharey=first) for n in rest),
-        ]
-        for panel in ax:
-            panel.tick_params(labelleft=_on_the_left(panel))
-    given = list(np.ravel(np.array(ax, dtype=object)))
-    if len(given) != count:
-        raise ValueError(f"This plot has {count} panels, but ax holds {len(given)}.")
-    return [axes(panel) for panel in given]
+def _grid(ax: Panels, count: int, columns: int, height: float) -> "list[Axes]":
+    """Panels on common scales, each ``height`` inches tall."""
+    size = (max(6.5, 1 + 4 * columns), 0.4 + height * -(-count // columns))
+    return panel_axes(ax, count, columns, size, share="xy")
 
 
 def _finish(panels: "list[Axes]", across: str, up: str) -> "list[Axes]":

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from riverside.reports.papers.site_tables import ROWS
-from riverside.reports.plots.effects import flag, plot_forest, plot_shrinkage
-from riverside.reports.style import BLUE, GREY, ORANGE, RED, axes, tick
+from riverside.reports.plots.effects import flag_unreliable, plot_forest, plot_shrinkage
+from riverside.reports.style import BLUE, GREY, ORANGE, RED, axes, panel_axes, tick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,8 @@ def plot_pooling(table: pd.DataFrame, ax: "Sequence[Axes] | None" = None) -> "li
     names = [ROWS[row] for row in (1, 3, 4)]
     if not set(names) <= set(table.index.get_level_values(0)):
         raise ValueError("The figure needs rows 1, 3 and 4 of site_table.")
-    panels = _panels(ax, 3, (11, min(1.5 + 0.22 * len(table.loc[names[0]]), 14)), sharex=True)
+    height = min(1.5 + 0.22 * len(table.loc[names[0]]), 14)
+    panels = panel_axes(ax, 3, 3, (11, height), share="x")
     for panel, name in zip(panels, names, strict=True):
         plot_forest(table.loc[name], panel).set_title(name.capitalize())
     return panels
@@ -37,7 +38,7 @@ def plot_smoothing_path(path: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     effects = path["effect"].unstack("smoothing")
     ax = plot_shrinkage(effects.rename(columns=lambda s: f"{s:g}" if s < np.inf else "pooled"), ax)
     ax.set(xlabel="Smoothing", ylabel="Effect at each site")
-    flag(ax, path)
+    flag_unreliable(ax, path)
     return ax
 
 
@@ -57,7 +58,7 @@ def plot_predicted(left_out: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
         )
     ax.axline((predicted.mean(), predicted.mean()), slope=1, color="black", linewidth=0.8)
     ax.set(xlabel="Predicted without the site's data", ylabel="Measured by the experiment")
-    flag(ax, left_out)
+    flag_unreliable(ax, left_out)
     return ax
 
 
@@ -70,7 +71,7 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
     from riverside.models.checks.checking import ALL
 
     statistics = check.table.groupby("statistic", sort=False)
-    panels = _panels(ax, len(statistics), (3.1 * len(statistics), 3.2))
+    panels = panel_axes(ax, len(statistics), len(statistics), (3.1 * len(statistics), 3.2))
     titles = {"zeros": "Share of zeros", "upper tail": "Share in the top 5%"}
     for panel, (name, rows) in zip(panels, statistics, strict=True):
         overall = rows.index.get_level_values("site") == ALL
@@ -97,16 +98,3 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
     spacing: dict = {"handletextpad": 0, "columnspacing": 0.3, "borderaxespad": 0}
     panels[0].legend(loc="upper left", ncols=3, frameon=False, fontsize="small", **spacing)
     return panels
-
-
-def _panels(
-    given: "Sequence[Axes] | None", count: int, size: tuple[float, float], sharex: bool = False
-) -> "list[Axes]":
-    import matplotlib.pyplot as plt
-
-    if given is None:
-        given = plt.subplots(1, count, figsize=size, layout="constrained", sharex=sharex)[1]
-    panels = np.array(given, dtype=object).ravel()
-    if len(panels) != count:
-        raise ValueError(f"This plot has {count} panels, so ax must hold {count} axes.")
-    return [axes(panel) for panel in panels]

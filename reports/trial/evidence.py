@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from riverside import models
 from riverside.models.checks.diagnostics import CrossCheck
 from riverside.models.selection import POWERS
+from riverside.reports.page.effect_sections import Sites
+from riverside.runtime.seeds import Stream, generator
 
 if TYPE_CHECKING:
     from riverside.models.model import HierarchicalModel
@@ -26,52 +28,70 @@ POOLING: dict[Any, str] = {
 
 @dataclass
 class Evidence:
-    """What was found. A part that the data cannot support is None, with its reason in ``gaps``."""
+    """What a report was asked for, and what follows from it, computed on first use.
 
-    fits: dict[str, models.Fit]  # by `name_of`
-    comparison: pd.DataFrame | None = None
-    candidates: pd.DataFrame | None = None
-    left_out: pd.DataFrame | None = None
-    without: str = ""
-    samplers: CrossCheck | None = None
+    A part that the data cannot support is left out, with its reason in ``gaps``.
+    """
+
+    fit: models.Fit
+    group: "Grouping | None"
+    costs: models.CostBenefit | None
+    quick: bool
+    cross_check: bool
     gaps: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def sites(self) -> Sites:
+        return Sites(self.fit, "site")
+
+    @cached_property
+    def left_out(self) -> pd.DataFrame | None:
+        """Each site, predicted without its data. A ``group`` that cannot be left out raises."""
+        fit = self.fit
+        if self.group is not None:
+            return fit.leave_out(self.group, n_jobs=fit.settings.n_jobs)
+        if self.quick:
+            return None
+        groups = fit.sites.to_series()
+        if len(groups) > MOST_FOLDS:  # or the time would grow with the square of the sites
+            lots = generator(fit.settings.seed, Stream.FOLD_LOTS).permutation(len(groups))
+            groups = pd.Series(1 + lots % 10, fit.sites)
+        with self.trying("Leaving sites out"):
+            return fit.leave_out(groups, n_jobs=fit.settings.n_jobs)
+        return None
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """How well each Tobit fits all sites at once."""
+        return models.choose_model(self.fit.model, self.fit.rows().table).candidates
+
+    @cached_property
+    def fits(self) -> dict[str, models.Fit]:
+        """The fit, its other degrees of pooling and the other family, by `name_of`."""
+        fit, fits = self.fit, {name_of(self.fit.model): self.fit}
+        if self.quick:
+            return fits
+        for pooling, words in POOLING.items():
+            if pooling != fit.model.pooling:
+                with self.trying(f"The fit with {words}"):
+                    refit = fit.refit(pooling=pooling)
+                    fits[name_of(refit.model)] = refit
+        if (rival := _other_family(fit.model, self.candidates)) is not None:
+            with self.trying(f"The {family_of(rival)}"):
+                fits[name_of(rival)] = fit.rerun(rival, sampler="nuts")  # Gibbs fits only a Tobit
+        return fits
+
+    @cached_property
+    def samplers(self) -> CrossCheck | None:
+        return _both_samplers(self.fit) if self.cross_check else None
 
     @contextmanager
     def trying(self, part: str) -> Iterator[None]:
+        """Note a ValueError in ``gaps``, and go on."""
         try:
             yield
         except ValueError as error:
             self.gaps[part] = str(error)
-
-
-def gather(fit: models.Fit, group: "Grouping | None", quick: bool, cross_check: bool) -> Evidence:
-    """What was asked for by name comes first, and raises if it cannot be done."""
-    evidence = Evidence({name_of(fit.model): fit})
-    if group is not None:
-        evidence.left_out = fit.leave_out(group, n_jobs=fit.settings.n_jobs)
-        alone = evidence.left_out["group"].is_unique
-        evidence.without = "its own data" if alone else "any data from its group"
-    if cross_check:
-        evidence.samplers = _both_samplers(fit)
-    if quick:
-        return evidence
-    if group is None:
-        with evidence.trying("Leaving sites out"):
-            _leave_out(fit, evidence)
-    evidence.candidates = models.choose_model(fit.model, fit.rows().table).candidates
-    for pooling, words in POOLING.items():
-        if pooling != fit.model.pooling:
-            with evidence.trying(f"The fit with {words}"):
-                refit = fit.refit(pooling=pooling)
-                evidence.fits[name_of(refit.model)] = refit
-    if (rival := _other_family(fit.model, evidence.candidates)) is not None:
-        with evidence.trying(f"The {family_of(rival)}"):
-            evidence.fits[name_of(rival)] = fit.rerun(rival)
-    if len(evidence.fits) > 1:
-        averages = pd.DataFrame({name: f.average_effect() for name, f in evidence.fits.items()}).T
-        table = models.compare(evidence.fits).join(averages[["effect", "lower", "upper"]])
-        evidence.comparison = table.infer_objects().rename_axis("model")
-    return evidence
 
 
 def family_of(model: "HierarchicalModel") -> str:
@@ -83,15 +103,6 @@ def family_of(model: "HierarchicalModel") -> str:
 
 def name_of(model: "HierarchicalModel") -> str:
     return f"{family_of(model)}, {POOLING[model.pooling]}"
-
-
-def _leave_out(fit: models.Fit, evidence: Evidence) -> None:
-    groups, evidence.without = fit.sites.to_series(), "its own data"
-    if len(groups) > MOST_FOLDS:  # or the time would grow with the square of the sites
-        lots = np.random.default_rng([fit.settings.seed, 8]).permutation(len(groups))
-        groups = pd.Series(1 + lots % 10, fit.sites)
-        evidence.without = "a tenth of the sites, drawn by lot, itself among them"
-    evidence.left_out = fit.leave_out(groups, n_jobs=fit.settings.n_jobs)
 
 
 def _other_family(

@@ -1,0 +1,76 @@
+"""The effect in each local area, and their average."""
+
+import pandas as pd
+
+from riverside.reports.matching.evidence import Evidence
+from riverside.reports.page.effect_sections import (
+    counted,
+    effect_sentence,
+    quoted,
+)
+from riverside.reports.page.figures import figure
+from riverside.reports.page.report import INTERVAL, Headings, Section, Table, Verdict
+from riverside.reports.plots.effects import plot_shrinkage
+
+CSV = ["areas"]
+
+
+def section(evidence: Evidence) -> Section | None:
+    if (areas := evidence.areas) is None:
+        return None
+    study, sites, own, method = evidence.study, areas.sites, areas.own, evidence.area_method
+    whom = f"for {own['people'].sum():,} {evidence.whom} in {counted(len(own), 'area')}"
+    predictors = ", ".join(evidence.site_covariates) or "no area covariates"
+    counts = own[["n_treated", "n_controls", "n_dropped", "worst_smd"]].set_axis(sites.fit.sites)
+    table = sites.overview.join(counts).rename_axis("area")
+    headings: Headings = {
+        "people": "People",
+        **INTERVAL,
+        "prob_positive": "Chance positive",
+        "raw": "Own estimate",
+        "raw_se": "Its std. error",
+        "worst_smd": "Imbalance",
+    }
+    lacking = table[table["problem"].fillna("") != ""]
+    caption = "These areas have no estimate of their own, and are predicted from the others."
+    unusable = [Table("unusable", caption, lacking, {"problem": "Why"})] if len(lacking) else []
+    moves = pd.DataFrame(
+        {"Own estimate": sites.fit.raw["effect"], "Model": sites.effects["effect"]}
+    )
+    return Section(
+        "Each area",
+        [
+            f"People were matched within their own area, by the method {quoted(method)}. A small "
+            "area's own estimate is mostly chance, so each is drawn towards what the other areas "
+            "suggest, the more so the less certain it is.",
+            sites.forest(),
+            Table("areas", "Pooled effects, beside each area's own estimate.", table, headings),
+            *unusable,
+            figure(
+                "Each line is an area, before and after pooling.",
+                lambda ax: plot_shrinkage(moves, ax),
+            ),
+        ],
+        finding=[
+            effect_sentence(study.treatment, study.outcome, whom, sites.average, sites.amount)
+        ],
+        verdicts=_verdicts(own, sites.average, evidence.headline["effect"].item()),
+        settings={"Areas": f"{evidence.site}, by {method}; pooled with {predictors}"},
+    )
+
+
+def _verdicts(own: pd.DataFrame, average: pd.Series, across_areas: float) -> list[Verdict]:
+    found = [Verdict("passed", "Every area has a usable comparison group.")]
+    if lacking := int(own["effect"].isna().sum()):
+        text = f"No usable comparison in {counted(lacking, 'area')}, predicted from the others."
+        found = [Verdict("caution", text)]
+    if dropped := int(own["n_dropped"].sum()):
+        found.append(Verdict("caution", f"{dropped:,} people have no match within their area."))
+    if stretched := int((own["overlap_allowance"] > 0).sum()):
+        text = f"Overlap is poor in {counted(stretched, 'area')}, whose intervals are widened."
+        found.append(Verdict("caution", text))
+    if average["lower"] <= across_areas <= average["upper"]:
+        found.append(Verdict("passed", "Matching across areas gives much the same answer."))
+    else:
+        found.append(Verdict("caution", "Matching across areas gives a different answer."))
+    return found

@@ -1,0 +1,27 @@
+"""Mean outcomes in each period, before and after the program."""
+
+from riverside.reports.matching.evidence import MOST_PANELS, Evidence
+from riverside.reports.page.figures import figure
+from riverside.reports.page.report import Section
+from riverside.reports.papers.study_tables import earnings_paths
+from riverside.reports.plots.matching import plot_paths
+
+
+def section(evidence: Evidence) -> Section | None:
+    study = evidence.study
+    if study.paths is None:
+        return None
+    table = earnings_paths(study, {evidence.lead: evidence.estimators[evidence.lead]})
+    drawn = table.loc[list(study.rows)[:MOST_PANELS]]
+    return Section(
+        "Before and after",
+        [
+            "If the match works, the two lines run together before the program and part after it.",
+            figure(
+                "Mean outcomes in each period, before and after matching.",
+                lambda ax: plot_paths(drawn, ax),
+                2.9,
+                2 * len(drawn.index.unique("group")),
+            ),
+        ],
+    )

@@ -1,0 +1,38 @@
+"""NUTS against Gibbs, on the one model that both can fit."""
+
+from typing import TYPE_CHECKING
+
+from riverside.reports.page.figures import figure
+from riverside.reports.page.report import Headings, Section, Table, Verdict
+from riverside.reports.style import BLUE, axes
+from riverside.reports.trial.evidence import Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def section(evidence: Evidence) -> Section | None:
+    if (result := evidence.samplers) is None:
+        return None
+    table = result.table.loc["site_effect"].rename_axis("site")
+
+    def scatter(ax: "Axes") -> None:
+        axes(ax).axline((table["mean_first"].mean(),) * 2, slope=1, color="black", linewidth=0.8)
+        ax.plot(table["mean_first"], table["mean_second"], "o", color=BLUE)
+        ax.set(xlabel="By NUTS", ylabel="By Gibbs")
+
+    largest = result.table[["z_mean", "z_sd"]].abs().groupby("variable", sort=False).max()
+    headings: Headings = {"z_mean": "In its mean", "z_sd": "In its standard deviation"}
+    text = f"NUTS and Gibbs {'agree' if result.ok else 'differ'} on the paper's Tobit."
+    return Section(
+        "NUTS against Gibbs",
+        [
+            "Two samplers that work in different ways were run on the Tobit with the paper's "
+            f"Wishart prior, the one model that both can fit. {result}",
+            figure("Each site's effect by the two samplers. They are equal on the line.", scatter),
+            Table(
+                "samplers", "The largest gaps, in Monte Carlo standard errors.", largest, headings
+            ),
+        ],
+        verdicts=[Verdict("passed" if result.ok else "failed", text)],
+    )

@@ -1,0 +1,53 @@
+"""The model against its rivals."""
+
+import pandas as pd
+
+from riverside.models import compare
+from riverside.reports.page.export import amount_format
+from riverside.reports.page.report import Block, Headings, Section, Table
+from riverside.reports.trial.evidence import Evidence, family_of, name_of
+
+CSV = ["models"]
+
+
+def section(evidence: Evidence) -> Section | None:
+    if len(evidence.fits) == 1:
+        return None
+    fits, own = evidence.fits, name_of(evidence.fit.model)
+    averages = pd.DataFrame({name: fit.average_effect() for name, fit in fits.items()}).T
+    table = compare(fits).join(averages[["effect", "lower", "upper"]])
+    table = table.infer_objects().rename_axis("model")
+    experiment, amount = evidence.sites.average, amount_format(table)
+    headings: Headings = {
+        "elpd_diff": "Score, less the best",
+        "dse": "Its std. error",
+        "diag_elpd": "Score warning",
+        "effect": "Average effect",
+        ("lower", "upper"): "95% interval",
+        "reliable": "Passes its checks",
+    }
+    blocks: list[Block] = [
+        "The score is how well a model predicts one person's outcome from everyone else's "
+        "(leave-one-out, in log points). A model can score well and still get the average effect "
+        f"wrong, so hold each against the experiment's {amount(experiment['experimental'])} "
+        f"(standard error {amount(experiment['experimental_se'])}).",
+        Table(
+            "models",
+            "Best score first. A warning counts the people whose own score is unreliable.",
+            table.rename({own: f"{own} (used)"}),
+            headings,
+        ),
+    ]
+    if len(evidence.candidates):
+        gaps: Headings = {
+            "effect_gap": "Effect, in std. errors",
+            "zeros_gap": "Share of zeros",
+            "sd_gap": "Standard deviation",
+            "qualifies": "Close enough",
+        }
+        caption = (
+            "How far each Tobit, fitted to all sites at once, is from the data. This report uses "
+            f"the {family_of(evidence.fit.model)}."
+        )
+        blocks.append(Table("tobits", caption, evidence.candidates.rename_axis("model"), gaps))
+    return Section("Model comparison", blocks)

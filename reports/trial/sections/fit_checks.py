@@ -1,0 +1,56 @@
+"""The model against the experiment, and against the data."""
+
+from dataclasses import replace
+
+from riverside.models.checks.checking import ALL, level_problem
+from riverside.reports.page.figures import figure
+from riverside.reports.page.report import Headings, Section, Table, Verdict
+from riverside.reports.plots.trial import plot_check
+from riverside.reports.trial.evidence import Evidence
+
+CSV = ["checks"]
+FEWEST = 5  # the mean of a smaller arm comes close to showing a person's outcome
+
+
+def section(evidence: Evidence) -> Section:
+    fit, check = evidence.fit, evidence.fit.check()
+    people = fit.idata["constant_data"]["people"].to_pandas()
+    size = people.assign(both=people.min(axis=1)).stack()
+    small = check.table.index.droplevel("statistic").isin(size.index[size < FEWEST])
+    shown = replace(check, table=check.table[~small])
+    headings: Headings = {
+        "observed": "Observed",
+        "fitted": "Fitted",
+        ("low", "high"): "95% range",
+        "z": "Gap, in std. errors",
+        "verdict": "Verdict",
+    }
+    # Shares and amounts stand in one column here, so each value is rounded by itself.
+    overall = check.table.xs(ALL, level="site").rename(columns={"lower": "low", "upper": "high"})
+    hidden = f" Arms of under {FEWEST} people are not drawn." if small.any() else ""
+    problems = [text for text in fit.problems if text not in fit.convergence.problems]
+    verdicts = [Verdict("failed", text) for text in problems]
+    if not verdicts:
+        text = "The model's effects are in line with the randomized comparison."
+        verdicts.append(Verdict("passed", text))
+    if wrong := level_problem(check.table, fit.model):
+        verdicts.append(Verdict("caution", wrong))
+    return Section(
+        "Fit checks",
+        [
+            "The model's effects are held against the experiment's, and data simulated from it "
+            "against the real data. A gap is detectable if it is beyond chance, and fails if it "
+            "changes the effect. Large samples nearly always show some misfit, as does a linear "
+            "model of an outcome with many zeros.",
+            figure(
+                "A point is a site, or one arm of it, with its 95% range, and a square is all "
+                f"sites. A good fit lies along the line.{hidden}",
+                lambda panels: plot_check(shown, panels),
+                2.8,
+                len(shown.table.index.unique("statistic")),
+            ),
+            Table("overall_checks", "All sites together.", overall, headings),
+        ],
+        verdicts=verdicts,
+        details={"checks": check.table},
+    )

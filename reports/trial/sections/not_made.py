@@ -1,0 +1,11 @@
+"""What the sections before this one had to leave out, and why."""
+
+from riverside.reports.page.report import Section
+from riverside.reports.trial.evidence import Evidence
+
+
+def section(evidence: Evidence) -> Section | None:
+    gaps = [f"{part}: {reason}" for part, reason in evidence.gaps.items()]
+    if evidence.quick:
+        gaps.append("This is a quick report, which fits no rival models.")
+    return Section(settings={"Not made": "\n".join(gaps)}) if gaps else None

@@ -1,0 +1,50 @@
+"""Whether the chains converged."""
+
+from typing import TYPE_CHECKING
+
+from riverside.models.checks.diagnostics import MAX_R_HAT, MIN_ESS
+from riverside.reports.page.effect_sections import counted
+from riverside.reports.page.figures import figure
+from riverside.reports.page.report import Headings, Section, Table, Verdict
+from riverside.reports.style import BLUE, GREEN, ORANGE, PURPLE, axes
+from riverside.reports.trial.evidence import Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def section(evidence: Evidence) -> Section:
+    fit, run = evidence.fit, evidence.fit.settings
+
+    def trace(ax: "Axes") -> None:
+        axes(ax).set_prop_cycle(color=[BLUE, ORANGE, GREEN, PURPLE])
+        draws = fit.posterior["average_effect"]
+        draws = draws.thin(draw=-(-draws.sizes["draw"] // 500))
+        ax.plot(draws["draw"], draws.T, linewidth=0.5, alpha=0.7)
+        ax.set(xlabel="Draw", ylabel="Average effect")
+
+    failures = [Verdict("failed", problem) for problem in fit.convergence.problems]
+    diverged = f" {fit.convergence.divergences:,} draws diverged." if run.sampler == "nuts" else ""
+    extras = {"target_accept": run.target_accept, "thin": run.thin}
+    described = (
+        f"{run.sampler.upper()}, {counted(run.chains, 'chain')} of {run.draws:,} draws after "
+        f"{run.tune:,} of warm-up"
+    ) + "".join(f", {name} {value}" for name, value in extras.items() if value is not None)
+    headings: Headings = {
+        "r_hat": "R-hat",
+        "ess_bulk": "Effective draws",
+        "ess_tail": "In the tails",
+    }
+    return Section(
+        "Sampler",
+        [
+            f"The chains should agree, with R-hat at most {MAX_R_HAT}, and give at least {MIN_ESS} "
+            f"effective draws.{diverged}",
+            figure("A colour for each chain. They should overlap, with no drift.", trace, 2.2),
+            Table(
+                "sampler", "The worst element of each variable.", fit.convergence.table, headings
+            ),
+        ],
+        verdicts=failures or [Verdict("passed", "The sampler converged.")],
+        settings={"Sampler": described, "Seed": str(run.seed)},
+    )
