@@ -55,10 +55,10 @@ def calls(folder):
 
 
 def run(folder, name, words):
-    command = ["riverside", *words.split(), *["--out", "out"] * ("--help" not in words)]
+    command = ["riverside", *words.split(), "--out", "out"]
     taken = seconds(subprocess.run, command, cwd=folder, capture_output=True, check=False)
     made = "--help" in words or name.startswith("mistyped") or (folder / "out/report.html").exists()
-    print(f"{name:<52}{taken:6.1f}{' FAILED' * (not made)}", flush=True)
+    print(f"{name:<52}{taken:6.1f}{'' if made else ' FAILED'}", flush=True)
     (folder / "out/report.html").unlink(missing_ok=True)
 
 

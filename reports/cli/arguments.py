@@ -1,15 +1,17 @@
-"""The arguments that the commands share, and the reading of the columns they name.
+"""The arguments of a command that reads one table, and the reading of the columns they name.
 
 Nothing heavy is imported up here, so that ``--help`` answers at once.
 """
 
 import argparse
 import shlex
-import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from riverside.reports.cli.flags import READING, add_shared
+from riverside.reports.cli.reporting import print_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,36 +29,16 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--treatment", metavar="T", required=True, help="who was treated: 1/0, yes/no or the like"
     )
-    columns: dict[str, Any] = {"metavar": "COLUMN", "nargs": "*", "action": "extend", "default": []}
-    parser.add_argument(
-        "--covariates", help="columns to adjust for; text counts as categories", **columns
-    )
-    parser.add_argument(
-        "--out", metavar="DIR", type=Path, required=True, help="the folder for the results"
-    )
+    add_shared(parser, "covariates", "out")
     group = parser.add_argument_group("reading the file")
-    group.add_argument(
-        "--drop-missing",
-        action="store_true",
-        help="leave out rows with a missing value in a column that is used",
-    )
-    group.add_argument("--categorical", help="columns whose numbers are codes", **columns)
-    group.add_argument("--numeric", help="columns of quantities that have leading zeros", **columns)
+    add_shared(group, "drop_missing", "categorical", "numeric")
     group.add_argument(
         "--missing",
         metavar="TEXT",
         nargs="*",
         help="what marks a missing value besides an empty cell (default: NA, NULL, . and the like)",
     )
-    group.add_argument("--sheet", metavar="NAME", help="the sheet, if a workbook has several")
-    group.add_argument(
-        "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if the file is ambiguous"
-    )
-    group.add_argument("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
-    group.add_argument("--separator", metavar="CHAR", help="if not a comma, semicolon, tab or bar")
-    group.add_argument(
-        "--header-row", metavar="N", type=int, help="the header's row, if the wrong one is taken"
-    )
+    add_shared(group, *READING)
 
 
 def read_columns(
@@ -97,21 +79,16 @@ def read_columns(
             text=[*labels, *args.categorical],
             numeric=[name for name in names if name in (args.outcome, *args.numeric)],
             missing=MISSING if args.missing is None else args.missing,
-            decimal=args.decimal,
-            sheet=args.sheet,
-            encoding=args.encoding,
-            separator=args.separator,
-            header_row=args.header_row,
+            **{name: getattr(args, name) for name in READING},
         )
-    for remark in remarks:
-        _say(str(remark.message))
+    print_notes(args, [str(remark.message) for remark in remarks])
     for name in names:
         if table[name].dtype.kind in "mM":
             raise ValueError(f"Column {name!r} holds dates. Make it a number or a category first.")
         if is_text(table[name]):
             table[name], note = one_spelling(table[name], ids=name in labels)
             if note:
-                _say(note)
+                print_notes(args, [note])
             if name not in (*labels, *args.categorical, args.treatment):
                 flag = shlex.quote(name)
                 require_categories(
@@ -119,12 +96,13 @@ def read_columns(
                 )
     rows = len(table)
     if args.drop_missing:
-        table = _complete_rows(table)
+        table = _complete_rows(table, args)
     try:
         require_complete(table)
     except ValueError as error:
-        hint = " --drop-missing drops those with missing values." * int(table.isna().any(axis=None))
-        raise ValueError(f"{error}{hint}") from None
+        if not table.isna().any(axis=None):
+            raise
+        raise ValueError(f"{error} --drop-missing drops those with missing values.") from None
     for name in labels:
         table[name] = as_codes(table[name])
     table.attrs["rows_in_file"] = rows
@@ -135,19 +113,16 @@ def source_notes(args: argparse.Namespace, table: "pd.DataFrame") -> dict[str, s
     """For a report's settings: the file's name without its folder, and any rows left out."""
     rows = table.attrs["rows_in_file"]
     dropped = f", of which {rows - len(table):,} were dropped for missing values"
-    return {"File": f"{args.file.name}: {rows:,} rows{dropped * (rows > len(table))}"}
+    return {"File": f"{args.file.name}: {rows:,} rows{dropped if rows > len(table) else ''}"}
 
 
-def _complete_rows(table: "pd.DataFrame") -> "pd.DataFrame":
+def _complete_rows(table: "pd.DataFrame", args: argparse.Namespace) -> "pd.DataFrame":
     complete = table.dropna()
     counts = ", ".join(f"{n:,} in {name!r}" for name, n in table.isna().sum().items() if n)
     if complete.empty:
         raise ValueError(f"Every row has a missing value: {counts}.")
     if counts:
         gone = len(table) - len(complete)
-        _say(f"Dropped {gone:,} of {len(table):,} rows for missing values ({counts}).")
+        note = f"Dropped {gone:,} of {len(table):,} rows for missing values ({counts})."
+        print_notes(args, [note])
     return complete
-
-
-def _say(note: str) -> None:
-    print(f"riverside: {note}", file=sys.stderr)

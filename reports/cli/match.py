@@ -1,40 +1,29 @@
 """``riverside match``: the matching estimators side by side, from one file."""
 
 import argparse
-import sys
 import warnings
 from typing import TYPE_CHECKING
 
+from riverside.reports.cli.advice import report_in_flags
 from riverside.reports.cli.arguments import add_table_arguments, read_columns, source_notes
+from riverside.reports.cli.flags import add_shared, flag_of
+from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
 from riverside.reports.cli.reporting import (
     add_report_arguments,
     costs_of,
+    print_notes,
     print_outcome,
     print_table,
     step,
     write_report,
 )
-from riverside.reports.matching.methods import METHODS, build, default_jobs
+from riverside.reports.matching.methods import METHODS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from riverside.estimators import Estimator
 
-_MATCH_ON_SCORE = ("pairs", "nearest", "strata", "kernel", "local-linear")
-_ON_SCORE = (*_MATCH_ON_SCORE, "weighting", "doubly-robust")
 _WHOM = {"att": "the treated", "atu": "the untreated", "ate": "everyone"}
-# By flag: the estimators' parameter, and the methods that take it.
-_FLAGS = {
-    "neighbors": ("n_neighbors", ("mahalanobis", "pairs", "nearest")),
-    "exact": ("exact", ("mahalanobis", "pairs", "nearest")),
-    "caliper": ("caliper", ("pairs", "nearest")),
-    "bandwidth": ("bandwidth", ("kernel", "local-linear")),
-    "adjust": ("adjust", _MATCH_ON_SCORE),
-    "support": ("support", _ON_SCORE),
-    "stepwise": ("propensity", _ON_SCORE),
-    "scores": (None, _ON_SCORE),
-}
 _EXAMPLES = """examples:
   riverside match people.csv --outcome earnings --treatment trained \\
       --covariates age education region --out results
@@ -56,15 +45,10 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add_table_arguments(parser)
-    add = parser.add_argument_group("matching").add_argument
+    matching = parser.add_argument_group("matching")
+    add = matching.add_argument
     add("--baseline", metavar="Y0", help="the outcome beforehand, for difference-in-differences")
-    add(
-        "--methods",
-        metavar="NAME",
-        nargs="+",
-        choices=list(METHODS),
-        help=f"any of {', '.join(METHODS)} (default: all)",
-    )
+    add_shared(matching, "methods")
     add(
         "--lead",
         metavar="NAME",
@@ -94,33 +78,27 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     add(
         "--paths", metavar="COLUMN", nargs="+", help="the outcome in each period, in order, to plot"
     )
-    add = parser.add_argument_group("local areas").add_argument
-    add("--site", metavar="AREA", help="also match within each area, then pool and rank the areas")
-    add(
-        "--site-covariates",
-        metavar="COLUMN",
-        nargs="+",
-        default=[],
-        help="predictors of an area's effect",
-    )
-    add = parser.add_argument_group("standard errors").add_argument
-    add(
+    add_shared(parser.add_argument_group("local areas"), "site", "site_covariates")
+    errors = parser.add_argument_group("standard errors")
+    errors.add_argument(
         "--inference",
         choices=["auto", "bootstrap", "none"],
         default="auto",
         help="auto picks a valid method for each estimator (default)",
     )
-    add("--replicates", metavar="N", type=int, help="bootstrap replicates (default: 200)")
-    add("--seed", metavar="N", type=int, default=0, help="for the bootstrap and ties (default: 0)")
-    add("--jobs", metavar="N", type=int, help="cores (default: all, for a large file)")
+    add_shared(errors, "replicates", "seed", "jobs")
     add_report_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     """Estimate, print and write."""
-    if args.methods is None:  # pairs cannot give each group a partner from the other
-        args.methods = [name for name in METHODS if (name, args.estimand) != ("pairs", "ate")]
+    if args.methods is None:  # without replacement, the larger group cannot all be matched
+        args.methods = [
+            method
+            for method, (_, _, settings) in METHODS.items()
+            if args.estimand != "ate" or settings.get("replace", True)
+        ]
     covariates = _check(args)
     extra = [name for name in (args.baseline, args.growth, args.scores) if name]
     names = [
@@ -145,8 +123,7 @@ def run(args: argparse.Namespace) -> None:
     }
     paths = table[args.paths] if args.paths else None
     study = Study(table, covariates=covariates, paths=paths, random_state=args.seed, **roles)
-    args.jobs = default_jobs(len(table)) if args.jobs is None else args.jobs
-    chosen = _estimators(args)
+    chosen = chosen_estimators(args)
     with (
         publishing(args.out, (args.file,)) as draft,
         warnings.catch_warnings(record=True) as remarks,
@@ -155,7 +132,7 @@ def run(args: argparse.Namespace) -> None:
         step("Matching")
         report = match_report(
             study,
-            estimators=dict(chosen.values()),
+            estimators=with_jobs(chosen, args.jobs, len(table)),
             lead=chosen[args.lead][0] if args.lead else None,
             flow=_flow(table),
             site=args.site,
@@ -163,10 +140,10 @@ def run(args: argparse.Namespace) -> None:
             costs=costs,
             notes=notes,
         )
+        report = report_in_flags(report, args)
         write_report(report, draft, args.export)
         written = [file.name for file in draft.iterdir()]
-    for message in dict.fromkeys(str(remark.message) for remark in remarks):
-        print(f"riverside: {message}", file=sys.stderr)
+    print_notes(args, [str(remark.message) for remark in remarks])
 
     kind = f", difference-in-differences from {args.baseline}" if args.baseline else ""
     treated = int(study.table[args.treatment].sum())
@@ -179,7 +156,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"Matched within each {args.site}, and pooled")
         print_table(report.tables["areas"], ["people", *amounts, "raw", "raw_se"])
         for area, why in report.tables["areas"]["problem"].dropna().items():
-            print(f"{area} is predicted from the others. {why}\n" * bool(why), end="")
+            if why:
+                print(f"{area} is predicted from the others. {why}")
         print()
     print_outcome(report, args.out, written)
 
@@ -195,50 +173,19 @@ def _check(args: argparse.Namespace) -> list[str]:
     roles = [name for name in (args.outcome, args.treatment, args.baseline) if name]
     if len(set(roles)) < len(roles):
         raise ValueError("--outcome, --treatment and --baseline must be different columns.")
-    for flag, (_, methods) in _FLAGS.items():
-        if getattr(args, flag) is not None and not set(methods) & set(args.methods):
-            raise ValueError(f"--{flag} applies only to the methods {', '.join(methods)}.")
     if args.lead and args.lead not in args.methods:
         raise ValueError(f"--lead {args.lead} must be among the --methods.")
     for flag, needed in (("growth", "baseline"), ("site_covariates", "site")):
         if getattr(args, flag) and not getattr(args, needed):
-            raise ValueError(f"--{flag.replace('_', '-')} applies only with --{needed}.")
+            raise ValueError(f"{flag_of(flag)} applies only with --{needed}.")
     return covariates
-
-
-def _estimators(args: argparse.Namespace) -> "dict[str, tuple[str, Estimator]]":
-    """The chosen estimators by method, each labelled with the flags that apply to it."""
-    from riverside import estimators
-
-    chosen = {}
-    for method in args.methods:
-        label, estimator = build(method)
-        inference = None if args.inference == "none" else args.inference
-        estimator.set_params(estimand=args.estimand, inference=inference, n_jobs=args.jobs)
-        for flag, (parameter, methods) in _FLAGS.items():
-            value = getattr(args, flag)
-            if value is None or parameter is None or method not in methods:
-                continue
-            label += f", {flag}" if isinstance(value, bool | list) else f", {flag} {value}"
-            value = estimators.StepwiseLogit() if flag == "stepwise" else value
-            estimator.set_params(**{parameter: value})
-        chosen[method] = label, estimator
-    if args.replicates is not None:
-        resampling = [estimator for _, estimator in chosen.values() if estimator.bootstraps()]
-        if not resampling:
-            raise ValueError("--replicates does not apply, as none of the methods bootstraps.")
-        for estimator in resampling:
-            estimator.set_params(n_bootstrap=args.replicates)
-    return chosen
 
 
 def _flow(table: "pd.DataFrame") -> "pd.DataFrame | None":
     import pandas as pd
 
-    rows, steps = (
-        table.attrs["rows_in_file"],
-        pd.Index(["In the file", "A value is missing"], name="step"),
-    )
+    rows = table.attrs["rows_in_file"]
+    steps = pd.Index(["In the file", "A value is missing"], name="step")
     flow = pd.DataFrame({"removed": [0, rows - len(table)], "left": [rows, len(table)]}, steps)
     return flow if rows > len(table) else None
 
@@ -250,4 +197,6 @@ def _notes(estimates: "pd.DataFrame") -> str:
         for method, rows in estimates.groupby("inference", sort=False):
             lines.append(f"  {'; '.join(rows.index)}: {method}")
     cautions = [f"  {name}: {text}" for name, text in estimates["cautions"].items() if text]
-    return "\n".join(lines + ["Cautions:"] * bool(cautions) + cautions + [""])
+    if cautions:
+        lines += ["Cautions:", *cautions]
+    return "\n".join(lines) + "\n"

@@ -35,15 +35,15 @@ def publishing(folder: Path, inputs: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table with its index, so that a spreadsheet reads its text as text."""
-    cells = table.reset_index().rename(columns=_as_text)
+    cells = table.reset_index().rename(columns=as_text)
     for position, kind in enumerate(cells.dtypes):
         if kind.kind not in "biuf":
-            cells.isetitem(position, cells.iloc[:, position].astype(object).map(_as_text))
+            cells.isetitem(position, cells.iloc[:, position].astype(object).map(as_text))
     with replacing(path) as draft:
         cells.to_csv(draft, index=False)
 
 
-def _as_text(value: object) -> object:
-    # A spreadsheet runs a cell that starts like a formula; an apostrophe stops that.
+def as_text(value: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula; an apostrophe stops that."""
     risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
     return f"'{value}" if risky else value

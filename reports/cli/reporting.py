@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from riverside.reports.cli.advice import in_flags
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
 
 _COSTS = ("cost", "years", "discount", "decay", "start", "per_year")
 _EXPORTS = {"latex": "tables.tex", "markdown": "tables.md"}
-# The tables of a report that also go into CSV files.
-_TABLES = "estimates average checks balance tests areas league leave_out models value"
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +54,7 @@ def write_report(report: "Report", folder: Path, export: Sequence[str] = ()) -> 
 
     report.save(folder / "report.html")
     for name, table in report.tables.items():
-        if name in _TABLES.split():
+        if name in report.csv:
             write_csv(table, folder / f"{name}.csv")
     for kind in export:
         text = report.to_latex() if kind == "latex" else report.to_markdown()
@@ -74,15 +74,32 @@ def print_outcome(report: "Report", folder: Path, written: Sequence[str]) -> Non
     cautions = [f"- {check.text}" for check in report.checks if check.status != "passed"]
     verdict = report.verdict if report.ok else f"NOT RELIABLE. {report.verdict}"
     for text in (" ".join(report.finding), "", verdict, *cautions, ""):
-        indent = "  " * text.startswith("-")
+        indent = "  " if text.startswith("-") else ""
         print(textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False))
     print(f"Wrote {folder / 'report.html'}, and beside it", end=" ")
     print(", ".join(sorted(set(written) - {"report.html"})))
-    ours = {"fit.nc", *_EXPORTS.values(), *(f"{name}.csv" for name in _TABLES.split())}
-    if stale := sorted(name for name in ours - set(written) if (folder / name).exists()):
+    if stale := _left_over(folder, written):
         print(
             f"riverside: not from this run, and left in place: {', '.join(stale)}", file=sys.stderr
         )
+
+
+def _left_over(folder: Path, written: Sequence[str]) -> list[str]:
+    """The other files in the folder that a report of either kind could have written."""
+    others = {file.name for file in folder.iterdir()} - set(written)
+    if not others:  # spare the usual run the imports
+        return []
+    from riverside.reports.matching.report import OUTLINE as MATCHING
+    from riverside.reports.trial.report import OUTLINE as TRIAL
+
+    tables = [f"{name}.csv" for name in (*TRIAL.csv, *MATCHING.csv)]
+    return sorted(others & {"fit.nc", *_EXPORTS.values(), *tables})
+
+
+def print_notes(args: argparse.Namespace, notes: Sequence[str]) -> None:
+    """Each distinct note or warning, on standard error."""
+    for note in dict.fromkeys(notes):
+        print(f"riverside: {in_flags(note, args)}", file=sys.stderr)
 
 
 def step(text: str) -> None:

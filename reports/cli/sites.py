@@ -5,7 +5,9 @@ import textwrap
 import warnings
 from typing import TYPE_CHECKING, Any
 
+from riverside.reports.cli.advice import report_in_flags
 from riverside.reports.cli.arguments import add_table_arguments, read_columns, source_notes
+from riverside.reports.cli.flags import add_shared
 from riverside.reports.cli.reporting import (
     add_report_arguments,
     costs_of,
@@ -42,15 +44,8 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     )
     add_table_arguments(parser)
     add = parser.add_argument
-    add("--site", metavar="S", required=True, help="the site's column")
-    add(
-        "--site-covariates",
-        metavar="COLUMN",
-        nargs="*",
-        action="extend",
-        default=[],
-        help="columns whose site means predict a site's coefficients",
-    )
+    add_shared(parser, "site", required=True, help="the site's column")
+    add_shared(parser, "site_covariates")
     add("--person", metavar="ID", help="needed where people have several rows")
     add("--group", metavar="COLUMN", help="predict each site without its whole group")
     add("--quick", action="store_true", help="skip the rival models and leaving sites out")
@@ -69,15 +64,16 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     add("--pooling", choices=["partial", "complete", "none"], default="partial")
     add("--smoothing", type=float, help="use the paper's Wishart prior, with this smoothing")
 
-    add = parser.add_argument_group("the sampler").add_argument
+    sampler = parser.add_argument_group("the sampler")
+    add = sampler.add_argument
     add("--sampler", choices=["nuts", "gibbs"], default="nuts", help="gibbs fits the Tobit")
     add("--draws", type=int, default=1000, help="for each chain (default 1000)")
     add("--tune", type=int, default=400, help="warm-up draws (default 400)")
     add("--chains", type=int, default=4, help="(default 4)")
     add("--target-accept", type=float, help="for NUTS: nearer 1 removes divergences")
     add("--thin", type=int, help="for Gibbs: sweeps for each draw")
-    add("--seed", type=int, default=0, help="(default 0)")
-    add("--jobs", type=int, default=-1, help="threads (default: every core)")
+    add_shared(sampler, "seed")
+    add_shared(sampler, "jobs", default=-1, help="threads (default: every core)")
     add_report_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -105,7 +101,7 @@ def run(args: argparse.Namespace) -> None:
         step("Making the report" if args.quick else "Fitting rivals and folds (--quick skips this)")
         notes = source_notes(args, data) | {"Why this model": reason}
         options = {name: getattr(args, name) for name in ("group", "quick", "cross_check")}
-        report = site_report(fit, costs=costs, notes=notes, **options)
+        report = report_in_flags(site_report(fit, costs=costs, notes=notes, **options), args)
         write_report(report, draft, args.export)
         if args.save_fit:
             fit.save(draft / "fit.nc")

@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from riverside.reports.cli.flags import COLUMNS, READING, add_shared, flag_of
+
 if TYPE_CHECKING:
     from riverside.data import AnalysisSample, Columns
     from riverside.data.wages.wage_files import Source
 
-_MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
-# The flags for reading a file, as `read_table` names them.
-_READING = ("sheet", "decimal", "encoding", "separator", "header_row")
 _WAGE_COLUMNS = {
     "wage_person": "person",
     "quarter": "quarter",
@@ -30,9 +29,10 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     add("participants", metavar="PARTICIPANTS", type=Path, help="a row for each entry")
     add("comparison", metavar="COMPARISON", type=Path, help="the same, for the comparison group")
     add("wages", metavar="WAGES", type=Path, nargs="+", help="rows of person, quarter, earnings")
-    add("--out", metavar="DIR", type=Path, required=True, help="the folder for the results")
+    add_shared(parser, "out")
 
-    add = parser.add_argument_group("columns of the two lists").add_argument
+    lists = parser.add_argument_group("columns of the two lists")
+    add = lists.add_argument
     for flag, name, meaning in (
         ("person", "person", "the id"),
         ("entry", "entry_date", "the date or quarter of entry"),
@@ -42,26 +42,22 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         add(f"--{flag}", metavar="COLUMN", default=name, help=f"{meaning} (default: {name})")
     for name in ("age", "education"):
-        add(f"--no-{name}", dest=name, action="store_const", const=None, help="if there is none")
-    for flag, meaning in (
-        ("covariates", "more columns to adjust for; text counts as categories"),
-        ("categorical", "covariates whose numbers are codes"),
-        ("numeric", "covariates that are quantities with leading zeros"),
-        ("missing-as-level", "categories in which a missing value is a level"),
-    ):
-        add(f"--{flag}", metavar="COLUMN", default=[], help=meaning, **_MANY)
+        add(f"--no-{name}", dest=name, nargs=0, const=None, help="if there is none")
+    add_shared(lists, "covariates", "categorical", "numeric")
+    add("--missing-as-level", help="categories in which a missing value is a level", **COLUMNS)
 
     add = parser.add_argument_group(
         "columns of the wage files", "Give one name for all the files, or one for each."
     ).add_argument
-    add("--wage-person", metavar="COLUMN", help="the id (default: as --person)", **_MANY)
-    add("--quarter", metavar="COLUMN", help="a quarter or a date (default: quarter)", **_MANY)
-    add("--earnings", metavar="COLUMN", help="the amount (default: earnings)", **_MANY)
-    add("--year", metavar="COLUMN", help="if --quarter holds only 1 to 4; '' for none", **_MANY)
+    add("--wage-person", metavar="COLUMN", help="the id (default: as --person)", nargs="+")
+    add("--quarter", metavar="COLUMN", help="a quarter or a date (default: quarter)", nargs="+")
+    add("--earnings", metavar="COLUMN", help="the amount (default: earnings)", nargs="+")
+    add("--year", metavar="COLUMN", help="if --quarter holds only 1 to 4; '' for none", nargs="+")
 
-    add = parser.add_argument_group("who is in the sample").add_argument
-    add("--keep", metavar="RULE", default=[], help="such as '22 <= age <= 64'", **_MANY)
-    add("--drop-missing", action="store_true", help="remove people who lack a value")
+    sample = parser.add_argument_group("who is in the sample")
+    add = sample.add_argument
+    add("--keep", metavar="RULE", default=[], help="such as '22 <= age <= 64'", nargs="+")
+    add_shared(sample, "drop_missing")
     add("--drop-unknown", action="store_true", help="remove people whose quarters are not covered")
     add(
         "--ids",
@@ -80,18 +76,15 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prices", metavar="FILE", type=Path, help="two columns: a period and a price index")
     add("--price-base", metavar="PERIOD", help="whose money to use (default: the index's last)")
 
-    add = parser.add_argument_group(
+    reading = parser.add_argument_group(
         "reading the files",
         "Give one value for all the files that it applies to, or one for each of them in order.",
-    ).add_argument
-    add("--sheet", metavar="NAME", help="for workbooks with several tables", **_MANY)
-    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', if ambiguous", **_MANY)
-    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252", **_MANY)
-    add("--separator", metavar="CHAR", help="if not a comma, semicolon, tab or bar", **_MANY)
-    add("--header-row", metavar="N", type=int, help="if the wrong row is taken", **_MANY)
-    add("--missing", metavar="TEXT", help="more marks for a missing value in the lists", **_MANY)
-    add("--day-first", action="store_const", const=True, help="3/4/1995 is in April")
-    add("--month-first", dest="day_first", action="store_const", const=False, help="or in March")
+    )
+    add_shared(reading, *READING, nargs="+")
+    add = reading.add_argument
+    add("--missing", metavar="TEXT", help="more marks for a missing value in the lists", nargs="+")
+    add("--day-first", nargs=0, const=True, help="3/4/1995 is in April")
+    add("--month-first", dest="day_first", nargs=0, const=False, help="or in March")
 
 
 def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], AnalysisSample]":
@@ -149,7 +142,7 @@ def _reading_options(args: argparse.Namespace) -> list[dict[str, Any]]:
 
     paths = [args.participants, args.comparison, *args.wages]
     options: list[dict[str, Any]] = [{} for _ in paths]
-    for flag in _READING:
+    for flag in READING:
         if (values := getattr(args, flag)) is not None:
             takers = [own for own, p in zip(options, paths, strict=True) if flag in options_for(p)]
             for own, value in _each(flag, values, takers, "files that it applies to"):
@@ -161,7 +154,7 @@ def _each[T](flag: str, values: list[Any] | None, files: list[T], kind: str) -> 
     """Pair a flag's values with files: the one value with them all, or else one with each."""
     if values is None:
         return []
-    name = f"--{flag.replace('_', '-')}"
+    name = flag_of(flag)
     if not files:
         raise ValueError(f"{name} does not apply to any of these files.")
     if len(values) not in (1, len(files)):

@@ -8,16 +8,19 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from riverside.reports.cli.advice import report_in_flags
+from riverside.reports.cli.flags import add_shared
+from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
 from riverside.reports.cli.reporting import (
     add_report_arguments,
     costs_of,
+    print_notes,
     print_outcome,
     print_table,
     step,
     write_report,
 )
 from riverside.reports.cli.wage_arguments import add_sample_arguments, plan_sample
-from riverside.reports.matching.methods import METHODS, build, default_jobs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,22 +56,14 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add_sample_arguments(parser)
-    add = parser.add_argument_group(
+    group = parser.add_argument_group(
         "the report", "For more choices, give people.csv to riverside match."
-    ).add_argument
-    add("--table-only", action="store_true", help="stop after the analysis table")
-    add(
-        "--methods",
-        metavar="NAME",
-        nargs="+",
-        choices=list(METHODS),
-        help=f"any of {', '.join(METHODS)} (default: all)",
     )
+    add = group.add_argument
+    add("--table-only", action="store_true", help="stop after the analysis table")
     add("--by", metavar="COLUMN", help="analyse each of its groups on its own, such as sex")
-    add("--site", metavar="COLUMN", help="also match within each area, then pool and rank them")
-    add("--replicates", metavar="N", type=int, help="bootstrap replicates (default: 200)")
-    add("--seed", metavar="N", type=int, help="for the bootstrap and ties (default: 0)")
-    add("--jobs", metavar="N", type=int, help="cores (default: all, for a large sample)")
+    add_shared(group, "methods", "site", "replicates", "jobs")
+    add_shared(group, "seed", default=None)  # so that --table-only can tell if it was given
     add_report_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -83,18 +78,17 @@ def run(args: argparse.Namespace) -> None:
         warnings.simplefilter("always", UserWarning)
         build_sample = plan_sample(args, [name for name in (args.by, args.site) if name])
         costs, report = costs_of(args), None
-        estimators = {} if args.table_only else _estimators(args)
+        chosen = {} if args.table_only else chosen_estimators(args)
         step("Reading the files")
         sample = build_sample()
         _require_known(sample)
         _write_sample(sample, args.person, draft)
         if not args.table_only:
             step("Matching")
-            report = _report(args, sample, estimators, costs)
+            report = report_in_flags(_report(args, sample, chosen, costs), args)
             write_report(report, draft, args.export)
         written = sorted(file.name for file in draft.iterdir())
-    for note in dict.fromkeys([*(str(remark.message) for remark in remarks), *sample.notes]):
-        print(f"riverside: {note}", file=sys.stderr)
+    print_notes(args, [*(str(remark.message) for remark in remarks), *sample.notes])
 
     print(sample.flow.to_string(), sample.wage_files.to_string(), sep="\n\n")
     if report is None:
@@ -105,7 +99,7 @@ def run(args: argparse.Namespace) -> None:
         _print_estimates(report.tables["estimates"], args.by)
         print_outcome(report, args.out, written)
     print("The people*.csv files hold a row for each person. Guard them as you do the raw files.")
-    print(f"\nTo analyse the table{' your own way' * bool(report)}:")
+    print("\nTo analyse the table your own way:" if report else "\nTo analyse the table:")
     print(_match_command(sample, args.out))
 
 
@@ -151,21 +145,10 @@ def _write_sample(sample: "AnalysisSample", person: str, folder: Path) -> None:
     write_csv(sample.flow, folder / "flow.csv")
 
 
-def _estimators(args: argparse.Namespace) -> "dict[str, Estimator]":
-    chosen = dict(map(build, args.methods or METHODS))
-    resampling = [estimator for estimator in chosen.values() if estimator.bootstraps()]
-    if args.replicates is not None and not resampling:
-        raise ValueError("--replicates does not apply, as none of the methods bootstraps.")
-    for estimator in resampling:
-        replicates = estimator.n_bootstrap if args.replicates is None else args.replicates
-        estimator.set_params(n_bootstrap=replicates).check_settings()
-    return chosen
-
-
 def _report(
     args: argparse.Namespace,
     sample: "AnalysisSample",
-    estimators: "dict[str, Estimator]",
+    chosen: "dict[str, tuple[str, Estimator]]",
     costs: "CostBenefit | None",
 ) -> "Report":
     from riverside.reports.matching.report import match_report
@@ -183,10 +166,7 @@ def _report(
         notes["Prices"] = f"{args.prices.name}, at those of {args.price_base or 'its last quarter'}"
     if sample.notes:
         notes["Notes on the sample"] = "\n".join(sample.notes)
-    for estimator in estimators.values():
-        estimator.set_params(
-            n_jobs=default_jobs(len(sample.table)) if args.jobs is None else args.jobs
-        )
+    estimators = with_jobs(chosen, args.jobs, len(sample.table))
     study = Study.from_sample(sample, by=args.by, random_state=args.seed or 0)
     return match_report(
         study, estimators=estimators, flow=sample.flow, site=args.site, costs=costs, notes=notes
@@ -207,14 +187,14 @@ def _print_estimates(estimates: "pd.DataFrame", by: str | None) -> None:
 
 def _match_command(sample: "AnalysisSample", folder: Path) -> str:
     """The ``riverside match`` that reads the table, with each column in its part."""
-    from riverside.reports.cli.output import _as_text
+    from riverside.reports.cli.output import as_text
 
     coded = [name for name in sample.covariates if sample.table[name].dtype == "category"]
     coded = [name for name in coded if name not in ("transition", "entry_quarter")]
     words = ["riverside", "match", str(folder / "people.csv"), "--treatment", "treated"]
     words += ["--outcome", "post_earnings", "--baseline", "pre_earnings", "--growth", "pre_growth"]
     for flag, names in (("--covariates", sample.covariates), ("--categorical", coded)):
-        words += [flag, *(str(_as_text(name)) for name in names)] if names else []
+        words += [flag, *(str(as_text(name)) for name in names)] if names else []
     words += ["--out", str(folder / "match")]
     # Spaces inside quotes are masked, so that no line breaks there.
     text = " ".join(shlex.quote(word).replace(" ", "\0") for word in words)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from riverside.estimators import Estimator
 
-# By the name on the command line: the row's label, the class and its settings.
+# By the name on the command line: the row's label, the class and its settings. Which flags
+# apply to a method follows from its parameters.
 METHODS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "difference": ("Simple difference", "SimpleDifference", {}),
     "regression": ("Regression adjustment", "RegressionAdjustment", {}),
@@ -26,8 +27,3 @@ def build(method: str) -> tuple[str, "Estimator"]:
 
     label, kind, settings = METHODS[method]
     return label, getattr(estimators, kind)(**settings)
-
-
-def default_jobs(people: int) -> int | None:
-    """Every core, once a bootstrap is long enough to repay starting the processes."""
-    return -1 if people >= 30_000 else None

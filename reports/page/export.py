@@ -13,6 +13,7 @@ _AMOUNT = re.compile(
     r"(cross_section_|benchmark_)?(effect|std_error)|lower|upper|sd|error|difference"
     r"|(treated|control)(_lower|_upper)?|(experimental|raw)(_se)?|npv(_lower|_upper)?"
 )
+_OTHER_ERRORS = ("experimental_se", "raw_se", "cross_section_std_error")
 _NUMBER = re.compile(r"([-<>(]?[\d,.]+(e[-+]\d+)?[%)]?( to | |$))*(\[N=.*)?")
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -64,11 +65,13 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Each value as text. A missing one is blank."""
-    amount = amount_format(table)
+    amounts = _row_formats(table)
 
     def text(name: Hashable, column: pd.Series) -> list[str]:
-        show = _format_of(str(name), column, amount)
-        return ["" if pd.isna(value) else show(value) for value in column.astype(object)]
+        is_amount = _AMOUNT.fullmatch(str(name)) and column.dtype.kind == "f"
+        formats = amounts if is_amount else [_format_of(str(name), column)] * len(column)
+        pairs = zip(formats, column.astype(object), strict=True)
+        return ["" if pd.isna(value) else show(value) for show, value in pairs]
 
     cells = [text(name, column) for name, column in table.infer_objects().items()]
     return pd.DataFrame(cells, table.columns, table.index, dtype=object).T
@@ -76,16 +79,39 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
 
 def amount_format(table: pd.DataFrame) -> Callable[[float], str]:
     """Rounding that shows the table's typical uncertainty to two digits."""
-    sizes = [table[name] for name in ("sd", "std_error") if name in table]
+    typical = _typical_uncertainty(table)
+    return readable if typical is None else _to_two_digits_of(typical)
+
+
+def _row_formats(table: pd.DataFrame) -> list[Callable[[float], str]]:
+    """`amount_format`, with more decimals in a row whose own uncertainty it would hide."""
+    if (typical := _typical_uncertainty(table)) is None:
+        return [readable] * len(table)
+    sizes = _uncertainties(table, "sd", "std_error", *_OTHER_ERRORS)
+    own = np.column_stack([np.full(len(table), typical), *sizes])
+    smallest = np.where(own > 1e-9 * typical, own, np.inf).min(axis=1)  # less is rounding error
+    visible = 3 * 10.0 ** -decimals_for(typical)  # three units in the last place shown
+    return [_to_two_digits_of(size if size < visible else typical) for size in smallest]
+
+
+def _typical_uncertainty(table: pd.DataFrame) -> float | None:
+    sizes = _uncertainties(table, "sd", "std_error")
+    if "effect" in table:
+        sizes.append(abs(table["effect"].to_numpy(float, na_value=np.nan)) / 100)
+    return next((float(np.median(size[size > 0])) for size in sizes if (size > 0).any()), None)
+
+
+def _uncertainties(table: pd.DataFrame, *names: str) -> list[np.ndarray]:
+    """Those of these columns that the table has, and then a quarter of each interval's width."""
+    sizes = [table[name] for name in names if name in table]
     for of in ("", "npv_"):
         if f"{of}lower" in table and f"{of}upper" in table:
             sizes.append((table[f"{of}upper"] - table[f"{of}lower"]) / 4)
-    if "effect" in table:
-        sizes.append(table["effect"].abs() / 100)
-    for size in sizes:
-        if (known := np.ravel(size[size > 0].dropna().astype(float))).size:
-            return f"{{:z,.{decimals_for(float(np.median(known)))}f}}".format
-    return readable
+    return [size.to_numpy(float, na_value=np.nan) for size in sizes]
+
+
+def _to_two_digits_of(uncertainty: float) -> Callable[[float], str]:
+    return f"{{:z,.{decimals_for(uncertainty)}f}}".format
 
 
 def probability(value: float) -> str:
@@ -110,7 +136,7 @@ def grid(table: pd.DataFrame | pd.Series) -> tuple[list[list[str]], list[bool]]:
     return rows, [False] * table.index.nlevels + numbers
 
 
-def _format_of(name: str, column: pd.Series, amount: Callable) -> Callable:
+def _format_of(name: str, column: pd.Series) -> Callable:
     if pd.api.types.is_bool_dtype(column):
         return lambda value: "yes" if value else "no"
     if not pd.api.types.is_numeric_dtype(column):
@@ -125,7 +151,5 @@ def _format_of(name: str, column: pd.Series, amount: Callable) -> Callable:
         return "{:.3f}".format
     if re.fullmatch(r".*smd.*|variance_ratio.*|z(_mean|_sd)?|pareto_k|effect_gap", name):
         return "{:z.2f}".format
-    if _AMOUNT.fullmatch(name) and column.dtype.kind == "f":
-        return amount
     whole = name.startswith(("ess_", "elpd", "dse")) or (column.dropna() % 1 == 0).all()
     return "{:z,.0f}".format if whole else readable

@@ -184,12 +184,13 @@ class Outline:
         return [name for module in self.modules for name in getattr(module, "CSV", [])]
 
     def report(self, title: str, evidence: object, settings: Mapping[str, str]) -> Report:
-        """Build each section from the evidence. Their settings follow those given."""
+        """Build each section from the evidence. Failures come first among the checks."""
         parts = [part for module in self.modules if (part := module.section(evidence)) is not None]
+        verdicts = [verdict for part in parts for verdict in part.verdicts]
         return Report(
             title,
             finding=[sentence for part in parts for sentence in part.finding],
-            checks=[verdict for part in parts for verdict in part.verdicts],
+            checks=sorted(verdicts, key=lambda verdict: verdict.status != "failed"),
             sections=[part for part in parts if part.title],
             settings={**settings} | {k: v for part in parts for k, v in part.settings.items()},
             details={name: table for part in parts for name, table in part.details.items()},

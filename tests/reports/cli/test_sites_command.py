@@ -49,6 +49,7 @@ def test_the_command_writes_what_the_library_gives(tmp_path, capsys):
     printed = capsys.readouterr()
     assert "all sites" in printed.out
     assert "NOT RELIABLE" in printed.out  # too short a run
+    assert "--draws" in Page((tmp_path / "out" / "report.html").read_text("utf-8")).opening
     assert printed.err == ""
 
 
@@ -86,6 +87,9 @@ def test_odd_names_stay_text(tmp_path):
         (DATA, ["--covariates", "treated"], "'treated' is the treatment"),
         (DATA, ["--group", "race"], "'race' splits the sites"),
         (DATA, ["--model", "linear", "--power", "0.5"], "apply to the Tobit"),
+        (DATA.assign(site=1), [], "Use --pooling complete"),
+        (DATA, ["--thin", "2"], "--thin does not apply to --sampler nuts"),
+        (DATA, ["--model", "linear", "--sampler", "gibbs"], "--model linear has no Gibbs"),
     ],
 )
 def test_bad_input_exits_with_2_and_keeps_old_results(tmp_path, capsys, data, more, message):
@@ -141,3 +145,9 @@ def test_the_smoothing_path_runs_from_separate_to_pooled(fit):
     assert path["effect"].groupby("smoothing").std().is_monotonic_decreasing
     assert len(plot_smoothing_path(path).lines) == 6
     plt.close("all")
+
+
+def test_the_papers_table_leaves_the_callers_predictions(fit):
+    fit.predict_sites(DATA.assign(site="new"))
+    site_table(fit, rows=[6])
+    assert fit.idata["predictions"]["site"].to_numpy().tolist() == ["new"]

@@ -87,3 +87,9 @@ def test_nothing_is_replaced_until_everything_is_complete(tmp_path):
     with publishing(tmp_path) as draft:
         (draft / "a.csv").write_text("new")
     assert list(tmp_path.iterdir()) == [old] and old.read_text() == "new"
+
+
+@pytest.mark.parametrize("pair", [["effect", "std_error"], ["experimental", "experimental_se"]])
+def test_a_precise_row_among_large_ones_shows_its_uncertainty(pair):
+    table = pd.DataFrame([[-0.34, 0.2], [1794.3, 671], [900.2, 512]], columns=pair).assign(sd=600.0)
+    assert rounded(table)[pair].to_numpy().tolist()[:2] == [["-0.34", "0.20"], ["1,794", "671"]]

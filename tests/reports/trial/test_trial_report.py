@@ -1,14 +1,20 @@
 """The report of a trial."""
 
+from dataclasses import replace
+from unittest.mock import create_autospec
+
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from pages import HOSTILE, Page
 from trials import make_trial, quick_fit, tobit
 
-from riverside.models import CostBenefit, HierarchicalLinear, load_fit
+from riverside.models import CostBenefit, Fit, HierarchicalLinear, Wishart, load_fit
 from riverside.reports import site_report
+from riverside.reports.cli.reporting import write_report
 from riverside.reports.page.effect_sections import effect_sentence
+from riverside.reports.trial import report as trial_report
+from riverside.reports.trial import sections
 
 DATA = make_trial(sites=6, size=150)
 DATA["site"] = DATA["site"].map(dict(enumerate(HOSTILE, 1)))
@@ -97,3 +103,41 @@ def test_other_pooling_makes_no_forecast(pooling, tmp_path):
 def test_the_finding_claims_no_more_than_its_interval(numbers, said):
     row = pd.Series(numbers, ["effect", "lower", "upper"])
     assert said in effect_sentence("t", "y", "for all", row, "{:g}".format)
+
+
+def test_a_gibbs_fit_gets_its_linear_rival():
+    fit = quick_fit(tobit("y ~ 1", prior=Wishart()), DATA, sampler="gibbs")
+    assert "linear model, partial pooling" in site_report(fit).tables["models"].index
+
+
+def test_each_table_of_the_fit_is_computed_once(fit, monkeypatch):
+    spies = []
+    for name in ("site_effects", "league_table", "next_site"):
+        spies.append(create_autospec(getattr(Fit, name), side_effect=getattr(Fit, name)))
+        monkeypatch.setattr(Fit, name, spies[-1])
+    site_report(fit, quick=True)
+    assert [spy.call_count for spy in spies] == [1, 1, 1]
+
+
+TOY = """
+from riverside.reports.page.report import Section, Table, Verdict
+
+CSV = ["toy"]
+
+def section(evidence):
+    table = Table("toy", "People.", evidence.sites.effects[["people"]])
+    verdict = Verdict("caution", "Only a toy.")
+    return Section("Toy", [table], ["A toy."], [verdict], settings={"Toys": "one"})
+"""
+
+
+def test_a_section_is_one_file_and_one_line(fit, tmp_path, monkeypatch):
+    (tmp_path / "toy.py").write_text(TOY)
+    monkeypatch.setattr(sections, "__path__", [*sections.__path__, str(tmp_path)])
+    outline = replace(trial_report.OUTLINE, names=[*trial_report.OUTLINE.names, "toy"])
+    monkeypatch.setattr(trial_report, "OUTLINE", outline)
+    write_report(site_report(fit, quick=True), tmp_path)
+    page = Page((tmp_path / "report.html").read_text("utf-8"))
+    assert "A toy." in page.opening and "Only a toy." in page.opening
+    assert "Toy" in page.headings and "Toys" in page.text
+    assert pd.read_csv(tmp_path / "toy.csv")["people"].tolist() == [150] * 6
