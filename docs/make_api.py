@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+FOLDER = Path(__file__).parent / "reference"
 PACKAGES = ["data", "models", "estimators", "reports"]
 # Members that other files of the library use, and that users have no call for.
 INTERNAL = {
@@ -168,4 +169,4 @@ def _wrapped(text: str, indent: str = "") -> str:
 
 if __name__ == "__main__":
     for file, text in pages().items():
-        (Path(__file__).parent / file).write_text(text, encoding="utf-8")
+        (FOLDER / file).write_text(text, encoding="utf-8")

@@ -12,7 +12,8 @@ SCRIPT = runpy.run_path(str(DOCS / "make_api.py"))
 
 
 def test_the_reference_is_current():
-    written = {page.name: page.read_text(encoding="utf-8") for page in DOCS.glob("api*.md")}
+    pages = SCRIPT["FOLDER"].glob("api*.md")
+    written = {page.name: page.read_text(encoding="utf-8") for page in pages}
     assert written == SCRIPT["pages"](), "Run python docs/make_api.py"
 
 
