@@ -28,17 +28,27 @@ SMALL = {
     "06_wage_records": {"SCALE": 0.1, "REPLICATES": 10},
     "07_ranking_areas": {"STATES": 2},
 }
+CROSS_SECTION = "estimates.loc['female', 'Kernel matching', 'cross-section']"
+DIFFERENCED = "estimates.loc['female', 'Kernel matching', 'difference-in-differences']"
 # Lessons that hold at the reduced size too, asserted in the notebook's own namespace.
 LESSONS = {
-    "01_why_pool": "effects['complete'].std() < effects['partial'].std() < effects['none'].std()",
-    "02_gibbs_by_hand": (
-        "gaps(by_hand)['gap'].abs().max() < 4.5 < gaps(as_printed)['gap'].abs().max()"
-    ),
-    "03_riverside_miracle": "summary['width']['set up afresh'] > summary['width']['smoothed']",
-    "04_jtpa_trial": "np.ptp(averages.effect) < 2 * averages.experimental_se.min()",
-    "05_matching_lalonde": "blind.estimate(cps['re78'])['effect'].item() < 0 < match.effect_",
-    "06_wage_records": "'<html' in page.read_text()",
-    "07_ranking_areas": "pooled.site_effects()['effect'].std() < own['effect'].std()",
+    "01_why_pool": [
+        "effects['complete'].std() < effects['partial'].std() < effects['none'].std()",
+    ],
+    "02_gibbs_by_hand": [
+        "gaps(by_hand)['gap'].abs().max() < 4.5 < gaps(as_printed)['gap'].abs().max()",
+    ],
+    "03_riverside_miracle": ["summary['width']['set up afresh'] > summary['width']['smoothed']"],
+    "04_jtpa_trial": ["np.ptp(averages.effect) < 2 * averages.experimental_se.min()"],
+    "05_matching_lalonde": ["blind.estimate(cps['re78'])['effect'].item() < 0 < match.effect_"],
+    # For women, differencing finds the true effect, the cross-section overstates it, and the
+    # report quotes the first. The men are too few at this size.
+    "06_wage_records": [
+        f"0 < {DIFFERENCED}.lower < records.effect < {DIFFERENCED}.upper",
+        f"records.effect < {CROSS_SECTION}.lower",
+        f"'by about %.0f on average' % {DIFFERENCED}.effect in page.read_text('utf-8')",
+    ],
+    "07_ranking_areas": ["pooled.site_effects()['effect'].std() < own['effect'].std()"],
 }
 MACHINE_PATH = re.compile(
     r"(?<![\w.])/(home|Users|root|tmp|var|work|opt|usr)/|\b[A-Z]:\\|site-packages|ipykernel_"
@@ -69,7 +79,7 @@ def test_runs_at_a_reduced_size(name, request, tmp_path):
     (sizes,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", []))
     assert {line.targets[0].id for line in ast.parse(sizes.source).body} == set(SMALL[name])
     sizes.source = "\n".join(f"{size} = {value!r}" for size, value in SMALL[name].items())
-    notebook.cells.append(nbformat.v4.new_code_cell(f"assert {LESSONS[name]}"))
+    notebook.cells += [nbformat.v4.new_code_cell(f"assert {lesson}") for lesson in LESSONS[name]]
 
     execute(notebook, tmp_path)
 
