@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from riverside.models.effects.posterior import coordinates
 from riverside.models.inputs.trial import read_trial
 from riverside.models.priors import SIGMA_PRIOR
 from riverside.models.samplers.sampling import Sampling
@@ -54,15 +55,17 @@ def textbook_steps(model, data, **run):
     import pymc as pm
     import pytensor.tensor as pt
 
-    from riverside.models.declare import _site_coefficients
-    from riverside.models.samplers.importance import _stand_in
+    from riverside.models.declare import site_coefficients
+    from riverside.models.samplers.importance import stand_in_for
 
     trial, encoding = read_trial(data, model.roles)
     problem = model.prepare(trial, encoding)
-    quadratic, _ = _stand_in(model.likelihood(problem.data), problem, np.random.default_rng(0))
+    quadratic, _ = stand_in_for(model.likelihood(problem.data), problem, np.random.default_rng(0))
     H, h, (slope,) = quadratic.near
-    with pm.Model(coords=model.coords(trial, encoding, problem.scaling)) as declared:
-        beta, log_sigma = _site_coefficients(problem), pm.Flat("sigma")
+    with pm.Model(
+        coords=coordinates(trial, encoding, model.treatment, problem.scaling)
+    ) as declared:
+        beta, log_sigma = site_coefficients(problem), pm.Flat("sigma")
         pull = h + log_sigma * slope - (H * beta[:, None, :]).sum(axis=2) / 2
         own = quadratic.linear[0] - quadratic.curvature[0, 0] * log_sigma / 2
         pm.Potential("y", pt.sum(pull * beta) + own * log_sigma)

@@ -1,4 +1,4 @@
-"""The model as PyMC sees it. The only module that imports PyMC.
+"""The model as PyMC sees it.
 
 This is the definition. The tests hold the density that NUTS samples equal to it, and the Gibbs
 sampler's draws equal to those of NUTS. Free variables ending in ``_std`` are in standardised
@@ -62,7 +62,7 @@ def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
             "beta_std", 0, prior.scales, shape=(problem.data.sites, len(prior.scales))
         )
     else:
-        beta_std = _site_coefficients(problem)
+        beta_std = site_coefficients(problem)
     beta = beta_std @ scaling.beta_map + scaling.beta_shift
     beta = pt.broadcast_to(beta, (len(trial.sites), len(prior.scales)))
     beta = pm.Deterministic("beta", beta, dims=("site", "term"))
@@ -70,7 +70,7 @@ def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
     return (x * beta[trial.site[rows]]).sum(axis=1)
 
 
-def _site_coefficients(problem: Problem) -> Tensor:
+def site_coefficients(problem: Problem) -> Tensor:
     """Equation (2): beta_j ~ N(gamma' z_j, Sigma), with Sigma = L L'."""
     prior, scaling, M = problem.prior, problem.scaling, len(problem.prior.scales)
     gamma_dims = ("site_term", "term")

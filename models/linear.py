@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riverside.models.effects.means import SiteDraws
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import Trial
 from riverside.models.kernels.likelihood import Likelihood, LinearLikelihood
 from riverside.models.model import HierarchicalModel
 from riverside.models.priors import PERSON_PRIOR
-from riverside.models.samplers.sampling import Draws, Problem, Sampling
+from riverside.models.samplers.sampling import Draws, Problem
+from riverside.models.samplers.site_draws import SiteDraws
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -27,19 +27,6 @@ class HierarchicalLinear(HierarchicalModel):
     """
 
     remedy = "Try less smoothing or pooling='none', and look for a few extreme outcomes."
-
-    @property
-    def floor(self) -> None:
-        return None
-
-    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
-        return np.zeros(len(y))
-
-    def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        return y, np.zeros(len(y), dtype=bool), float(y.min())
-
-    def observe(self, latent: np.ndarray) -> np.ndarray:
-        return latent
 
     def likelihood(self, data: Standardised) -> Likelihood:
         return LinearLikelihood(data)
@@ -66,11 +53,6 @@ class HierarchicalLinear(HierarchicalModel):
         shared = (np.bincount(person - person[0]) ** 2).sum() * draws.ratio[:, None] ** 2
         sd = draws.sigma[:, j] * np.sqrt(len(c) + shared) / len(c)
         return rng.normal(self.mean_outcome(c, draws.coefficients(j), sd), sd)
-
-    def sample(self, problem: Problem, settings: Sampling) -> Draws:
-        if settings.sampler != "nuts":
-            raise ValueError("HierarchicalLinear has no Gibbs sampler. Use sampler='nuts'.")
-        return super().sample(problem, settings)
 
     def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
         from riverside.models.declare import declare_linear

@@ -9,13 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from riverside.models.kernels.jit import loops
-
 VAGUE = 2.5  # prior SD of an average coefficient, in total SDs of the latent outcome
 
 # How far sites may plausibly differ: in their baseline, in its slopes, in the effect, and in the
 # effect's slopes. Treatment terms vary less than baselines, and slopes less than levels.
-SPREAD = {"baseline": 1.0, "slopes": 0.15, "treatment": 0.25, "interactions": 0.075}
+SITE_SD = {"baseline": 1.0, "slopes": 0.15, "treatment": 0.25, "interactions": 0.075}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class LKJ:
         _require_positive(eta=self.eta, scale=self.scale)
 
     def resolve(self, terms: int, q: int, vague: float) -> "SitePrior":
-        scales = self.scale * _spread(terms)
+        scales = self.scale * _site_sds(terms)
         gamma_sd = np.vstack([np.full(2 * terms, vague), np.tile(scales, (q - 1, 1))])
         return SitePrior("lkj", scales, self.eta, gamma_sd**-2, np.zeros(q))
 
@@ -73,9 +71,9 @@ class Wishart:
             raise ValueError(f"df must be a whole number of at least 2, not {self.df}.")
 
     def resolve(self, terms: int, q: int, vague: float) -> "SitePrior":
-        typical = _spread(terms) / math.sqrt(self.smoothing)  # E[Sigma] = diag(typical^2)
+        typical = _site_sds(terms) / math.sqrt(self.smoothing)  # E[Sigma] = diag(typical^2)
         # D grows with the smoothing, which would otherwise pull gamma to zero along with Sigma.
-        constant = (4 * vague / SPREAD["interactions"]) ** 2
+        constant = (4 * vague / SITE_SD["interactions"]) ** 2
         d = self.smoothing * np.array([constant] + [25.0] * (q - 1))
         scales = typical * math.sqrt(self.df - 1)
         return SitePrior("wishart", scales, 2 * terms + self.df, np.zeros((q, 2 * terms)), 1 / d)
@@ -126,24 +124,17 @@ class ScalePrior:
         return f"1 / {name}^2 ~ ChiSquared({self.r:g}) / ({self.ss:g}{unit})"
 
 
-@loops
-def scale_log_prior(log_sd: float, r: float, ss: float) -> tuple[float, float]:
-    """The log density of log(sd) under a `ScalePrior`, up to a constant, and its derivative."""
-    pull = ss * math.exp(min(-2 * log_sd, 700.0))
-    return -r * log_sd - pull / 2, pull - r
-
-
 SIGMA_PRIOR = ScalePrior(r=2.0, ss=0.5)
 PERSON_PRIOR = ScalePrior(r=1.0, ss=0.02)  # a small scale, so that people may hardly differ
 
 
-def _spread(terms: int) -> np.ndarray:
-    baseline, slopes, treatment, interactions = SPREAD.values()
+def _site_sds(terms: int) -> np.ndarray:
+    baseline, slopes, treatment, interactions = SITE_SD.values()
     return np.array([baseline, *[slopes] * (terms - 1), treatment, *[interactions] * (terms - 1)])
 
 
 def _listed(factor: float) -> str:
-    return ", ".join(f"{factor * value:.3g} for the {name}" for name, value in SPREAD.items())
+    return ", ".join(f"{factor * value:.3g} for the {name}" for name, value in SITE_SD.items())
 
 
 def _require_positive(**settings: float) -> None:

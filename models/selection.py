@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riverside.models.checks.checking import effect_problems
+from riverside.models.checks.checking import failed
 from riverside.models.checks.pointwise import Pointwise
 from riverside.models.effects.experiment import experimental_estimate
-from riverside.models.effects.means import SiteDraws
 from riverside.models.inputs.scaling import Standardised, standardiser
 from riverside.models.inputs.trial import Trial, read_trial
 from riverside.models.linear import HierarchicalLinear
-from riverside.models.model import HierarchicalModel
 from riverside.models.results.fit import Fit
-from riverside.models.results.site_results import FitWarning
+from riverside.models.results.site_results import FitWarning, warn_of_problems
 from riverside.models.samplers.maximum_likelihood import fit_pooled
+from riverside.models.samplers.site_draws import SiteDraws
+from riverside.models.specification import Specification
 from riverside.models.tobit import HierarchicalTobit
 from riverside.runtime.display import card
 
@@ -37,7 +37,7 @@ _MISSES = {
 class Choice:
     """The model to lead with, why, and how each Tobit candidate fared."""
 
-    model: HierarchicalModel
+    model: Specification
     reason: str
     candidates: pd.DataFrame
 
@@ -45,7 +45,7 @@ class Choice:
         return card(self.reason, table=None if self.candidates.empty else self.candidates)
 
 
-def choose_model(model: HierarchicalModel, data: pd.DataFrame) -> Choice:
+def choose_model(model: Specification, data: pd.DataFrame) -> Choice:
     """Choose among the Tobit at three powers and the linear model.
 
     A Tobit qualifies if, fitted to all sites at once, it reproduces the experimental effect, and
@@ -88,18 +88,18 @@ def choose_model(model: HierarchicalModel, data: pd.DataFrame) -> Choice:
     return Choice(linear, reason, table)
 
 
-def fit_chosen(model: HierarchicalModel, data: pd.DataFrame, **options: Any) -> tuple[Fit, Choice]:
+def fit_chosen(model: Specification, data: pd.DataFrame, **options: Any) -> tuple[Fit, Choice]:
     """Fit what `choose_model` picks, or the linear model if that Tobit's full fit then fails
     against the experiment. ``options`` go to ``fit``."""
     choice = choose_model(model, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # only the fit that is returned should warn
         fit = choice.model.fit(data, **options)
-        if choice.model.floor is not None and effect_problems(fit.effect_checks, fit.model):
+        if choice.model.floor is not None and failed(fit.effect_checks).any():
             reason = "The linear model leads, because the best Tobit's effects failed their check."
             choice = replace(choice, model=model.recast(HierarchicalLinear), reason=reason)
             fit = choice.model.fit(data, **options)
-    fit.warn()
+    warn_of_problems(fit)
     return fit, choice
 
 
@@ -118,17 +118,17 @@ def _screen(model: HierarchicalTobit, trial: Trial) -> dict[str, float]:
     control, treated = model.mean_outcome(trial.c, coefficients, sd)[0]
     one_site = replace(trial, sites=trial.sites[:1], site=np.zeros_like(trial.site))
     experiment = experimental_estimate(one_site)
-    zeros, spread = [], []
+    zeros, sds = [], []
     for arm in (0, 1):
         own = trial.treated == arm
         earning, mean, square = (
             model.moment(trial.c[own], coefficients, sd, order)[0, arm] for order in (0, 1, 2)
         )
         zeros.append(1 - earning - censored[own].mean())
-        spread.append(np.sqrt(square - mean**2) / trial.y[own].std() - 1)
+        sds.append(np.sqrt(square - mean**2) / trial.y[own].std() - 1)
     return {
         "log_likelihood": sum(block.sum() for block in Pointwise(model, trial, draws)),
         "effect_gap": (treated - control - experiment.average) / experiment.average_error,
         "zeros_gap": max(zeros, key=abs),
-        "sd_gap": max(spread, key=abs),
+        "sd_gap": max(sds, key=abs),
     }

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riverside.models.effects.means import SiteDraws, simulate
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import Trial
 from riverside.models.kernels.censored import mean_moment, merge_rows
@@ -14,13 +13,10 @@ from riverside.models.kernels.likelihood import Likelihood, TobitLikelihood
 from riverside.models.kernels.panel import PanelTobitLikelihood
 from riverside.models.model import HierarchicalModel
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
-from riverside.models.samplers.gibbs import sample_gibbs
-from riverside.models.samplers.sampling import Draws, Problem, Sampling
+from riverside.models.samplers.sampling import Draws, Problem
 
 if TYPE_CHECKING:
     import pymc as pm
-
-BLOCK = 50_000  # simulated outcomes held at a time, which stay in the processor's cache
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -58,6 +54,8 @@ class HierarchicalTobit(HierarchicalModel):
     """
 
     remedy = "Try HierarchicalLinear, which assumes less about the outcome, or another power."
+
+    has_gibbs = True
 
     lower: float = 0.0
     power: float = 1.0
@@ -103,17 +101,6 @@ class HierarchicalTobit(HierarchicalModel):
     def mean_outcome(self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
         return self.lower + self.moment(c, coefficients, sd, 1)
 
-    def simulated_mean(
-        self, c: np.ndarray, person: np.ndarray, draws: SiteDraws, j: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        step, c = max(1, BLOCK // len(c)), np.asfortranarray(c)
-        blocks = (draws.take(slice(d, d + step)) for d in range(0, len(draws.beta), step))
-        means = [
-            [simulate(self, c, person, block, j, arm, rng).mean(axis=1) for arm in (0, 1)]
-            for block in blocks
-        ]
-        return np.hstack(means).T
-
     def moment(
         self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray, order: int
     ) -> np.ndarray:
@@ -123,13 +110,6 @@ class HierarchicalTobit(HierarchicalModel):
         index = (coefficients - self.lower * np.eye(1, c.shape[1])) / sd[:, :, None]
         c, _, repeats = merge_rows(c, np.zeros(len(c), dtype=int))
         return sd**k * mean_moment(c, repeats, index.reshape(-1, c.shape[1]), k).reshape(-1, 2)
-
-    def sample(self, problem: Problem, settings: Sampling) -> Draws:
-        if settings.sampler == "nuts":
-            return super().sample(problem, settings)
-        if problem.prior.kind == "lkj":
-            raise ValueError("The Gibbs sampler needs the conjugate prior: pass prior=Wishart().")
-        return sample_gibbs(problem, settings)
 
     def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
         from riverside.models.declare import declare_tobit

@@ -5,7 +5,6 @@ but the effects still stand. *fails*: the effects are off by enough to change th
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,12 @@ from scipy.special import ndtri
 
 from riverside.data.checks import examples
 from riverside.models.checks.diagnostics import Convergence
-from riverside.models.effects.means import SiteDraws, flat, interval, simulate
+from riverside.models.effects.summaries import ALL, interval
+from riverside.models.family import Family
 from riverside.models.inputs.trial import Trial
+from riverside.models.samplers.site_draws import SiteDraws, flat
 from riverside.runtime.display import card, readable
 
-if TYPE_CHECKING:
-    from riverside.models.model import HierarchicalModel
-
-ALL = "all sites"
 REPLICATES = 200
 TAIL = 0.95
 MATERIAL = 0.1  # a gap under this share of the effect changes no conclusion
@@ -83,29 +80,29 @@ def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
     return table
 
 
-def effect_problems(effects: pd.DataFrame, model: "HierarchicalModel") -> list[str]:
+def failed(effects: pd.DataFrame) -> np.ndarray:
+    """Which rows of `effect_checks` fail."""
+    return (effects["verdict"] == "fails").to_numpy()
+
+
+def effect_problems(effects: pd.DataFrame, remedy: str) -> list[str]:
     """What `effect_checks` found wrong, and what to try."""
-    failed = (effects["verdict"] == "fails").to_numpy()
-    if not failed.any():
+    if not (wrong := failed(effects)).any():
         return []
-    if failed[0]:
+    if wrong[0]:
         fitted, observed = effects.iloc[0][["fitted", "observed"]].map(readable)
         finding = f"The model's average effect is {fitted}, but the experiment's is {observed}."
     else:
-        sites = examples(effects.index.get_level_values("site")[failed])
+        sites = examples(effects.index.get_level_values("site")[wrong])
         finding = f"The model's effects are far from the experiment's at the sites {sites}."
-    return [f"{finding} {'Try partial pooling.' if model.pooling == 'complete' else model.remedy}"]
+    return [f"{finding} {remedy}"]
 
 
 def shape_checks(
-    model: "HierarchicalModel",
-    trial: Trial,
-    sites: pd.Index,
-    draws: SiteDraws,
-    rng: np.random.Generator,
+    family: Family, trial: Trial, draws: SiteDraws, rng: np.random.Generator
 ) -> pd.DataFrame:
     """The share of zeros, the mean and the upper tail, beside data simulated from the fit."""
-    draws, (_, censored, lower) = draws.thinned(REPLICATES), model.latent(trial.y)
+    draws, (_, censored, lower) = draws.thinned(REPLICATES), family.latent(trial.y)
     cut = np.quantile(trial.y, TAIL)
     names = ["zeros", "mean", "upper tail"]
 
@@ -117,11 +114,11 @@ def shape_checks(
         c, person = trial.c[own], trial.person[own]
         blocks = (draws.take(slice(d, d + 20)) for d in range(0, len(draws.beta), 20))
         replicated.append(
-            np.vstack([totals(simulate(model, c, person, b, j, arm, rng)) for b in blocks])
+            np.vstack([totals(family.observe(b.simulate(c, person, j, arm, rng))) for b in blocks])
         )
         seen.append(totals(trial.y[own]))
         rows.append(len(c))
-        keys.append((sites[j], ("control", "treated")[arm]))
+        keys.append((trial.sites[j], ("control", "treated")[arm]))
     # Each statistic is taken over each whole arm, and then over each cell.
     arms = np.array([[arm == name for _, arm in keys] for name in ("control", "treated")])
     counts = np.append(arms @ rows, rows)
@@ -152,17 +149,17 @@ def stacked(effects: pd.DataFrame, shape: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(pd.MultiIndex(levels, codes, names=table.index.names))
 
 
-def shape_advice(table: pd.DataFrame, model: "HierarchicalModel") -> str:
+def shape_advice(table: pd.DataFrame, remedy: str) -> str:
     """A sentence on a fit that has no problems."""
     passed = "The sampler converged, and the effects are in line with the experiment."
     off = table[table["verdict"] == "detectable"].index.unique("statistic")
     if off.empty:
         return f"{passed} No misfit was detected."
     finding = f"{passed} Misfit is detectable ({', '.join(off)}), but does not change the effects."
-    return f"{finding} {level_problem(table, model)}".strip()
+    return f"{finding} {level_problem(table, remedy)}".strip()
 
 
-def level_problem(table: pd.DataFrame, model: "HierarchicalModel") -> str:
+def level_problem(table: pd.DataFrame, remedy: str) -> str:
     """A warning if an arm's fitted mean is well off, even though the effect may be right."""
     means = table.xs(("mean", ALL), level=("statistic", "site"))
     wrong = (means["fitted"] - means["observed"]).abs() > MATERIAL * means["observed"].abs()
@@ -173,7 +170,7 @@ def level_problem(table: pd.DataFrame, model: "HierarchicalModel") -> str:
     fitted, observed = (readable(means.loc[arm, name]) for name in ("fitted", "observed"))
     return (
         f"Do not quote its levels: the model's {arm} mean is {fitted}, against {observed} in the "
-        f"data. {model.remedy}"
+        f"data. {remedy}"
     )
 
 

@@ -1,7 +1,7 @@
 """Did the sampler converge, and do two runs agree?"""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,10 @@ from scipy.special import ndtri
 from riverside.models.samplers.mixing import mixing
 from riverside.runtime.display import card
 
-if TYPE_CHECKING:
-    from riverside.models.results.fit import Fit
-
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-UNWATCHED = ["Sigma", "treated_mean", "control_mean"]  # tau and the effects speak for these
+# Not diagnosed, to save time: tau stands in for Sigma, and the effects for the arms' means.
+SKIPPED = ["Sigma", "treated_mean", "control_mean"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Convergence:
 
 def convergence(idata: xr.DataTree, n_jobs: int = 1) -> Convergence:
     worst = {}
-    for name, variable in _watched(idata).items():
+    for name, variable in _diagnosed(idata).items():
         draws = variable.to_numpy()
         if len(draws) == 1:  # R-hat can still compare a chain's halves
             half = draws.shape[1] // 2
@@ -108,11 +106,16 @@ class CrossCheck:
         return card(repr(self), table=widest, notes=["The widest gaps; .table has them all."])
 
 
-def cross_check(first: "Fit", second: "Fit") -> CrossCheck:
-    """Compare two fits of one model, such as one by NUTS and one by Gibbs."""
+class Sampled(Protocol):
+    @property
+    def idata(self) -> xr.DataTree: ...
+
+
+def cross_check(first: Sampled, second: Sampled) -> CrossCheck:
+    """Compare two fits of one model: the ``first`` by NUTS, say, and the ``second`` by Gibbs."""
     import arviz as az
 
-    a, b = _watched(first.idata), _watched(second.idata)
+    a, b = _diagnosed(first.idata), _diagnosed(second.idata)
     for dim in ("site", "term"):
         if dim in a.dims and dim in b.dims and not a.indexes[dim].equals(b.indexes[dim]):
             raise ValueError(f"The two fits must have the same {dim}s.")
@@ -131,5 +134,5 @@ def cross_check(first: "Fit", second: "Fit") -> CrossCheck:
     return CrossCheck(table, float(-ndtri(0.001 / (4 * len(table)))))
 
 
-def _watched(idata: xr.DataTree) -> xr.Dataset:
-    return idata["posterior"].to_dataset().drop_vars(UNWATCHED, errors="ignore")
+def _diagnosed(idata: xr.DataTree) -> xr.Dataset:
+    return idata["posterior"].to_dataset().drop_vars(SKIPPED, errors="ignore")

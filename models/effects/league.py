@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from riverside.models.effects.means import interval, summarise
+from riverside.models.effects.summaries import interval, summarise
 from riverside.runtime.memory import require_memory
 
 

@@ -1,34 +1,51 @@
 """From either sampler's standardised draws to one labelled DataTree in the user's units."""
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from riverside.models.effects.experiment import experimental_estimate
-from riverside.models.effects.means import SiteDraws, arm_means
+from riverside.models.effects.means import arm_means
+from riverside.models.family import Family
+from riverside.models.inputs.scaling import Scaling
 from riverside.models.inputs.trial import Encoding, Trial
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
-
-if TYPE_CHECKING:
-    from riverside.models.model import HierarchicalModel
+from riverside.models.samplers.site_draws import SiteDraws
+from riverside.runtime.seeds import Stream, generator
 
 SAMPLE = ("chain", "draw")
 
 
+def coordinates(
+    trial: Trial, encoding: Encoding, treatment: str, scaling: Scaling
+) -> dict[str, Any]:
+    """The labels of every dimension."""
+    names, site_names = encoding.terms.names, encoding.site_terms.names
+    terms = [*names, treatment, *(f"{treatment}:{name}" for name in names[1:])]
+    return {
+        "site": trial.sites.tolist(),
+        "term": terms,
+        "other_term": terms,
+        "site_term": [*site_names, "treated share"][: len(scaling.z_map)],
+        "site_covariate": np.array(site_names[1:], dtype=str),
+        "arm": ["control", "treated"],
+        "row": np.arange(len(trial.y)),
+    }
+
+
 def label_draws(
-    model: "HierarchicalModel",
+    family: Family,
     trial: Trial,
-    encoding: Encoding,
     problem: Problem,
     draws: Draws,
+    coords: dict[str, Any],
     settings: Sampling,
 ) -> xr.DataTree:
     """The posterior with its site effects, the sampler's statistics, and facts about the sites."""
-    coords = model.coords(trial, encoding, problem.scaling)
-    posterior = parameters(model, problem, draws, coords, settings.seed)
-    means = arm_means(model, trial, SiteDraws.from_posterior(posterior), n_jobs=settings.n_jobs)
+    posterior = parameters(family, problem, draws, coords, settings.seed)
+    means = arm_means(family, trial, SiteDraws.from_posterior(posterior), n_jobs=settings.n_jobs)
     posterior.update(effect_variables(means, trial.size, draws.beta.shape[:2]))
     # ArviZ's summary mislabels a variable whose dimensions come in another order than the
     # Dataset's. With these first, sites and site terms both come before terms.
@@ -46,7 +63,6 @@ def label_draws(
         "experimental_average": ((), experiment.average),
         "experimental_average_se": ((), experiment.average_error),
     }
-    coords["site_covariate"] = np.array(encoding.site_terms.names[1:], dtype=str)
     groups = {"posterior": posterior, "constant_data": _dataset(constants, coords)}
     return xr.DataTree.from_dict(groups | sample_stats(draws, posterior))
 
@@ -58,7 +74,7 @@ def sample_stats(draws: Draws, posterior: xr.Dataset) -> dict[str, xr.Dataset]:
 
 
 def parameters(
-    model: "HierarchicalModel", problem: Problem, draws: Draws, coords: dict[str, Any], seed: int
+    family: Family, problem: Problem, draws: Draws, coords: dict[str, Any], seed: int
 ) -> xr.Dataset:
     """beta, sigma and, under partial pooling, gamma, Sigma and the site-to-site SDs tau."""
     scaling, shape, sites = problem.scaling, draws.beta.shape[:2], len(coords["site"])
@@ -66,9 +82,9 @@ def parameters(
     beta += scaling.beta_shift
     if beta.shape[2] < sites:  # complete pooling
         beta = beta.repeat(sites, axis=2)
-    variables = model.scale_draws(problem, draws, sites, np.random.default_rng([seed, 1]))
+    variables = family.scale_draws(problem, draws, sites, generator(seed, Stream.VARIANCES))
     variables["beta"] = (("site", "term"), beta)
-    if model.pooling == "partial":
+    if problem.prior.kind != "fixed":  # partial pooling
         gamma = scaling.z_map @ draws.gamma @ scaling.beta_map + scaling.gamma_shift
         Sigma = scaling.beta_map.T @ np.linalg.inv(draws.precision) @ scaling.beta_map
         variables["gamma"] = (("site_term", "term"), gamma)

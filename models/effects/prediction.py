@@ -1,25 +1,21 @@
 """Beyond the fitted sites: fresh coefficients, extrapolation, and what groups of sites share."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.models.effects.means import SiteDraws, evenly, flat, interval, simulate
+from riverside.models.effects.summaries import interval
+from riverside.models.family import Family
 from riverside.models.inputs.scaling import Scaling, standardiser
 from riverside.models.inputs.trial import Encoding, Trial
+from riverside.models.samplers.site_draws import SiteDraws, evenly, flat
 from riverside.runtime.memory import require_memory
-
-if TYPE_CHECKING:
-    from riverside.models.model import HierarchicalModel
-    from riverside.models.results.fit import Fit
 
 MAX_REPLICATED = 250_000_000  # values, or 2 GB
 
 
-def require_hierarchy(model: "HierarchicalModel") -> None:
-    if model.pooling == "none":
+def require_hierarchy(pooling: str) -> None:
+    if pooling == "none":
         raise ValueError(
             "A fit with pooling='none' says nothing about other sites. Use partial pooling; "
             "prior=Wishart(smoothing=1e-4) keeps the sites' own estimates."
@@ -27,7 +23,7 @@ def require_hierarchy(model: "HierarchicalModel") -> None:
 
 
 def new_sites(
-    model: "HierarchicalModel",
+    pooling: str,
     posterior: xr.Dataset,
     scaling: Scaling,
     z: np.ndarray,
@@ -38,14 +34,14 @@ def new_sites(
     What the covariates cannot tell about a site, its treated share and the linear model's
     variances, is taken from a fitted site picked at random.
     """
-    require_hierarchy(model)
+    require_hierarchy(pooling)
     fitted = SiteDraws.from_posterior(posterior)
     D, J, M = fitted.beta.shape
     what = f"{D:,} draws for {len(z):,} new sites"
     require_memory(4 * 8 * D * len(z) * M, what, "Predict fewer sites at a time.")
     draw, donor = np.arange(D)[:, None], rng.integers(J, size=(D, len(z)))
     sigma = fitted.sigma[draw, donor]
-    if model.pooling == "complete":
+    if pooling == "complete":
         return SiteDraws(fitted.beta[draw, donor], sigma, fitted.ratio)
 
     q, gamma = z.shape[1], flat(posterior["gamma"])
@@ -60,11 +56,9 @@ def new_sites(
     return SiteDraws(z_std @ np.linalg.inv(scaling.z_map) @ gamma + offset, sigma, fitted.ratio)
 
 
-def outside(
-    model: "HierarchicalModel", encoding: Encoding, fitted: np.ndarray, new: np.ndarray
-) -> list[str]:
+def outside(pooling: str, encoding: Encoding, fitted: np.ndarray, new: np.ndarray) -> list[str]:
     """`beyond_range`, for a model that uses its site covariates."""
-    if model.pooling != "partial":
+    if pooling != "partial":
         return [""] * len(new)
     return beyond_range(encoding.site_terms.names[1:], fitted, new)
 
@@ -85,22 +79,21 @@ def beyond_range(covariates: list[str], fitted: np.ndarray, new: np.ndarray) -> 
     ]
 
 
-def group_r2(fit: "Fit", groups: pd.Series, level: float) -> pd.DataFrame:
+def group_r2(
+    beta: xr.DataArray, covariates: np.ndarray, scaling: Scaling, groups: pd.Series, level: float
+) -> pd.DataFrame:
     """At each draw, regress the site coefficients on the site covariates, with and without group
     dummies. The adjusted R² is the share of residual variance that the dummies remove."""
-    if fit.model.pooling == "complete":
-        raise ValueError("Under complete pooling every site has the same coefficients.")
-    covariates = fit.idata["constant_data"]["site_covariates"].to_numpy()
     z = np.column_stack([np.ones(len(groups)), covariates[:, np.ptp(covariates, axis=0) > 0]])
     z = z @ standardiser(z)
-    if len(fit.scaling.shares):  # a covariate of the model, and often set by county
-        z = np.column_stack([z, fit.scaling.shares])
+    if len(scaling.shares):  # a covariate of the model, and often set by county
+        z = np.column_stack([z, scaling.shares])
     # Standardised, so that the constants refer to an average person, not to one aged zero.
-    beta = flat(fit.posterior["beta"]) @ np.linalg.inv(fit.scaling.beta_map)
+    draws = flat(beta) @ np.linalg.inv(scaling.beta_map)
     variances, spare = [], []
-    for design in (z, np.hstack([z, pd.get_dummies(groups, dtype=float)])):
-        spare.append(len(z) - np.linalg.matrix_rank(design))
-        residual = beta - design @ (np.linalg.pinv(design, rtol=1e-10) @ beta)
+    for x in (z, np.hstack([z, pd.get_dummies(groups, dtype=float)])):
+        spare.append(len(z) - np.linalg.matrix_rank(x))
+        residual = draws - x @ (np.linalg.pinv(x, rtol=1e-10) @ draws)
         variances.append((residual**2).sum(axis=1) / max(spare[-1], 1))
     if not 0 < spare[1] < spare[0]:
         raise ValueError(
@@ -111,14 +104,16 @@ def group_r2(fit: "Fit", groups: pd.Series, level: float) -> pd.DataFrame:
     r2 = 1 - variances[1] / variances[0]
     lower, upper = interval(r2, level)
     columns = {"adjusted_r2": r2.mean(axis=0), "lower": lower, "upper": upper}
-    return pd.DataFrame(columns, fit.posterior.indexes["term"])
+    return pd.DataFrame(columns, beta.indexes["term"])
 
 
-def replicate(fit: "Fit", trial: Trial, draws: int, rng: np.random.Generator) -> xr.Dataset:
+def replicate(
+    family: Family, posterior: xr.Dataset, trial: Trial, draws: int, rng: np.random.Generator
+) -> xr.Dataset:
     """The outcome of every row, simulated from some draws of each chain."""
     if draws < 1:
         raise ValueError(f"draws must be positive, not {draws}.")
-    posterior = fit.posterior.isel(draw=evenly(fit.posterior.sizes["draw"], draws))
+    posterior = posterior.isel(draw=evenly(posterior.sizes["draw"], draws))
     chosen, n = SiteDraws.from_posterior(posterior), len(trial.y)
     if len(chosen.beta) * n > MAX_REPLICATED:
         most = MAX_REPLICATED // (n * posterior.sizes["chain"])
@@ -128,7 +123,7 @@ def replicate(fit: "Fit", trial: Trial, draws: int, rng: np.random.Generator) ->
     require_memory(16 * len(chosen.beta) * n, f"{draws:,} draws of {n:,} rows", "Ask for fewer.")
     y = np.empty((len(chosen.beta), n))
     for j, arm, rows in trial.cells():
-        outcomes = simulate(fit.model, trial.c[rows], trial.person[rows], chosen, j, arm, rng)
+        outcomes = family.observe(chosen.simulate(trial.c[rows], trial.person[rows], j, arm, rng))
         y[:, trial.position[rows]] = outcomes
     sample = posterior["average_effect"]
     variables = {"y": (("chain", "draw", "row"), y.reshape(*sample.shape, n))}

@@ -41,6 +41,19 @@ class Records:
             )
         return by_site.first().set_axis(self.trial.sites)
 
+    def needed(self, used: list[str]) -> pd.DataFrame:
+        """The ``used`` columns, and those that group the sites. Other personal columns stay out."""
+        table = self.table.loc[:, ~self.table.columns.duplicated(keep=False)].reset_index(drop=True)
+        others = [name for name in table if isinstance(name, str) and name not in used]
+        site = self.trial.site[np.argsort(self.trial.position)]
+        grouping = [
+            name
+            for name in others
+            if table[name].notna().all()
+            and (table[name].astype(str).groupby(site).nunique() == 1).all()
+        ]
+        return table[used + grouping]
+
 
 def fingerprint(table: pd.DataFrame, roles: Roles, encoding: Encoding) -> str:
     """A digest of the model's columns that ignores row order and how the values are stored."""

@@ -76,7 +76,7 @@ def standardiser(matrix: np.ndarray) -> np.ndarray:
     return result
 
 
-def site_design(trial: Trial) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def site_predictors(trial: Trial) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Standardised site covariates, their ``z_map``, and the standardised treated shares.
 
     Where sites that treat more people also have higher baselines, partial pooling would credit
@@ -104,5 +104,5 @@ def share_reliability(trial: Trial) -> float:
     """
     treated, size = trial.cell_size[:, 1], trial.size
     share = treated.sum() / size.sum()
-    spread = ((treated - share * size) ** 2 / size).sum() / (share * (1 - share))
-    return max(1 - chdtri(len(size) - 1, 0.05) / spread, 0.01)
+    chi_square = ((treated - share * size) ** 2 / size).sum() / (share * (1 - share))
+    return max(1 - chdtri(len(size) - 1, 0.05) / chi_square, 0.01)

@@ -155,27 +155,6 @@ def read_people(table: pd.DataFrame, roles: Roles, encoding: Encoding) -> People
     return _sort(table, roles, c, z_rows, treated=blank, y=blank)[0]
 
 
-def require_independent(matrix: np.ndarray, names: list[str], across: str) -> None:
-    """Refuse a column (after the constant) that does not vary, or that earlier ones determine."""
-    centred = matrix[:, 1:] - matrix[:, 1:].mean(axis=0)
-    gram = centred.T @ centred
-    spread = np.sqrt(np.diag(gram))
-    flat = spread <= 1e-10 * np.linalg.norm(matrix[:, 1:], axis=0)
-    if flat.any():
-        raise ValueError(
-            f"{names[1 + flat.argmax()]!r} does not vary across {across}. Leave it out."
-        )
-    correlation = gram / np.outer(spread, spread)
-    for k in range(1, len(correlation)):
-        slopes = np.linalg.solve(correlation[:k, :k], correlation[:k, k])
-        if slopes @ correlation[:k, k] > 1 - 1e-10:
-            partners = [names[1 + i] for i in np.flatnonzero(np.abs(slopes) > 1e-6)]
-            raise ValueError(
-                f"{names[1 + k]!r} is collinear with {examples(partners)} across {across}. "
-                "Leave one of them out."
-            )
-
-
 def _require_rows(table: pd.DataFrame, names: list[str]) -> None:
     if not isinstance(table, pd.DataFrame):
         raise ValueError(f"The data must be a pandas DataFrame, not {type(table).__name__}.")

@@ -16,9 +16,11 @@ from riverside.models.kernels.tables import LIMIT, look_up, moment_table
 
 HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
-# The rule for a person's intercept: its step in SDs, the fall in log height at which a tail is
-# spent, how near their mean the rows must lie for a series, and a bound for absurd parameters.
-STEP, SPENT, NEAR, MAX_NODES = 1.25, 7.0, 0.4, 2000
+# The trapezoid rule over a person's intercept.
+STEP = 1.25  # between nodes, in SDs of the integrand
+NEGLIGIBLE = 7.0  # a tail ends where the log integrand is this far below its peak
+NEAR = 0.4  # rows within this many sigmas of their mean share one Taylor series
+MAX_NODES = 2000  # reached only at absurd parameters
 
 
 class Rows(NamedTuple):
@@ -71,6 +73,17 @@ def independent_zeros(
     return across(total)
 
 
+@inlined
+def intercept_given(seen: Lanes, residual: Lanes, ratio: Lanes) -> tuple[Lanes, ...]:
+    """A person's intercept given their ``seen`` uncensored rows, whose residuals sum to
+    ``residual``: its mean, its variance, that variance as a share of the prior's ``ratio``, and
+    what integrating it out adds to those rows' log likelihood. All are in units of sigma."""
+    share = 1 / (1 + seen * ratio)
+    variance = ratio * share
+    mean = variance * residual
+    return mean, variance, share, (mean * residual + math.log(share)) / 2
+
+
 @loops
 def integrate(
     table: np.ndarray,
@@ -82,16 +95,16 @@ def integrate(
     slopes: np.ndarray,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """One person's log E[prod Phi(t - a)^count] with a ~ N(mean, variance), and its derivatives in
-    mean and variance. Fills in those in t; ``slopes`` is room.
+    mean and variance. Fills in those in t; ``slopes`` is scratch space.
 
-    The trapezoid rule walks out from the peak until the integrand is spent. That is log-concave,
-    so nothing lies further out. It is lopsided for people who never earn, which defeats
+    The trapezoid rule walks out from the peak until the integrand is negligible. It is log-concave,
+    so nothing lies further out. It is skewed for people who never earn, which defeats
     Gauss-Hermite at high persistence; this rule just takes more steps.
     """
-    zeros, middle, spread, m2, m3, m4 = _moments(t, count)
+    zeros, middle, scattered, m2, m3, m4 = _moments(t, count)
     precision = 1 / variance
     peak, stride = _place_nodes(table, zeros, middle, mean, precision)
-    rows = len(t) if spread else 0
+    rows = len(t) if scattered else 0
     for i in range(len(t)):
         d_t[i] = 0.0
     top = mass = first = second = e1 = e2 = e3 = e4 = every(0)
@@ -118,7 +131,7 @@ def integrate(
             e1, e2, e3, e4 = e1 + weight * f1, e2 + weight * f2, e3 + weight * f3, e4 + weight * f4
             for i in range(rows):
                 d_t[i] += weight * slopes[i]
-            if not some(height > top - SPENT):
+            if not some(height > top - NEGLIGIBLE):
                 break
     share = where(zeros > 0, 1 / mass, 0)  # a person without zeros has nothing to integrate
     for i in range(len(t)):

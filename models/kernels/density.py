@@ -13,7 +13,7 @@ from riverside.models.kernels.instructions import call
 from riverside.models.kernels.jit import address, bind, loops, plain_kernel
 from riverside.models.kernels.lanes import pack
 from riverside.models.kernels.likelihood import Likelihood
-from riverside.models.priors import SitePrior, scale_log_prior
+from riverside.models.priors import SitePrior
 from riverside.runtime.parallel import checkpoint
 
 
@@ -154,6 +154,13 @@ def _up(fixed: Constants, memory: Memory, x: np.ndarray, gradient: np.ndarray) -
         total += log_prior
         d_log_sd[i] += slope
     return total
+
+
+@loops
+def scale_log_prior(log_sd: float, r: float, ss: float) -> tuple[float, float]:
+    """The log density of log(sd) under a `ScalePrior`, up to a constant, and its derivative."""
+    pull = ss * math.exp(min(-2 * log_sd, 700.0))
+    return -r * log_sd - pull / 2, pull - r
 
 
 @loops

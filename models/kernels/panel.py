@@ -7,7 +7,13 @@ import numpy as np
 
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import run_starts
-from riverside.models.kernels.censored import HALF_LOG_2PI, integrate, merge_rows, pack_rows
+from riverside.models.kernels.censored import (
+    HALF_LOG_2PI,
+    integrate,
+    intercept_given,
+    merge_rows,
+    pack_rows,
+)
 from riverside.models.kernels.instructions import WIDTH, across, every, lanes
 from riverside.models.kernels.jit import kernel, loops
 from riverside.models.kernels.lanes import deal, pack, scratch
@@ -24,7 +30,7 @@ from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
 
 
 class PanelTobitLikelihood(Likelihood):
-    """The same with a normal person intercept integrated out. ``log_sd`` is [log sigma, log omega].
+    """Equation (1) with a person intercept integrated out. ``log_sd`` is [log sigma, log omega].
 
     A person's uncensored rows have a closed form, and leave a normal distribution for the
     intercept. Only the censored rows are then integrated numerically, over that distribution.
@@ -110,10 +116,8 @@ def _people(
         seen, residual = totals[p, 0], every(0)  # the person's total, in sigmas
         for k in range(K + 1):
             residual += totals[p, k] * v[cell, k]
-        keep = 1 / (1 + seen * ratio)
-        variance = ratio * keep
-        mean = variance * residual
-        value += (mean * residual + math.log(keep)) / 2
+        mean, variance, keep, closed_form = intercept_given(seen, residual, ratio)
+        value += closed_form
 
         start, stop = zeros.starts[p], zeros.starts[p + 1]
         d_mean = d_variance = level = d_level = every(0)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from riverside.data.checks import as_numbers, examples, require_columns, require_complete
-from riverside.models.checks.checking import ALL
+from riverside.models.effects.summaries import ALL
 from riverside.models.inputs.formula import Terms, sum_of
-from riverside.models.inputs.trial import require_independent
+from riverside.models.inputs.support import require_independent
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.models.checks.checking import ALL
-from riverside.models.effects.means import flat, summarise
 from riverside.models.effects.posterior import SAMPLE
 from riverside.models.effects.prediction import beyond_range
+from riverside.models.effects.summaries import ALL
 from riverside.models.inputs.formula import Terms
 from riverside.models.meta.estimates import Estimates, read_estimates, site_labels
 from riverside.models.meta.normal_hierarchy import NormalHierarchy
 from riverside.models.results import storage
 from riverside.models.results.site_results import NEW, SiteResults
+from riverside.models.samplers.site_draws import flat
 from riverside.runtime.memory import require_memory
+from riverside.runtime.seeds import Stream, as_seed, generator
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -82,9 +83,7 @@ def pool_estimates(
     11
     """
     names = [site_covariates] if isinstance(site_covariates, str) else list(site_covariates or ())
-    seed = int(np.random.default_rng(random_state).integers(2**32))
-    if isinstance(random_state, int | np.integer):
-        seed = int(random_state)
+    seed = as_seed(random_state)
     settings = Pooling(site, names, spread, draws, seed)
     estimates, terms = read_estimates(table, site, names)
     (J, q), D = estimates.z.shape, CHAINS * draws
@@ -135,12 +134,12 @@ class PooledEstimates(SiteResults):
         """Each site's pooled effect, beside its own ``raw`` estimate. Where it had none,
         ``problem`` says why, and the effect is a prediction from the other sites."""
         facts = self.idata["constant_data"].to_dataset()[["raw", "raw_se", "people", "problem"]]
-        return self._table(self.effect_draws, self.sites, level).join(facts.to_dataframe())
+        return self._summarise(self.effect_draws, self.sites, level).join(facts.to_dataframe())
 
     def average_effect(self, level: float = 0.95) -> pd.Series:
         """The effect over all these sites, weighted by their people."""
         draws = flat(self.posterior["average_effect"])[:, None]
-        table = self._table(draws, pd.Index([ALL]), level)
+        table = self._summarise(draws, pd.Index([ALL]), level)
         return table.assign(people=self._estimates.people.sum()).iloc[0]
 
     def predict_sites(self, new: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
@@ -150,22 +149,18 @@ class PooledEstimates(SiteResults):
         The draws go in ``idata["predictions"]``.
         """
         draws, known = self.new_site_draws(new), self._estimates
-        table = self._table(draws.to_numpy(), draws.columns, level)
+        table = self._summarise(draws.to_numpy(), draws.columns, level)
         variables = {"site_effect": (("site",), draws.to_numpy())}
         self.idata["predictions"] = _labelled(variables, {"site": draws.columns.tolist()})
         fitted, fresh = known.z[known.seen, 1:], self.terms.matrix(new)[:, 1:]
         return table.assign(outside=beyond_range(self.terms.names[1:], fitted, fresh))
 
     def new_site_draws(self, new: pd.DataFrame | None = None) -> pd.DataFrame:
-        rng = np.random.default_rng([self.settings.seed, 2])
-        gamma, tau, known = (
-            flat(self.posterior["gamma"]),
-            flat(self.posterior["tau"]),
-            self._estimates,
-        )
+        rng = generator(self.settings.seed, Stream.PREDICTIONS)
+        gamma, tau = flat(self.posterior["gamma"]), flat(self.posterior["tau"])
         if new is None:
             sites = pd.Index([NEW], name="site")
-            centre = np.vecdot(gamma, rng.choice(known.z, len(gamma)))[:, None]
+            centre = np.vecdot(gamma, rng.choice(self._estimates.z, len(gamma)))[:, None]
         else:
             column = (
                 self.settings.site if self.settings.site in getattr(new, "columns", ()) else None
@@ -194,7 +189,7 @@ class PooledEstimates(SiteResults):
     @property
     def title(self) -> str:
         seen = self._estimates.seen
-        predicted = f", {(~seen).sum():,} more predicted" * int(not seen.all())
+        predicted = "" if seen.all() else f", {(~seen).sum():,} more predicted"
         return f"Pooled estimates of {seen.sum():,} sites{predicted}"
 
     @property
@@ -202,9 +197,6 @@ class PooledEstimates(SiteResults):
         facts = self.idata["constant_data"]
         names = ("raw", "raw_se", "people", "z", "problem")
         return Estimates(self.sites, *(facts[name].to_numpy() for name in names))
-
-    def _table(self, draws: np.ndarray, sites: pd.Index, level: float) -> pd.DataFrame:
-        return summarise(draws, sites, level).assign(reliable=not self.problems)
 
 
 def _labelled(variables: dict[str, tuple], labels: dict[str, list]) -> xr.Dataset:

@@ -10,9 +10,9 @@ from scipy.optimize.elementwise import find_root
 from scipy.special import logsumexp, ndtri
 
 from riverside.data.checks import as_numbers, require_columns
-from riverside.models.checks.checking import ALL
-from riverside.models.effects.means import flat, interval
+from riverside.models.effects.summaries import ALL, interval
 from riverside.models.results.site_results import SiteResults
+from riverside.models.samplers.site_draws import flat
 from riverside.runtime.display import card, readable
 
 MAX_YEARS = 200

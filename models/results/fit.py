@@ -13,21 +13,24 @@ import xarray as xr
 from riverside.data.checks import examples
 from riverside.models.checks import checking, folds
 from riverside.models.checks.diagnostics import Convergence, convergence
+from riverside.models.checks.loo import loo
 from riverside.models.effects import prediction
-from riverside.models.effects.means import SiteDraws, arm_means, effect_table, flat
+from riverside.models.effects.means import arm_means
 from riverside.models.effects.posterior import effect_variables
+from riverside.models.effects.summaries import ALL, effect_table
 from riverside.models.inputs.records import Records, fingerprint
 from riverside.models.inputs.scaling import Scaling
 from riverside.models.inputs.trial import Encoding, People, read_people, read_trial
 from riverside.models.priors import Wishart
-from riverside.models.results import comparison, storage
+from riverside.models.results import storage
 from riverside.models.results.site_results import NEW, SiteResults
 from riverside.models.samplers.sampling import Sampling
+from riverside.models.samplers.site_draws import SiteDraws, flat
+from riverside.models.specification import Specification
+from riverside.runtime.seeds import Stream, generator
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
-
-    from riverside.models.model import HierarchicalModel
 
 type Grouping = str | Mapping[Hashable, Hashable] | pd.Series
 
@@ -57,7 +60,7 @@ class Fit(SiteResults):
 
     raw_column = "experimental"
 
-    model: "HierarchicalModel"
+    model: Specification
     idata: xr.DataTree
     encoding: Encoding
     scaling: Scaling
@@ -77,7 +80,7 @@ class Fit(SiteResults):
         """A row like those of `site_effects`, for all sites weighted by their people."""
         size, facts = self.people.to_numpy(), self.idata["constant_data"]
         means = np.average(self._means(noise, data), axis=1, weights=size, keepdims=True)
-        table = self._table(means, pd.Index([checking.ALL]), level).assign(
+        table = self._table(means, pd.Index([ALL]), level).assign(
             experimental=float(facts["experimental_average"]),
             experimental_se=float(facts["experimental_average_se"]),
             people=size.sum(),
@@ -115,8 +118,9 @@ class Fit(SiteResults):
         lies beyond those of the fitted sites. The draws go in ``idata["predictions"]``.
         """
         people = read_people(new, self.model.roles, self.encoding)
-        fitted = self.idata["constant_data"]["site_covariates"].to_numpy()
-        outside = prediction.outside(self.model, self.encoding, fitted, people.z[:, 1:])
+        outside = prediction.outside(
+            self.model.pooling, self.encoding, self._site_covariates, people.z[:, 1:]
+        )
         table = self._predict(people, people.sites, level, noise)
         return table.assign(people=people.size, outside=outside)
 
@@ -125,12 +129,9 @@ class Fit(SiteResults):
             people = read_people(new, self.model.roles, self.encoding)
             return pd.DataFrame(self._afresh(people, False) @ [-1, 1], columns=people.sites)
         effects = self._afresh(self.rows().trial, False) @ [-1, 1]
-        like = np.random.default_rng([self.settings.seed, 7]).integers(
-            len(self.sites), size=len(effects)
-        )
-        return pd.DataFrame({NEW: effects[np.arange(len(effects)), like]}).rename_axis(
-            columns="site"
-        )
+        like = self._generator(Stream.NEXT_SITE).integers(len(self.sites), size=len(effects))
+        draws = effects[np.arange(len(effects)), like]
+        return pd.DataFrame({NEW: draws}).rename_axis(columns="site")
 
     def leave_out(
         self,
@@ -161,7 +162,9 @@ class Fit(SiteResults):
             ``log_score`` of the site's people, summed.
         """
         trial, options = self.rows(data).trial, folds.FoldOptions(level, noise, exact)
-        table = folds.leave_sites_out(self, trial, self.groups(by, data), options, n_jobs)
+        groups, settings = self.groups(by, data), replace(self.settings, n_jobs=n_jobs)
+        table = folds.leave_sites_out(self.model, trial, self.encoding, groups, settings, options)
+        table["reliable"] &= not self.problems
         return self._beside_experiment(table)
 
     def group_r2(
@@ -169,16 +172,19 @@ class Fit(SiteResults):
     ) -> pd.DataFrame:
         """For each term, the adjusted R² of group dummies on the site coefficients, given the
         site covariates (Table 4)."""
-        return prediction.group_r2(self, self.groups(by, data), level)
+        if self.model.pooling == "complete":
+            raise ValueError("Under complete pooling every site has the same coefficients.")
+        beta, groups = self.posterior["beta"], self.groups(by, data)
+        return prediction.group_r2(beta, self._site_covariates, self.scaling, groups, level)
 
     def refit(self, data: pd.DataFrame | None = None, **changes: Any) -> "Fit":
-        """The same data and sampler settings under a changed model, as in ``pooling="none"``."""
+        """This model with some ``changes``, such as ``pooling="none"``, on the same data."""
         return self.rerun(replace(self.model, **changes), data)
 
     def rerun(
-        self, model: "HierarchicalModel", data: pd.DataFrame | None = None, **options: Any
+        self, model: Specification, data: pd.DataFrame | None = None, **options: Any
     ) -> "Fit":
-        """Any model on the same data, with this fit's sampler settings except for ``options``."""
+        """Another ``model`` on the same data. ``options`` change the sampler's settings."""
         settings = asdict(self.settings)
         settings["random_state"] = settings.pop("seed")
         if options.get("sampler", self.settings.sampler) != self.settings.sampler:
@@ -188,15 +194,14 @@ class Fit(SiteResults):
     def check(self, data: pd.DataFrame | None = None) -> checking.Check:
         """Can this fit be trusted? Holds it against the data, and says what to try if not."""
         trial, rng = self.rows(data).trial, self._generator()
-        shape = checking.shape_checks(self.model, trial, self.sites, self.site_draws, rng)
+        shape = checking.shape_checks(self.model, trial, self.site_draws, rng)
         table = checking.stacked(self.effect_checks, shape)
-        advice = " ".join(self.problems) or checking.shape_advice(table, self.model)
+        advice = " ".join(self.problems) or checking.shape_advice(table, self.model.remedy)
         return checking.Check(not self.problems, advice, table, self.convergence)
 
     def loo(self, data: pd.DataFrame | None = None) -> "ELPDData":
         """ArviZ's leave-one-out score, for a new person at one of these sites. See `compare`."""
-        trial = self.rows(data).trial
-        return comparison.loo(self.model, trial, self.site_draws, n_jobs=self.settings.n_jobs)
+        return loo(self.model, self.rows(data).trial, self.site_draws, self.settings)
 
     def posterior_predictive(
         self, draws: int = 50, data: pd.DataFrame | None = None
@@ -205,18 +210,34 @@ class Fit(SiteResults):
         ``idata["posterior_predictive"]``. People get new intercepts. Returns ``idata``."""
         records, rng = self.rows(data), self._generator()
         self.idata["observed_data"] = records.observed()
-        self.idata["posterior_predictive"] = prediction.replicate(self, records.trial, draws, rng)
+        self.idata["posterior_predictive"] = prediction.replicate(
+            self.model, self.posterior, records.trial, draws, rng
+        )
         return self.idata
 
     def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
         """Write one netCDF file, for `load_fit` or plain ArviZ. It holds no person's row unless
         ``include_data`` is set. A failure leaves any old file whole."""
-        storage.save_fit(self, path, self.rows() if include_data else None)
+        groups, table = storage.groups_of(self.idata, personal=include_data), pd.DataFrame()
+        if include_data:
+            table = self.rows().needed(self.model.roles.columns)
+            groups["records"] = storage.records_group(table)
+        description = {
+            "model": {"class": type(self.model).__name__, **asdict(self.model)},
+            "prior": type(self.model.prior).__name__,
+            "encoding": asdict(self.encoding),
+            "scaling": asdict(self.scaling),
+            "settings": asdict(self.settings),
+            "fingerprint": self._fingerprint,
+            "columns": list(table),
+        }
+        storage.write(path, groups, description)
 
     @cached_property
     def problems(self) -> list[str]:
         """Why the effects should not be trusted, and what to do; empty if all is well."""
-        return self.convergence.problems + checking.effect_problems(self.effect_checks, self.model)
+        remedy = "Try partial pooling." if self.model.pooling == "complete" else self.model.remedy
+        return self.convergence.problems + checking.effect_problems(self.effect_checks, remedy)
 
     @cached_property
     def convergence(self) -> Convergence:
@@ -250,7 +271,7 @@ class Fit(SiteResults):
         return SiteDraws.from_posterior(self.posterior)
 
     @cached_property
-    def fingerprint(self) -> str:
+    def _fingerprint(self) -> str:
         """A digest of the data that were fitted."""
         if isinstance(self.records, str):
             return self.records
@@ -260,7 +281,7 @@ class Fit(SiteResults):
         """The fitted rows: ``data`` if they are the same, or else those that the fit holds."""
         if data is not None:
             trial, _ = read_trial(data, self.model.roles, self.encoding)
-            if fingerprint(data, self.model.roles, self.encoding) != self.fingerprint:
+            if fingerprint(data, self.model.roles, self.encoding) != self._fingerprint:
                 raise ValueError(
                     "These are not the data that were fitted: the rows differ in at least one of "
                     f"{examples(self.model.roles.columns, 20)}."
@@ -290,6 +311,10 @@ class Fit(SiteResults):
             return self.sites.to_series()
         return self.rows(data).groups(by).set_axis(self.sites)
 
+    @property
+    def _site_covariates(self) -> np.ndarray:
+        return self.idata["constant_data"]["site_covariates"].to_numpy()
+
     def _means(self, noise: bool, data: pd.DataFrame | None) -> np.ndarray:
         if noise:
             return self._apply(self.rows(data).trial, self.site_draws, noise)
@@ -297,7 +322,9 @@ class Fit(SiteResults):
 
     def _afresh(self, people: People, noise: bool) -> np.ndarray:
         rng = self._generator()
-        draws = prediction.new_sites(self.model, self.posterior, self.scaling, people.z, rng)
+        draws = prediction.new_sites(
+            self.model.pooling, self.posterior, self.scaling, people.z, rng
+        )
         return self._apply(people, draws, noise)
 
     def _predict(self, people: People, sites: pd.Index, level: float, noise: bool) -> pd.DataFrame:
@@ -310,7 +337,7 @@ class Fit(SiteResults):
     def _apply(
         self, people: People, draws: SiteDraws, noise: bool, origin: int | None = None
     ) -> np.ndarray:
-        rng = np.random.default_rng([self.settings.seed, 6]) if noise else None
+        rng = self._generator(Stream.OUTCOME_NOISE) if noise else None
         return arm_means(
             self.model, people, draws, origin=origin, noise=rng, n_jobs=self.settings.n_jobs
         )
@@ -323,6 +350,6 @@ class Fit(SiteResults):
         columns = {name: facts[name].to_numpy() for name in ("experimental", "experimental_se")}
         return table.assign(**columns, people=self.people.to_numpy())
 
-    def _generator(self) -> np.random.Generator:
+    def _generator(self, stream: Stream = Stream.PREDICTIONS) -> np.random.Generator:
         # From the fit's own seed, so that a call repeats exactly, after saving and loading too.
-        return np.random.default_rng([self.settings.seed, 2])
+        return generator(self.settings.seed, stream)

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.models.checks.checking import ALL
 from riverside.models.effects import league
-from riverside.models.effects.means import flat, summarise
+from riverside.models.effects.summaries import ALL, summarise
+from riverside.models.samplers.site_draws import flat
 from riverside.runtime.display import card, readable
 
 NEW = "a new site"
@@ -53,8 +53,7 @@ class SiteResults(ABC):
     def next_site(self, level: float = 0.95) -> pd.Series:
         """The effect at a new site, of which we know only that it is like one of these."""
         draws = self.new_site_draws()
-        table = summarise(draws.to_numpy(), draws.columns, level)
-        return table.assign(reliable=not self.problems).iloc[0]
+        return self._summarise(draws.to_numpy(), draws.columns, level).iloc[0]
 
     def league_table(self, level: float = 0.95, *, higher_is_better: bool = True) -> pd.DataFrame:
         """The sites from best to worst, with how sure each place is.
@@ -118,14 +117,6 @@ class SiteResults(ABC):
         average = self.average_effect().to_frame(ALL).T.infer_objects()
         return pd.concat([self.site_effects(), average]).rename_axis("site")
 
-    def warn(self) -> None:
-        """Issue a `FitWarning` if there are `problems`."""
-        if self.problems:
-            message, ours = f"{self.title}: {' '.join(self.problems)}", Path(__file__).parents[2]
-            warnings.warn(
-                message, FitWarning, stacklevel=2, skip_file_prefixes=(f"{ours}{os.sep}",)
-            )
-
     def __repr__(self) -> str:
         heading, table, flags = self._display()
         return "\n".join([heading, table.to_string(float_format=readable, max_rows=40), *flags])
@@ -134,8 +125,18 @@ class SiteResults(ABC):
         heading, table, flags = self._display()
         return card(heading, table=table.rename_axis(index=None, columns="site"), notes=flags)
 
+    def _summarise(self, draws: np.ndarray, sites: pd.Index, level: float) -> pd.DataFrame:
+        return summarise(draws, sites, level).assign(reliable=not self.problems)
+
     def _display(self) -> tuple[str, pd.DataFrame, list[str]]:
         raw = self.raw_column
         table = self.overview()[["effect", "lower", "upper", "prob_positive", raw, f"{raw}_se"]]
         flags = [f"NOT RELIABLE: {problem}" for problem in self.problems]
         return f"{self.title}; 95% intervals", table, flags
+
+
+def warn_of_problems(fit: SiteResults) -> None:
+    """Issue a `FitWarning`, at the caller's own line, if the fit has `problems`."""
+    if fit.problems:
+        message, ours = f"{fit.title}: {' '.join(fit.problems)}", Path(__file__).parents[2]
+        warnings.warn(message, FitWarning, stacklevel=2, skip_file_prefixes=(f"{ours}{os.sep}",))

@@ -7,44 +7,22 @@ JSON, and a checksum. Nothing in it is pickled.
 import hashlib
 import json
 import os
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.models.inputs.records import Records
 from riverside.runtime.atomic import replacing
-
-if TYPE_CHECKING:
-    from riverside.models.results.fit import Fit
 
 FORMAT = 2
 # Every other group, the user's own included, may have a value for each person.
 IMPERSONAL = ("posterior", "sample_stats", "constant_data", "predictions")
 
 
-def save_fit(fit: "Fit", path: str | os.PathLike[str], records: Records | None) -> None:
-    groups = groups_of(fit.idata, personal=records is not None)
-    columns = []
-    if records is not None:
-        table = _needed_columns(fit, records)
-        columns = list(table)
-        # Numbered, because netCDF forbids some characters in names.
-        groups["records"] = xr.Dataset(
-            {f"column_{i}": ("row", _plain(table[name])) for i, name in enumerate(columns)}
-        )
-    description = {
-        "model": {"class": type(fit.model).__name__, **asdict(fit.model)},
-        "prior": type(fit.model.prior).__name__,
-        "encoding": asdict(fit.encoding),
-        "scaling": asdict(fit.scaling),
-        "settings": asdict(fit.settings),
-        "fingerprint": fit.fingerprint,
-        "columns": columns,
-    }
-    write(path, groups, description)
+def records_group(table: pd.DataFrame) -> xr.Dataset:
+    """People's rows. The columns are numbered, because netCDF forbids some characters in names."""
+    return xr.Dataset({f"column_{i}": ("row", _plain(table[name])) for i, name in enumerate(table)})
 
 
 def groups_of(idata: xr.DataTree, personal: bool = False) -> dict[str, xr.Dataset]:
@@ -78,21 +56,6 @@ def checksum(tree: xr.DataTree) -> str:
             else:
                 digest.update(json.dumps(values.tolist()).encode())
     return digest.hexdigest()
-
-
-def _needed_columns(fit: "Fit", records: Records) -> pd.DataFrame:
-    """The model's columns, and those that group its sites. Other personal columns stay out."""
-    table, used = records.table, fit.model.roles.columns
-    table = table.loc[:, ~table.columns.duplicated(keep=False)].reset_index(drop=True)
-    others = [name for name in table if isinstance(name, str) and name not in used]
-    site = records.trial.site[np.argsort(records.trial.position)]
-    grouping = [
-        name
-        for name in others
-        if table[name].notna().all()
-        and (table[name].astype(str).groupby(site).nunique() == 1).all()
-    ]
-    return table[used + grouping]
 
 
 def _plain(column: pd.Series) -> np.ndarray:

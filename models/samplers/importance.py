@@ -19,6 +19,7 @@ from riverside.models.samplers.nuts import sample_nuts
 from riverside.models.samplers.psis import FEWEST_DRAWS, smooth
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
 from riverside.runtime.parallel import checkpoint
+from riverside.runtime.seeds import Stream, generator
 
 CHAINS, TUNE, DRAWS = 2, 150, 600
 MAX_PARETO_K = 0.7
@@ -81,8 +82,8 @@ def sample_reweighted(
     exact: Likelihood, problem: Problem, settings: Sampling
 ) -> tuple[Draws | None, float]:
     """Draws resampled by their importance weights, or None if those fail; and their Pareto k."""
-    rng = np.random.default_rng([settings.seed, 5])
-    stand_in, peak = _stand_in(exact, problem, rng)
+    rng = generator(settings.seed, Stream.RESAMPLING)
+    stand_in, peak = stand_in_for(exact, problem, rng)
     total = settings.chains * settings.draws
     length = max(min(DRAWS, total // CHAINS), FEWEST_DRAWS)  # never longer than a refit's
     tune = min(TUNE, settings.tune)
@@ -113,7 +114,7 @@ def sample_reweighted(
     return Draws(draws.beta[at], draws.gamma[at], draws.precision[at], draws.log_sd[at]), float(k)
 
 
-def _stand_in(
+def stand_in_for(
     exact: Likelihood, problem: Problem, rng: np.random.Generator
 ) -> tuple[Quadratic, np.ndarray]:
     """The expansion at the peak, tilted so that its gradient is right on average around it.

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from riverside.models.inputs.scaling import Standardised
+from riverside.models.kernels.density import scale_log_prior
 from riverside.models.kernels.likelihood import TobitLikelihood
-from riverside.models.priors import SIGMA_PRIOR, scale_log_prior
+from riverside.models.priors import SIGMA_PRIOR
 
 RIDGE = 0.01  # keeps the estimate finite when some group of rows is always censored
 

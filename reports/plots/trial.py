@@ -68,7 +68,7 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
     A point is a site, or one arm of it, and a square is all sites. A good fit lies along the
     diagonal. ``ax`` takes one axes for each statistic.
     """
-    from riverside.models.checks.checking import ALL
+    from riverside.models.effects.summaries import ALL
 
     statistics = check.table.groupby("statistic", sort=False)
     panels = panel_axes(ax, len(statistics), len(statistics), (3.1 * len(statistics), 3.2))

@@ -15,8 +15,8 @@ from riverside.reports.page.effect_sections import Sites
 from riverside.runtime.seeds import Stream, generator
 
 if TYPE_CHECKING:
-    from riverside.models.model import HierarchicalModel
     from riverside.models.results.fit import Grouping
+    from riverside.models.specification import Specification
 
 MOST_FOLDS = 24
 POOLING: dict[Any, str] = {
@@ -94,20 +94,18 @@ class Evidence:
             self.gaps[part] = str(error)
 
 
-def family_of(model: "HierarchicalModel") -> str:
+def family_of(model: "Specification") -> str:
     if not isinstance(model, models.HierarchicalTobit):
         return "linear model"
     names = {power: name for name, power in POWERS.items()}
     return names.get(model.power, f"Tobit at power {model.power:.3g}")
 
 
-def name_of(model: "HierarchicalModel") -> str:
+def name_of(model: "Specification") -> str:
     return f"{family_of(model)}, {POOLING[model.pooling]}"
 
 
-def _other_family(
-    model: "HierarchicalModel", candidates: pd.DataFrame
-) -> "HierarchicalModel | None":
+def _other_family(model: "Specification", candidates: pd.DataFrame) -> "Specification | None":
     """The linear model beside a Tobit, and the likeliest Tobit, if any, beside the linear model."""
     if isinstance(model, models.HierarchicalTobit):
         return model.recast(models.HierarchicalLinear)

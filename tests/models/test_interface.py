@@ -14,8 +14,8 @@ from scipy.stats import ks_2samp
 from trials import make_trial, quick_fit, tobit
 
 from riverside.models import LKJ, FitWarning, HierarchicalLinear, Wishart, cross_check
-from riverside.models.effects.means import SiteDraws, simulate
 from riverside.models.inputs.trial import read_trial
+from riverside.models.samplers.site_draws import SiteDraws
 
 DATA = make_trial(sites=11, size=40, share=np.linspace(0.4, 0.7, 11))
 SAMPLERS = pytest.mark.parametrize("sampler", ["nuts", "gibbs"])
@@ -259,5 +259,5 @@ def test_the_linear_models_short_cut_for_noise_equals_simulating_each_row():
     draws = SiteDraws(np.tile([1.0, 2, 3, 4], (D, 1, 1)), sigma, np.full(D, 1.5))
     short = model.simulated_mean(c, person, draws, 0, rng)
     for arm in (0, 1):
-        long = simulate(model, c, person, draws, 0, arm, rng).mean(axis=1)
+        long = draws.simulate(c, person, 0, arm, rng).mean(axis=1)
         assert ks_2samp(short[:, arm], long).pvalue > 0.01

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from riverside.models.checks.checking import ALL, level_problem
+from riverside.models.checks.checking import level_problem
+from riverside.models.effects.summaries import ALL
 from riverside.reports.page.figures import figure
 from riverside.reports.page.report import Headings, Section, Table, Verdict
 from riverside.reports.plots.trial import plot_check
@@ -33,7 +34,7 @@ def section(evidence: Evidence) -> Section:
     if not verdicts:
         text = "The model's effects are in line with the randomized comparison."
         verdicts.append(Verdict("passed", text))
-    if wrong := level_problem(check.table, fit.model):
+    if wrong := level_problem(check.table, fit.model.remedy):
         verdicts.append(Verdict("caution", wrong))
     return Section(
         "Fit checks",

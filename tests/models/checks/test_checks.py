@@ -20,7 +20,8 @@ from riverside.models import (
     fit_chosen,
     selection,
 )
-from riverside.models.checks.checking import ALL, effect_checks
+from riverside.models.checks.checking import effect_checks
+from riverside.models.effects.summaries import ALL
 
 LINEAR = HierarchicalLinear("y ~ age", "treated", "site")
 MEDDOL = HierarchicalTobit("meddol ~ xage + female + disea + physlm", "free", "site")

@@ -114,7 +114,7 @@ def test_leaving_out_agrees_with_a_plain_refit(case, fit):
 def test_reweighting_recovers_the_exact_posterior_from_a_wrong_stand_in(monkeypatch):
     model = tobit("y ~ 1", pooling="complete")
     fit, problem = quick_fit(model, DATA, draws=1500), model.prepare(*read_trial(DATA, model.roles))
-    honest = importance._stand_in
+    honest = importance.stand_in_for
 
     def run(sds):
         def shifted(*arguments):
@@ -124,7 +124,7 @@ def test_reweighting_recovers_the_exact_posterior_from_a_wrong_stand_in(monkeypa
                 stand_in, near=near._replace(h=near.h + sds * near.H[0, 0, 0] ** 0.5 * np.eye(1, 2))
             ), peak
 
-        monkeypatch.setattr(importance, "_stand_in", shifted)
+        monkeypatch.setattr(importance, "stand_in_for", shifted)
         return importance.sample_reweighted(model.likelihood(problem.data), problem, fit.settings)[
             0
         ]

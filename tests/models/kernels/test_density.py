@@ -15,12 +15,12 @@ from trials import make_trial, tobit
 from riverside.data import load_rand_hie, simulate_gain
 from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
 from riverside.models.checks.pointwise import Pointwise
-from riverside.models.effects.means import SiteDraws
 from riverside.models.inputs.trial import read_trial
 from riverside.models.kernels.censored import mean_moment
 from riverside.models.kernels.density import pilot
 from riverside.models.kernels.likelihood import LinearLikelihood, TobitLikelihood
 from riverside.models.kernels.panel import PanelTobitLikelihood
+from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.variances import variance_prior
 
 

@@ -1,0 +1,65 @@
+"""Refusing data from which a model could learn nothing about some coefficient."""
+
+import numpy as np
+
+from riverside.data.checks import examples
+from riverside.models.inputs.trial import Encoding, Roles, Trial
+
+
+def require_support(
+    trial: Trial, censored: np.ndarray, roles: Roles, encoding: Encoding, pooling: str
+) -> None:
+    """Raise a ValueError that names the column at fault. ``censored`` marks the trial's rows."""
+    outcome, J = roles.outcome, len(trial.sites)
+    if np.ptp(trial.y) == 0:
+        raise ValueError(f"The outcome {outcome!r} is {trial.y[0]:g} in every row.")
+    require_independent(trial.c, encoding.terms.names, "the rows")
+    seen = np.bincount(trial.cell, ~censored, 2 * J).reshape(J, 2)
+    for arm, name in enumerate(("control", "treated")):
+        if not seen[:, arm].any():
+            raise ValueError(f"The outcome {outcome!r} is censored in every {name} row.")
+        rows = f"the {name} rows of {roles.treatment!r}"
+        require_independent(trial.c[trial.treated == arm], encoding.terms.names, rows)
+    if roles.person is not None and trial.size.sum() == len(trial.y):
+        raise ValueError(f"No {roles.person!r} has more than one row. Leave out person.")
+    if not trial.cell_size.all(axis=1).any():
+        raise ValueError(
+            f"The treatment {roles.treatment!r} does not vary within any {roles.site!r}, so its "
+            "effect cannot be told from the differences between sites."
+        )
+    if pooling == "none" and not seen.all():
+        raise ValueError(
+            f"In column {roles.site!r}, {examples(trial.sites[~seen.all(axis=1)])} lack an arm "
+            f"or have only censored {outcome!r} in one, so they cannot be fitted on their own. "
+            "Use pooling='partial'."
+        )
+    if pooling == "partial":
+        if J < 2:
+            raise ValueError(f"Column {roles.site!r} holds one site. Use pooling='complete'.")
+        if trial.z.shape[1] >= J:
+            raise ValueError(
+                f"The {J} sites in {roles.site!r} can support at most {J - 2} site covariates, "
+                f"but {examples(roles.site_covariates)} make {trial.z.shape[1] - 1}."
+            )
+        require_independent(trial.z, encoding.site_terms.names, "the sites' means")
+
+
+def require_independent(matrix: np.ndarray, names: list[str], across: str) -> None:
+    """Refuse a column (after the constant) that does not vary, or that earlier ones determine."""
+    centred = matrix[:, 1:] - matrix[:, 1:].mean(axis=0)
+    gram = centred.T @ centred
+    length = np.sqrt(np.diag(gram))
+    flat = length <= 1e-10 * np.linalg.norm(matrix[:, 1:], axis=0)
+    if flat.any():
+        raise ValueError(
+            f"{names[1 + flat.argmax()]!r} does not vary across {across}. Leave it out."
+        )
+    correlation = gram / np.outer(length, length)
+    for k in range(1, len(correlation)):
+        slopes = np.linalg.solve(correlation[:k, :k], correlation[:k, k])
+        if slopes @ correlation[:k, k] > 1 - 1e-10:
+            partners = [names[1 + i] for i in np.flatnonzero(np.abs(slopes) > 1e-6)]
+            raise ValueError(
+                f"{names[1 + k]!r} is collinear with {examples(partners)} across {across}. "
+                "Leave one of them out."
+            )
