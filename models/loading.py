@@ -15,13 +15,16 @@ from riverside.models.inputs.scaling import Scaling
 from riverside.models.inputs.trial import Encoding
 from riverside.models.linear import HierarchicalLinear
 from riverside.models.meta.pooled_estimates import PooledEstimates, Pooling
+from riverside.models.model import HierarchicalModel
 from riverside.models.priors import LKJ, Wishart
 from riverside.models.results.fit import Fit
 from riverside.models.results.storage import FORMAT, checksum
 from riverside.models.samplers.sampling import Sampling
 from riverside.models.tobit import HierarchicalTobit
 
-_CLASSES = {kind.__name__: kind for kind in (HierarchicalTobit, HierarchicalLinear, LKJ, Wishart)}
+
+class _UnknownClass(Exception):
+    pass
 
 
 def load_fit(
@@ -55,6 +58,11 @@ def load_fit(
         if checksum(tree) != tree.attrs["riverside_checksum"]:
             raise ValueError("its contents do not match their checksum.")
         fit, stored = _rebuild(tree)
+    except _UnknownClass as name:
+        raise ValueError(
+            f"{file.name} was fitted with the class {str(name)!r}, which is not one of "
+            "riverside's. Define or import that class, then load the file."
+        ) from None
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{file.name} is damaged or was edited: {error}") from None
     if isinstance(fit, PooledEstimates):
@@ -71,8 +79,10 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
     if "pooling" in saved:
         terms, pooling = _terms(saved["terms"]), Pooling(**saved["pooling"])
         return PooledEstimates(xr.DataTree.from_dict(groups), terms, pooling), None
-    arguments = saved["model"] | {"prior": _CLASSES[saved["prior"]](**saved["model"]["prior"])}
-    model: Any = _CLASSES[arguments.pop("class")](**arguments)
+    prior = _class_named(saved["prior"], [LKJ, Wishart])(**saved["model"]["prior"])
+    arguments = saved["model"] | {"prior": prior}
+    ours = [HierarchicalTobit, HierarchicalLinear, HierarchicalModel]
+    model = _class_named(arguments.pop("class"), ours)(**arguments)
     encoding = Encoding(**{name: _terms(terms) for name, terms in saved["encoding"].items()})
     maps = {name: np.array(saved["scaling"][name]) for name in ("c_map", "z_map", "shares")}
     scaling = Scaling(**saved["scaling"] | maps)
@@ -82,6 +92,17 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
         stored = pd.DataFrame({c: records[f"column_{i}"] for i, c in enumerate(saved["columns"])})
     idata, settings = xr.DataTree.from_dict(groups), Sampling(**saved["settings"])
     return Fit(model, idata, encoding, scaling, settings, saved["fingerprint"]), stored
+
+
+def _class_named(name: str, kinds: list[type]) -> type:
+    """One of these classes, or a subclass that the caller has defined. Nothing is imported."""
+    for kind in kinds:
+        if kind.__name__ == name:
+            return kind
+    # The latest first, since running a notebook's cell again defines its class again.
+    if subclasses := [sub for kind in kinds for sub in reversed(kind.__subclasses__())]:
+        return _class_named(name, subclasses)
+    raise _UnknownClass(name)
 
 
 def _terms(saved: dict[str, Any]) -> Terms:

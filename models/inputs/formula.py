@@ -63,7 +63,7 @@ def sum_of(columns: Iterable[str]) -> str:
     names = list(columns)
     if odd := [name for name in names if not isinstance(name, str) or {"`", "~"} & set(name)]:
         raise ValueError(f"Rename column {odd[0]!r}: a name must be text, without ` or ~.")
-    return " + ".join(f"`{name}`" for name in names) or "1"
+    return " + ".join("I(`1`)" if name == "1" else f"`{name}`" for name in names) or "1"
 
 
 def columns_in(right: str) -> list[str]:
@@ -84,6 +84,8 @@ class Terms:
     @classmethod
     def learn(cls, right: str, table: pd.DataFrame) -> tuple["Terms", np.ndarray]:
         """The terms and their (rows, terms) matrix, constant first."""
+        if any(factor.expr == "~" for factor in _factors(right.replace("`1`", "`~`"))):
+            raise ValueError("Column '1' would pass for the constant. Write it as I(`1`).")
         columns = columns_in(right)
         require_columns(table, columns)
         text = [name for name in columns if holds_labels(table[name])]
@@ -146,6 +148,8 @@ def _columns_of(factor: Factor) -> list[str]:
             columns.append(aliases.get(node.id, node.id))
         elif isinstance(node, ast.Call) and ast.unparse(node.func) in _FUNCTIONS:
             pending += [*node.args, *node.keywords]
+        elif isinstance(node, ast.Attribute) and ast.unparse(node) in _FUNCTIONS:
+            continue  # a contrast given without brackets, as in C(g, contr.sum)
         elif isinstance(node, _ARITHMETIC + _LITERALS):
             pending += ast.iter_child_nodes(node)
         else:

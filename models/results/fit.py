@@ -49,7 +49,8 @@ class Fit(SiteResults):
     noise : bool
         Simulate each person's outcome, as the paper's Table 3 does, and not only its expectation.
     data : DataFrame, optional
-        The data that were fitted, for a fit that was saved without them.
+        The data that were fitted, for a fit that was saved without them. Any other rows are
+        refused.
 
     Attributes
     ----------
@@ -284,13 +285,13 @@ class Fit(SiteResults):
             if fingerprint(data, self.model.roles, self.encoding) != self._fingerprint:
                 raise ValueError(
                     "These are not the data that were fitted: the rows differ in at least one of "
-                    f"{examples(self.model.roles.columns, 20)}."
+                    f"{examples(self.model.roles.columns, 20)}. For a subgroup, fit its own rows."
                 )
             return Records(data.copy(deep=False), trial)
         if isinstance(self.records, str):
             raise ValueError(
-                "This needs the people's rows, and the fit was saved without them. Pass the "
-                "fitted data as data=, here or to load_fit."
+                "This needs the people's rows, and the fit was saved without them. Open it with "
+                "load_fit(path, data=...), giving the data that were fitted."
             )
         return self.records
 
@@ -318,6 +319,8 @@ class Fit(SiteResults):
     def _means(self, noise: bool, data: pd.DataFrame | None) -> np.ndarray:
         if noise:
             return self._apply(self.rows(data).trial, self.site_draws, noise)
+        if data is not None:
+            self.rows(data)  # refuses other rows, whose effect this is not
         return np.stack([flat(self.posterior[f"{arm}_mean"]) for arm in ("control", "treated")], -1)
 
     def _afresh(self, people: People, noise: bool) -> np.ndarray:

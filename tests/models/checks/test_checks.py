@@ -20,6 +20,7 @@ from riverside.models import (
     fit_chosen,
     selection,
 )
+from riverside.models.checks import folds, loo
 from riverside.models.checks.checking import effect_checks
 from riverside.models.effects.summaries import ALL
 
@@ -147,3 +148,26 @@ def test_a_chosen_tobit_that_fails_in_full_is_replaced(monkeypatch):
     assert isinstance(fit.model, HierarchicalLinear)
     assert "failed their check" in choice.reason
     assert fit.average_effect()["effect"] == pytest.approx(40, abs=5)
+
+
+@pytest.mark.parametrize("leave_out", [None, "county"])
+def test_compare_keeps_to_each_fits_threads_and_progress(leave_out, monkeypatch):
+    data, asked = make_trial(size=30), set()
+    run = {"draws": 30, "tune": 30, "progress": False}
+    fits = {"tobit": quick_fit(tobit(), data, **run), "linear": quick_fit(LINEAR, data, **run)}
+
+    def spy(module, name, position):
+        function = getattr(module, name)
+
+        def recording(*arguments, **options):
+            asked.add((name, *arguments[position : position + 1]))
+            return function(*arguments, **options)
+
+        monkeypatch.setattr(module, name, recording)
+
+    spy(loo, "progress_bar", 2)
+    spy(loo, "map_threads", 2)
+    spy(folds, "progress_bar", 2)
+    spy(folds, "run_tasks", 3)
+    compare(fits, leave_out)
+    assert asked == {("progress_bar", False), ("run_tasks" if leave_out else "map_threads", 1)}

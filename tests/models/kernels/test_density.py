@@ -7,40 +7,25 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from densities import differences, prepared, whitened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 from trials import make_trial, tobit
 
 from riverside.data import load_rand_hie, simulate_gain
-from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
+from riverside.models import HierarchicalLinear, HierarchicalTobit, Wishart
 from riverside.models.checks.pointwise import Pointwise
 from riverside.models.inputs.trial import read_trial
 from riverside.models.kernels.censored import mean_moment
-from riverside.models.kernels.density import pilot
 from riverside.models.kernels.likelihood import LinearLikelihood, TobitLikelihood
 from riverside.models.kernels.panel import PanelTobitLikelihood
 from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.variances import variance_prior
 
 
-def prepared(model, data):
-    return model.prepare(*read_trial(data, model.roles))
-
-
-def whitened(model, data):
-    problem = prepared(model, data)
-    likelihood = model.likelihood(problem.data)
-    return pilot(likelihood, problem.prior, problem.data.z, problem.pooled_beta)
-
-
 def design(data):
     return np.hstack([data.c, (data.cell % 2)[:, None] * data.c]), data.cell // 2
-
-
-def differences(function, x, step=1e-5):
-    moves = step * np.eye(len(x))
-    return np.array([(function(x + m) - function(x - m)) / (2 * step) for m in moves])
 
 
 def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
@@ -57,70 +42,6 @@ def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
         point = rng.normal(0, 0.3, (3, 12)) + shift * np.eye(1, 12), rng.normal(0, 0.1, 1)
         for ours, theirs in zip(TobitLikelihood(data)(*point), plain(*point), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-8)
-
-
-def pymc_values(problem, density, x):
-    """The free variables of the declared model that x stands for."""
-    p, kind = density.parameters(x), problem.prior.kind
-    values = {"sigma_precision_std": np.exp(-2 * p["log_sd"][0])}
-    if kind == "fixed":
-        return values | {"beta_std": p["beta"]}
-    if kind == "lkj":
-        L = np.linalg.cholesky(np.linalg.inv(p["precision"]))
-        tau = np.linalg.norm(L, axis=1)
-        values |= {"tau_std": tau, "correlation_root": L / tau[:, None], "gamma_std": p["gamma"]}
-    else:
-        L = np.linalg.inv(np.linalg.cholesky(p["precision"])).T
-        draws = problem.prior.d_inverse[:, None] ** 0.5 * np.linalg.solve(L, p["gamma"].T).T
-        values |= {"precision_std": p["precision"], "gamma_draws": draws}
-    offsets = p["beta"] - problem.data.z @ p["gamma"]
-    return values | {"site_draws": np.linalg.solve(L, offsets.T).T}
-
-
-def declared_logp(model):
-    """The model's log density in its own variables, without PyMC's transforms."""
-    logp = model.compile_logp(jacobian=False, mode="FAST_COMPILE")
-
-    def at(values):
-        point = {}
-        for rv in model.free_RVs:
-            value, transform = values[rv.name], model.rvs_to_transforms[rv]
-            if transform is not None:
-                value = transform.forward(pt.as_tensor(value), *rv.owner.inputs)
-                value = value.eval(mode="FAST_COMPILE")
-            point[model.rvs_to_values[rv].name] = value
-        return logp(point)
-
-    return at
-
-
-def coordinates(values):
-    free = {"correlation_root": np.tril_indices(4, -1), "precision_std": np.tril_indices(4)}
-    return np.concatenate([np.ravel(np.asarray(v)[free.get(k, ...)]) for k, v in values.items()])
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"prior": LKJ(eta=1.5), "site_covariates": ["age"], "power": 0.5},
-        {"prior": Wishart(smoothing=3, df=4), "site_covariates": ["age"]},
-        {"pooling": "none"},
-        {"pooling": "complete"},
-    ],
-    ids=["lkj", "wishart", "none", "complete"],
-)
-def test_posterior_is_the_declared_model_under_a_change_of_variables(options):
-    data = make_trial(sites=9, size=30, share=np.linspace(0.3, 0.7, 9))  # more than one pack
-    model = tobit(**options)
-    density, peak = whitened(model, data)
-    problem, logp = prepared(model, data), declared_logp(model.build(data))
-    gaps = []
-    for seed in range(4):
-        x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
-        jacobian = differences(lambda at: coordinates(pymc_values(problem, density, at)), x)
-        declared = logp(pymc_values(problem, density, x)) + np.linalg.slogdet(jacobian)[1]
-        gaps.append(density(x)[0] - declared)
-    assert np.ptp(gaps) < 1e-5  # equal up to a constant
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

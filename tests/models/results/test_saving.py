@@ -166,3 +166,28 @@ def test_every_released_format_still_opens(version):
         np.testing.assert_allclose(pooled.site_effects()[columns], answers.loc["pooled", columns])
         predicted = pooled.predict_sites(pd.DataFrame({"kind": list("aabb")}))
         np.testing.assert_allclose(predicted[columns], answers.loc["pooled_new", columns])
+
+
+def test_the_advice_on_missing_rows_works_where_no_data_can_be_passed(fit, path):
+    with pytest.raises(ValueError, match=r"load_fit\(path, data=\.\.\.\)"):
+        load_fit(path).next_site()
+    pd.testing.assert_series_equal(load_fit(path, data=DATA).next_site(), fit.next_site())
+
+
+@pytest.mark.parametrize("method", ["site_effects", "average_effect"])
+def test_a_subgroup_is_never_given_the_whole_trials_effect(fit, method):
+    with pytest.raises(ValueError, match="For a subgroup, fit its own rows"):
+        getattr(fit, method)(data=DATA.query("age > 35"))
+    assert getattr(fit, method)(data=DATA).equals(getattr(fit, method)())
+
+
+def test_a_subclass_loads_where_it_is_defined_and_is_named_where_it_is_not(tmp_path):
+    class Ours(HierarchicalLinear):
+        pass
+
+    path, model = tmp_path / "fit.nc", Ours("y ~ 1", "treated", "site", person="id")
+    quick_fit(model, DATA, draws=10, tune=20).save(path)
+    assert load_fit(path).model == model
+    Ours.__name__ = "Renamed"
+    with pytest.raises(ValueError, match=r"class 'Ours'.*Define or import"):
+        load_fit(path)

@@ -1,0 +1,118 @@
+"""Every declared PyMC model against the density that NUTS samples."""
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from densities import differences, prepared, whitened
+from pytensor.graph import vectorize_graph
+from scipy.special import logsumexp
+from scipy.stats import norm
+from trials import make_trial
+
+from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
+
+INTERCEPTS, LOG_PRECISIONS = np.linspace(-9, 9, 181), np.linspace(-5, 5, 81)
+
+
+def pymc_values(problem, density, x, scales):
+    """The free variables of the declared model that x stands for."""
+    p, kind = density.parameters(x), problem.prior.kind
+    values = {
+        f"{n}_precision_std": v for n, v in zip(scales, np.exp(-2 * p["log_sd"]), strict=True)
+    }
+    if kind == "fixed":
+        return values | {"beta_std": p["beta"]}
+    if kind == "lkj":
+        L = np.linalg.cholesky(np.linalg.inv(p["precision"]))
+        tau = np.linalg.norm(L, axis=1)
+        values |= {"tau_std": tau, "correlation_root": L / tau[:, None], "gamma_std": p["gamma"]}
+    else:
+        L = np.linalg.inv(np.linalg.cholesky(p["precision"])).T
+        draws = problem.prior.d_inverse[:, None] ** 0.5 * np.linalg.solve(L, p["gamma"].T).T
+        values |= {"precision_std": p["precision"], "gamma_draws": draws}
+    offsets = p["beta"] - problem.data.z @ p["gamma"]
+    return values | {"site_draws": np.linalg.solve(L, offsets.T).T}
+
+
+def coordinates(values):
+    free = {"correlation_root": np.tril_indices(4, -1), "precision_std": np.tril_indices(4)}
+    return np.concatenate([np.ravel(np.asarray(v)[free.get(k, ...)]) for k, v in values.items()])
+
+
+def declared_logp(model, person, cell):
+    """The model's log density without PyMC's transforms. Person intercepts and the precisions of
+    cells, which NUTS never sees, are summed out on grids."""
+    hidden = {"person_draws", "precision_by_cell_std"} & set(model.named_vars)
+    kept = [rv for rv in model.free_RVs if rv.name not in hidden]
+    inputs = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs}
+    rows = model.logp([model["y"]], sum=False)[0]
+    if "person_draws" in hidden:
+        draws = inputs.pop("person_draws")
+        grid = np.tile(INTERCEPTS[:, None], person.max() + 1)
+        rows = vectorize_graph(rows, {draws: pt.as_tensor(grid)})
+    outputs = [model.logp(kept, jacobian=False), rows]
+    if "precision_by_cell_std" in hidden:
+        outputs += model.logp([model["precision_by_cell_std"]], sum=False)
+    parts = pytensor.function(
+        list(inputs.values()), outputs, mode="FAST_COMPILE", on_unused_input="ignore"
+    )
+
+    def by_cell(rows):
+        if "person_draws" not in hidden:
+            return np.bincount(cell, rows)
+        people = rows @ np.eye(person.max() + 1)[person] + norm.logpdf(INTERCEPTS[:, None])
+        return np.bincount(cell[np.unique(person, return_index=True)[1]], logsumexp(people, 0))
+
+    def transformed(rv, value):
+        if (transform := model.rvs_to_transforms[rv]) is None:
+            return value
+        return transform.forward(pt.as_tensor(value), *rv.owner.inputs).eval(mode="FAST_COMPILE")
+
+    def at(values):
+        point = {rv.name: transformed(rv, values[rv.name]) for rv in kept}
+        if "precision_by_cell_std" not in hidden:
+            prior, rows = parts(*(point[name] for name in inputs))
+            return prior + by_cell(rows).sum()
+        cells = []
+        for log_precision in LOG_PRECISIONS:
+            point["precision_by_cell_std"] = np.full((cell.max() // 2 + 1, 2), log_precision)
+            prior, rows, own = parts(*(point[name] for name in inputs))
+            cells.append(own.ravel() + by_cell(rows))
+        return prior + logsumexp(cells, axis=0).sum()
+
+    return at
+
+
+CASES = {
+    "lkj": {"prior": LKJ(eta=1.5), "site_covariates": ["age"]},
+    "wishart": {"prior": Wishart(smoothing=3, df=4), "site_covariates": ["age"]},
+    "none": {"pooling": "none"},
+    "complete": {"pooling": "complete"},
+    "people": {"person": "id"},
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("family", [HierarchicalTobit, HierarchicalLinear])
+def test_posterior_is_the_declared_model_under_a_change_of_variables(family, case):
+    people, shares = case == "people", np.linspace(0.3, 0.7, 9)  # more than one pack of sites
+    data = make_trial(0, 9, 10 if people else 30, 1 + 2 * people, 0.4 * people, share=shares)
+    root = {"power": 0.5} if (family, case) == (HierarchicalTobit, "lkj") else {}
+    model = family("y ~ age", "treated", "site", **CASES[case], **root)
+    scales = ["sigma", "person_sd"][: 1 + people] if model.floor == 0 else ["ratio"][:people]
+    cell = data["treated"] + (0 if case == "complete" else 2 * (data["site"] - 1))
+    density, peak = whitened(model, data)
+    problem = prepared(model, data)
+    logp = declared_logp(model.build(data), data["id"].to_numpy(), cell.to_numpy())
+
+    def values(x):
+        return pymc_values(problem, density, x, scales)
+
+    gaps = []
+    for seed in range(4):
+        x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
+        jacobian = differences(lambda at: coordinates(values(at)), x)
+        gaps.append(density(x)[0] - logp(values(x)) - np.linalg.slogdet(jacobian)[1])
+    # Equal up to a constant; the Tobit's own quadrature is good to 1e-4 for each of 90 people.
+    assert np.ptp(gaps) < (90e-4 if people and model.floor == 0 else 1e-5)
