@@ -27,6 +27,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # A strict editable install links each file, so that mypy and editors find the package. It is
 # redone when a folder gains or loses a file.

@@ -14,11 +14,11 @@ FOLDER = Path(__file__).parent / "reference"
 PACKAGES = ["data", "models", "estimators", "reports"]
 # Members that other files of the library use, and that users have no call for.
 INTERNAL = {
-    "HierarchicalModel": "coords floor latent likelihood log_jacobian mean_outcome moment observe "
-    "prepare require_support roles sample scale_draws",
-    "SiteResults": "effect_checks effect_draws fingerprint groups people pools position posterior "
-    "raw rows site_draws sites title warn",
-    "Estimator": "bootstraps cautions check_settings replicate",
+    "Family": "floor latent likelihood log_jacobian mean_outcome moment observe scale_draws",
+    "Specification": "prepare require_support roles sample",
+    "SiteResults": "effect_checks effect_draws groups people position posterior raw rows "
+    "site_draws sites title",
+    "Estimator": "bootstraps cautions check_sample check_settings fit_sample replicate",
     "LKJ": "describe resolve",
     "Wishart": "describe resolve",
     "Columns": "coded further required",

@@ -24,6 +24,11 @@ class HierarchicalLinear(HierarchicalModel):
     Its effects rest on means and variances only, so they hold for skewed, zero-heavy and negative
     outcomes. It takes the arguments of `HierarchicalTobit` except ``lower`` and ``power``, and is
     sampled by NUTS.
+
+    Parameters
+    ----------
+    formula, treatment, site, site_covariates, person, pooling, prior
+        As in `HierarchicalTobit`.
     """
 
     remedy = "Try less smoothing or pooling='none', and look for a few extreme outcomes."

@@ -35,6 +35,7 @@ def load_fit(
     Parameters
     ----------
     path : path
+        The netCDF file.
     data : DataFrame, optional
         The data that were fitted, if the file was saved without them and you want the methods that
         need people's rows. They are checked against the file's fingerprint.
@@ -94,7 +95,7 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
     return Fit(model, idata, encoding, scaling, settings, saved["fingerprint"]), stored
 
 
-def _class_named(name: str, kinds: list[type]) -> type:
+def _class_named(name: str, kinds: list[Any]) -> type:
     """One of these classes, or a subclass that the caller has defined. Nothing is imported."""
     for kind in kinds:
         if kind.__name__ == name:

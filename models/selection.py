@@ -57,6 +57,7 @@ def choose_model(model: Specification, data: pd.DataFrame) -> Choice:
     model : HierarchicalTobit or HierarchicalLinear
         Supplies the formula and all other settings.
     data : DataFrame
+        The trial, as for `fit`.
     """
     trial, encoding = read_trial(data, model.roles)
     linear, lower = model.recast(HierarchicalLinear), model.floor or 0.0
@@ -90,7 +91,10 @@ def choose_model(model: Specification, data: pd.DataFrame) -> Choice:
 
 def fit_chosen(model: Specification, data: pd.DataFrame, **options: Any) -> tuple[Fit, Choice]:
     """Fit what `choose_model` picks, or the linear model if that Tobit's full fit then fails
-    against the experiment. ``options`` go to ``fit``."""
+    against the experiment. ``options`` go to ``fit``.
+
+    ``model`` and ``data`` are as in `choose_model`.
+    """
     choice = choose_model(model, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # only the fit that is returned should warn

@@ -30,6 +30,7 @@ class HierarchicalTobit(HierarchicalModel):
     treatment : str
         The randomized treatment: 0/1, True/False, yes/no or treated/control.
     site : str
+        The column of site labels.
     site_covariates : list of str
         Columns whose means within a site predict its coefficients.
     person : str, optional

@@ -128,6 +128,7 @@ def simulate_gain(
         Latent dollars added to the treatment at Riverside's four sites, which no covariate
         explains. About 30% of it shows in earnings.
     random_state : int or Generator, optional
+        The same seed gives the same data.
     return_truth : bool
         Also return the true effects, as a :class:`GainTruth`.
 

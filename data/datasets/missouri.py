@@ -144,6 +144,7 @@ def simulate_missouri(
     effect : float
         The mean effect on participants' earnings in quarters 5 to 8, in dollars.
     random_state : int or Generator, optional
+        The same seed gives the same records.
 
     Returns
     -------

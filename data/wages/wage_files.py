@@ -28,6 +28,7 @@ class WageFile:
     Parameters
     ----------
     source : path or DataFrame
+        The wage records.
     person, quarter, earnings, year : str, optional
         This file's names for the columns, where they differ from those in :class:`Columns`.
     decimal, sheet, encoding, separator, header_row : optional

@@ -110,6 +110,7 @@ class DoublyRobust(_Weighting):
         Fitted to each group on its own. The default is least squares with a light ridge. A
         classifier serves for an outcome of 0 or 1.
     n_folds : int
+        The folds for both models: at least 2, and at most the smaller group's size.
     inference : {"auto", "bootstrap", None}
         ``"auto"`` is the standard error of the efficient influence function.
     random_state : int, optional

@@ -73,6 +73,7 @@ def pool_estimates(
     draws : int
         In each of four chains. They are independent, so there is no convergence to check.
     random_state : int or Generator, optional
+        The same seed gives the same draws.
 
     Examples
     --------

@@ -49,6 +49,7 @@ def match_report(
     Parameters
     ----------
     study : Study
+        What the page reports on.
     path : path, optional
         Where to write the page.
     estimators : list, or dict by name

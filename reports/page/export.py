@@ -31,6 +31,8 @@ def to_latex(table: pd.DataFrame) -> str:
     """Any of our tables as a LaTeX ``tabular``, for the ``booktabs`` package.
 
     Numbers are rounded to their uncertainty, and labels are escaped.
+
+    ``table`` is a DataFrame, such as one of `Report.tables`.
     """
 
     def escape(text: str) -> str:
@@ -45,6 +47,8 @@ def to_latex(table: pd.DataFrame) -> str:
 
 def to_markdown(table: pd.DataFrame) -> str:
     """Any of our tables in Markdown. Numbers are rounded to their uncertainty, and labels escaped.
+
+    ``table`` is a DataFrame, such as one of `Report.tables`.
 
     Examples
     --------

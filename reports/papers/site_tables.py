@@ -110,6 +110,8 @@ def smoothing_path(
 
     Returns tables of effects indexed by the smoothing and the site. The last is complete pooling,
     at a smoothing of infinity.
+
+    ``fit`` is refitted at each value of ``smoothing``. Give ``data`` if it was saved without them.
     """
     from riverside.models import Wishart
 

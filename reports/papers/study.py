@@ -36,6 +36,7 @@ class Study:
     table : DataFrame
         A row for each person.
     treatment, outcome : str
+        The columns that say who took part, and how each person fared afterwards.
     covariates : list of str, or dict of such lists
         The columns to match on. A dict names the groups that `drop_covariates` leaves out.
     baseline : str, optional
@@ -201,11 +202,14 @@ def paper_estimators(
 
     Parameters
     ----------
+    table : int
+        The table's number in the paper.
     propensity : classifier, optional
         The score's model. The paper's is ``StepwiseLogit()``, and the default a plain logit.
     inference : {"auto", "bootstrap", None}
         ``"bootstrap"`` bootstraps every score method, as the paper does.
     n_bootstrap, n_jobs : int
+        Each bootstrap's replicates and processes.
     """
     require_choice("table", table, _TABLES)
     require_choice("inference", inference, ["auto", "bootstrap", None])

@@ -35,6 +35,8 @@ _READINGS = {
 def sample_table(study: Study) -> pd.DataFrame:
     """Table 1: the mean of each variable and of the score, and the number of people.
 
+    Each group of the ``study`` is described before any matching.
+
     Returns
     -------
     DataFrame
@@ -66,6 +68,8 @@ def specification_tests(study: Study, estimators: Estimators | None = None) -> p
 
     The program cannot have caused one, so a difference means that the match has failed (Heckman
     and Hotz 1989). `read_tests` says what follows.
+
+    ``study`` and ``estimators`` are as in `estimates_table`, but the default is Table 2's.
 
     Returns
     -------
@@ -99,6 +103,8 @@ def placebos(study: Study, group: Hashable) -> pd.DataFrame:
 def read_tests(tests: pd.DataFrame, alpha: float = 0.05) -> pd.DataFrame:
     """Which design the `specification_tests` support, for each group and estimator.
 
+    ``tests`` is that function's table, and a test rejects at a p-value below ``alpha``.
+
     Returns
     -------
     DataFrame
@@ -118,6 +124,8 @@ def read_tests(tests: pd.DataFrame, alpha: float = 0.05) -> pd.DataFrame:
 def estimates_table(study: Study, estimators: Estimators | None = None) -> pd.DataFrame:
     """Tables 3 to 5: the estimators side by side. The default is Table 5's.
 
+    ``estimators`` is a list, or a dict by name, to run on the ``study``.
+
     Returns
     -------
     DataFrame
@@ -134,6 +142,8 @@ def benchmark_table(
 
     Parameters
     ----------
+    estimates : DataFrame
+        The result of `estimates_table`.
     benchmark : float, (effect, std_error) or DataFrame
         A DataFrame has a row for each benchmark, with ``effect`` and optionally ``std_error``,
         the ``group`` that it belongs to, and a ``name``.
@@ -174,6 +184,8 @@ def benchmark_table(
 
 def regression_table(study: Study) -> pd.DataFrame:
     """Table A1: the coefficients of Y = X beta + delta D + e, with robust (HC2) standard errors.
+
+    Each group of the ``study`` has its own regression.
 
     Returns
     -------
@@ -223,6 +235,8 @@ def drop_covariates(
     The score is fitted again each time. ``groups`` is some names from the study's
     ``covariate_groups`` (all of them by default), or a dict of lists of columns.
 
+    ``study`` and ``estimators`` are as in `estimates_table`, but the default is Table 7's.
+
     Returns
     -------
     DataFrame
@@ -262,6 +276,9 @@ def shrink_samples(
 
     ``shares`` names each sample and gives its sizes as shares of the treated and of the comparison
     group. The paper's three are the default.
+
+    ``study`` and ``estimators`` are as in `estimates_table`, but the default is Table 8's. Each
+    sample is drawn ``repetitions`` times, on ``n_jobs`` processes.
 
     Returns
     -------
@@ -307,6 +324,9 @@ def shrink_samples(
 def earnings_paths(study: Study, estimators: Estimators | None = None) -> pd.DataFrame:
     """Figures 1, 2, 4 and 5: mean earnings around entry, before and after each match.
 
+    ``study`` and ``estimators`` are as in `estimates_table`, but the default is three kinds of
+    pairs.
+
     Returns
     -------
     DataFrame
@@ -343,6 +363,8 @@ def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
     """A table as text in the paper's layout: ``1,496 (201) [N=2,748]``, with groups in columns.
 
     The standard error is in parentheses. N, the treated used, appears where some were dropped.
+
+    ``table`` is one of a study's, such as that of `estimates_table`.
     """
     value = "coefficient" if "coefficient" in table else "effect"
 

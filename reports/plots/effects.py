@@ -25,6 +25,7 @@ def plot_forest(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None)
     effects : fit or DataFrame
         Any fit, or any table of effects, such as that of ``leave_out`` or ``compare``.
     ax : Axes, optional
+        Where to draw; by default a new figure.
     """
     if isinstance(effects, pd.DataFrame):
         return draw_forest(effects, ax)
@@ -60,6 +61,8 @@ def plot_league(league: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) 
     """Each site's rank with its interval, and where its own estimate alone would rank it.
 
     ``league`` is any fit, or its ``league_table()``.
+
+    ``ax`` is where to draw; by default a new figure.
     """
     table = league if isinstance(league, pd.DataFrame) else league.league_table()
     ax = axes(ax, (7, rows_height(len(table))))
@@ -80,6 +83,8 @@ def plot_shrinkage(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = No
 
     ``effects`` is any fit, or a table of effects with a row for each site and a column for each
     degree of pooling.
+
+    ``ax`` is where to draw; by default a new figure.
     """
     ax, label = axes(ax), "Effect"
     if not isinstance(effects, pd.DataFrame):

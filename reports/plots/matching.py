@@ -19,7 +19,10 @@ type Fits = Estimator | Mapping[Hashable, Estimator]
 
 
 def plot_paths(paths: pd.DataFrame, ax: Panels = None) -> "list[Axes]":
-    """Figures 1, 2, 4 and 5, from `earnings_paths`: matches in rows and groups in columns."""
+    """Figures 1, 2, 4 and 5, from `earnings_paths`: matches in rows and groups in columns.
+
+    ``paths`` is that function's table, and ``ax`` takes one axes for each panel.
+    """
     groups, methods = paths.index.unique("group"), paths.index.unique("estimator")
     parts = dict(iter(paths.groupby(["estimator", "group"], sort=False)))
     columns = len(groups) if len(groups) > 1 else min(len(methods), 2)
@@ -52,6 +55,8 @@ def plot_overlap(fits: Fits, ax: Panels = None, bins: int = 40) -> "list[Axes]":
 
     The outline is the comparison group as the match weights it, which should mirror the treated.
     ``fits`` is a fitted score method, or a dict of them such as `Study.match` returns.
+
+    ``bins`` is the number of bars, and ``ax`` takes one axes for each fit.
     """
     named = _by_title(fits)
     scored = {title: fit for title, fit in named.items() if isinstance(fit, UsesScore)}
@@ -78,6 +83,8 @@ def plot_balance(fits: Fits, ax: Panels = None, most: int = 30) -> "list[Axes]":
     """A Love plot: standardised differences before and after, for at ``most`` so many terms.
 
     ``fits`` is a fitted estimator, or a dict of them such as `Study.match` returns.
+
+    ``ax`` takes one axes for each fit.
     """
     tables = {
         title: fit.balance()[["smd_before", "smd_after"]] for title, fit in _by_title(fits).items()

@@ -22,6 +22,8 @@ def plot_pooling(table: pd.DataFrame, ax: "Sequence[Axes] | None" = None) -> "li
     """The paper's Figure 1: pooled, minimally smoothed and smoothed effects, from `site_table`.
 
     ``ax`` takes three axes.
+
+    ``table`` must hold rows 1, 3 and 4.
     """
     names = [ROWS[row] for row in (1, 3, 4)]
     if not set(names) <= set(table.index.get_level_values(0)):
@@ -34,7 +36,10 @@ def plot_pooling(table: pd.DataFrame, ax: "Sequence[Axes] | None" = None) -> "li
 
 
 def plot_smoothing_path(path: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
-    """A line for each site, from `smoothing_path`. The highest and lowest sites are named."""
+    """A line for each site, from `smoothing_path`. The highest and lowest sites are named.
+
+    ``path`` is that function's table. ``ax`` is where to draw; by default a new figure.
+    """
     effects = path["effect"].unstack("smoothing")
     ax = plot_shrinkage(effects.rename(columns=lambda s: f"{s:g}" if s < np.inf else "pooled"), ax)
     ax.set(xlabel="Smoothing", ylabel="Effect at each site")
@@ -43,7 +48,10 @@ def plot_smoothing_path(path: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_predicted(left_out: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
-    """Measured against predicted effects, from ``leave_out``. Sites that it missed are named."""
+    """Measured against predicted effects, from ``leave_out``. Sites that it missed are named.
+
+    ``left_out`` is that method's table. ``ax`` is where to draw; by default a new figure.
+    """
     ax = axes(ax, (6, 4.8))
     predicted, measured = left_out["effect"], left_out["experimental"]
     reach = 1.96 * left_out["experimental_se"]
@@ -67,6 +75,8 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
 
     A point is a site, or one arm of it, and a square is all sites. A good fit lies along the
     diagonal. ``ax`` takes one axes for each statistic.
+
+    ``check`` is what `Fit.check` returns.
     """
     from riverside.models.effects.summaries import ALL
 

@@ -52,6 +52,7 @@ def site_report(
     Parameters
     ----------
     fit : Fit
+        What the page reports on.
     path : path, optional
         Where to write the page.
     group : str or mapping, optional
