@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from riverside.models.effects.posterior import coordinates
-from riverside.models.inputs.trial import read_trial
+from riverside.models.inputs.reading import read_trial
 from riverside.models.priors import SIGMA_PRIOR
 from riverside.models.samplers.sampling import Sampling
 

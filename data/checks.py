@@ -97,6 +97,12 @@ def as_treatment(column: pd.Series) -> NDArray[np.bool_]:
     )
 
 
+def require_level(level: float) -> None:
+    """Refuse an interval's probability that is not one."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+
+
 def examples(values: Iterable[object], most: int = 5) -> str:
     """The first few distinct values, for a message."""
     distinct = pd.Series(list(values), dtype=object).drop_duplicates()

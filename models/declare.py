@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import Trial
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
 from riverside.models.samplers.sampling import Problem
@@ -23,35 +24,52 @@ settle_pytensor()
 
 
 def declare_tobit(
-    problem: Problem, trial: Trial, coords: dict[str, Any], y: np.ndarray, lower: float
+    problem: Problem, trial: Trial, coords: dict[str, Any], unit: str, y: np.ndarray, lower: float
 ) -> pm.Model:
     """Equation (1): y* ~ N(x' beta_j, sigma^2), and y = max(y*, lower)."""
     scale, rows = problem.scaling.scale, np.argsort(trial.position)
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords | {"row": trial.position[rows]}) as model:
         mu = _latent_mean(problem, trial, rows)
         sigma = pm.Deterministic("sigma", scale * _standard_deviation("sigma", SIGMA_PRIOR))
-        if problem.data.person is not None:
-            omega = scale * _standard_deviation("person_sd", PERSON_PRIOR)
-            mu += pm.Deterministic("person_sd", omega) * _person_draws(trial, rows)
-        pm.Censored("y", pm.Normal.dist(mu, sigma), lower=lower, observed=y[rows], dims="row")
+        if problem.data.unit is not None:
+            omega = scale * _standard_deviation(f"{unit}_sd", PERSON_PRIOR)
+            mu += pm.Deterministic(f"{unit}_sd", omega) * _intercepts(unit, trial, rows)
+        seen = pm.Censored(
+            "y", pm.Normal.dist(mu, sigma), lower=lower, observed=y[rows], dims="row"
+        )
+        _weigh(seen, y[rows], problem.data, rows)
     return model
 
 
-def declare_linear(problem: Problem, trial: Trial, coords: dict[str, Any]) -> pm.Model:
+def declare_linear(problem: Problem, trial: Trial, coords: dict[str, Any], unit: str) -> pm.Model:
     """y ~ N(x' beta_j, sigma_jT^2), with a sigma for each site and arm."""
     rows, prior = np.argsort(trial.position), variance_prior(problem.data)
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords | {"row": trial.position[rows]}) as model:
         mu, ratio = _latent_mean(problem, trial, rows), pt.zeros(())
-        if problem.data.person is not None:
-            ratio = pm.Deterministic("person_ratio", _standard_deviation("ratio", PERSON_PRIOR))
+        if problem.data.unit is not None:
+            ratio = pm.Deterministic(f"{unit}_ratio", _standard_deviation("ratio", PERSON_PRIOR))
         precision = pm.Gamma("precision_by_cell_std", prior.r / 2, prior.ss.reshape(-1, 2) / 2)
         sigma = problem.scaling.scale / pt.sqrt(precision * (1 + ratio**2))
         sigma = pt.broadcast_to(sigma, (len(trial.sites), 2))
         sd = pm.Deterministic("sigma", sigma, dims=("site", "arm")).ravel()[trial.cell[rows]]
-        if problem.data.person is not None:
-            mu += ratio * sd * _person_draws(trial, rows)
-        pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
+        if problem.data.unit is not None:
+            mu += ratio * sd * _intercepts(unit, trial, rows)
+        seen = pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
+        _weigh(seen, trial.y[rows], problem.data, rows)
     return model
+
+
+def _weigh(seen: Tensor, y: np.ndarray, data: Standardised, rows: np.ndarray) -> None:
+    """Raise each row's likelihood to its weight, if there are sampling weights or blocks."""
+    if np.allclose(data.weight, 1):
+        return
+    if data.unit is not None:
+        raise ValueError(
+            "With people or clusters, weights and blocks act on the likelihood after the "
+            "intercepts are integrated out, which PyMC cannot declare. Build the model without one "
+            "of the two."
+        )
+    pm.Potential("weighting", (data.weight[rows] - 1) @ pm.logp(seen, y))
 
 
 def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
@@ -71,7 +89,10 @@ def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
 
 
 def site_coefficients(problem: Problem) -> Tensor:
-    """Equation (2): beta_j ~ N(gamma' z_j, Sigma), with Sigma = L L'."""
+    """Equation (2): beta_j ~ N(gamma' z_j, kappa_j^2 Sigma), with Sigma = L L'.
+
+    kappa_j is 1, as in the paper, unless the linear model's sites differ in scale.
+    """
     prior, scaling, M = problem.prior, problem.scaling, len(problem.prior.scales)
     gamma_dims = ("site_term", "term")
     if prior.kind == "lkj":
@@ -83,7 +104,8 @@ def site_coefficients(problem: Problem) -> Tensor:
         L = pt.transpose(pt.linalg.inv(pt.linalg.cholesky(precision)))
         gamma_draws = pm.Normal("gamma_draws", dims=gamma_dims)
         gamma = prior.d_inverse[:, None] ** -0.5 * gamma_draws @ L.T  # N(0, D (x) Sigma)
-    beta = problem.data.z @ gamma + pm.Normal("site_draws", dims=("site", "term")) @ L.T
+    offset = pm.Normal("site_draws", dims=("site", "term")) @ L.T
+    beta = problem.data.z @ gamma + problem.data.site_scale[:, None] * offset
 
     root = scaling.beta_map.T @ L
     pm.Deterministic("Sigma", root @ root.T, dims=("term", "other_term"))
@@ -97,5 +119,5 @@ def _standard_deviation(name: str, prior: ScalePrior) -> Tensor:
     return pm.Gamma(f"{name}_precision_std", prior.r / 2, prior.ss / 2) ** -0.5
 
 
-def _person_draws(trial: Trial, rows: np.ndarray) -> Tensor:
-    return pm.Normal("person_draws", shape=int(trial.size.sum()))[trial.person[rows]]
+def _intercepts(unit: str, trial: Trial, rows: np.ndarray) -> Tensor:
+    return pm.Normal(f"{unit}_draws", shape=trial.unit[-1] + 1)[trial.unit[rows]]

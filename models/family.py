@@ -22,6 +22,10 @@ class Family(ABC):
 
     has_gibbs: ClassVar[bool] = False
 
+    def site_scales(self, data: Standardised) -> np.ndarray:
+        """(J,) the scale of each site's outcome over the trial's; all 1 if there is one sigma."""
+        return np.ones(data.sites)
+
     @property
     def floor(self) -> float | None:
         """The censoring point, if there is one."""
@@ -50,17 +54,26 @@ class Family(ABC):
         """The draws of each standard deviation in the user's units, with its extra dimensions."""
 
     @abstractmethod
-    def mean_outcome(self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """(D, 2) the mean of E[y] over rows c, for each arm's coefficients (D, 2, K) and SD."""
+    def mean_outcome(
+        self, c: np.ndarray, weight: np.ndarray, coefficients: np.ndarray, sd: np.ndarray
+    ) -> np.ndarray:
+        """(D, 2) the weighted mean of E[y] over rows c, for coefficients (D, 2, K) and SD."""
 
     def simulated_mean(
-        self, c: np.ndarray, person: np.ndarray, draws: SiteDraws, j: int, rng: np.random.Generator
+        self,
+        c: np.ndarray,
+        person: np.ndarray,
+        draws: SiteDraws,
+        j: int,
+        rng: np.random.Generator,
+        weight: np.ndarray | None = None,
     ) -> np.ndarray:
         """(D, 2) the mean of simulated outcomes in each arm of site j, for new people."""
+        share = np.full(len(c), 1 / len(c)) if weight is None else weight / weight.sum()
         step, c = max(1, BLOCK // len(c)), np.asfortranarray(c)
         blocks = (draws.take(slice(d, d + step)) for d in range(0, len(draws.beta), step))
         means = [
-            [self.observe(block.simulate(c, person, j, arm, rng)).mean(axis=1) for arm in (0, 1)]
+            [self.observe(block.simulate(c, person, j, arm, rng)) @ share for arm in (0, 1)]
             for block in blocks
         ]
         return np.hstack(means).T

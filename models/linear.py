@@ -12,6 +12,7 @@ from riverside.models.model import HierarchicalModel
 from riverside.models.priors import PERSON_PRIOR
 from riverside.models.samplers.sampling import Draws, Problem
 from riverside.models.samplers.site_draws import SiteDraws
+from riverside.models.variances import variance_prior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -22,16 +23,21 @@ class HierarchicalLinear(HierarchicalModel):
     """A linear regression whose coefficients vary by site, with a variance for each site and arm.
 
     Its effects rest on means and variances only, so they hold for skewed, zero-heavy and negative
-    outcomes. It takes the arguments of `HierarchicalTobit` except ``lower`` and ``power``, and is
-    sampled by NUTS.
+    outcomes, and for sites of any scale. Their average is the experimental estimate. It is sampled
+    by NUTS.
 
     Parameters
     ----------
-    formula, treatment, site, site_covariates, person, pooling, prior
+    formula, treatment, site, site_covariates, person, cluster, blocks, weights, independent
+        As in `HierarchicalTobit`.
+    pooling, prior
         As in `HierarchicalTobit`.
     """
 
     remedy = "Try less smoothing or pooling='none', and look for a few extreme outcomes."
+
+    def site_scales(self, data: Standardised) -> np.ndarray:
+        return variance_prior(data).scale
 
     def likelihood(self, data: Standardised) -> Likelihood:
         return LinearLikelihood(data)
@@ -45,32 +51,48 @@ class HierarchicalLinear(HierarchicalModel):
         variance = scatter / rng.chisquare(likelihood.rows.df, scatter.shape)
         variance = variance.reshape(*shape, -1, 2)
         sigma = problem.scaling.scale * np.sqrt(np.broadcast_to(variance, (*shape, sites, 2)))
-        people = {} if self.person is None else {"person_ratio": ((), np.exp(draws.log_sd[..., 0]))}
-        return {"sigma": (("site", "arm"), sigma), **people}
+        ratios = {
+            f"{self.unit_kind}_ratio": ((), np.exp(x)) for x in np.moveaxis(draws.log_sd, -1, 0)
+        }
+        return {"sigma": (("site", "arm"), sigma), **ratios}
 
-    def mean_outcome(self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        return coefficients @ c.mean(axis=0)
+    def mean_outcome(
+        self, c: np.ndarray, weight: np.ndarray, coefficients: np.ndarray, sd: np.ndarray
+    ) -> np.ndarray:
+        return coefficients @ np.average(c, axis=0, weights=weight)
 
     def simulated_mean(
-        self, c: np.ndarray, person: np.ndarray, draws: SiteDraws, j: int, rng: np.random.Generator
+        self,
+        c: np.ndarray,
+        person: np.ndarray,
+        draws: SiteDraws,
+        j: int,
+        rng: np.random.Generator,
+        weight: np.ndarray | None = None,
     ) -> np.ndarray:
         # A mean of normal outcomes is itself normal, so one draw serves for all the rows.
-        shared = (np.bincount(person - person[0]) ** 2).sum() * draws.ratio[:, None] ** 2
-        sd = draws.sigma[:, j] * np.sqrt(len(c) + shared) / len(c)
-        return rng.normal(self.mean_outcome(c, draws.coefficients(j), sd), sd)
+        weight = np.ones(len(c)) if weight is None else weight
+        shared = (np.bincount(person - person[0], weight) ** 2).sum() * draws.ratio[:, None] ** 2
+        sd = draws.sigma[:, j] * np.sqrt(weight @ weight + shared) / weight.sum()
+        return rng.normal(self.mean_outcome(c, weight, draws.coefficients(j), sd), sd)
 
     def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
         from riverside.models.declare import declare_linear
 
-        return declare_linear(problem, trial, coords)
+        return declare_linear(problem, trial, coords, self.unit_kind)
 
     def _equations(self) -> list[str]:
-        mean = "x' beta_j" if self.person is None else "x' beta_j + alpha_i"
+        mean = "x' beta_j" if self.roles.unit is None else "x' beta_j + alpha_i"
         lines = [f"{self.roles.outcome} ~ Normal({mean}, sigma),  a sigma for each site and arm"]
-        people = [f"alpha_i ~ Normal(0, person_ratio * sigma) for each {self.person}"]
-        return lines if self.person is None else lines + people
+        people = [f"alpha_i ~ Normal(0, {self.unit_kind}_ratio * sigma) for each {self.roles.unit}"]
+        return lines if self.roles.unit is None else lines + people
 
     def _scale_priors(self) -> list[str]:
-        people = [] if self.person is None else [PERSON_PRIOR.describe("person_ratio", unit="")]
-        own = "1 / variance ~ ChiSquared(r) / (r v),  v: the arm's,  r = 2 (kurtosis - 1) >= 4"
-        return [own, *people]
+        people = (
+            []
+            if self.roles.unit is None
+            else [PERSON_PRIOR.describe(f"{self.unit_kind}_ratio", unit="")]
+        )
+        own = "1 / variance ~ ChiSquared(r) / (r v),  v: by site and arm,  r = 2 (kurtosis - 1)"
+        scale = "where sites differ in scale, so does Sigma, and the scale is one more term in z"
+        return [own, *people, *([scale] if self.pooling == "partial" else [])]

@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from riverside.models.inputs.formula import Terms, columns_in
-from riverside.models.inputs.scaling import Scaling
-from riverside.models.inputs.trial import Encoding
+from riverside.models.inputs.roles import Encoding
+from riverside.models.inputs.scaling import SHARE, Scaling
 from riverside.models.linear import HierarchicalLinear
 from riverside.models.meta.pooled_estimates import PooledEstimates, Pooling
 from riverside.models.model import HierarchicalModel
@@ -21,6 +21,8 @@ from riverside.models.results.fit import Fit
 from riverside.models.results.storage import FORMAT, checksum
 from riverside.models.samplers.sampling import Sampling
 from riverside.models.tobit import HierarchicalTobit
+
+LARGE_ARM = 30  # from which a site's own standard error needs no steadying
 
 
 class _UnknownClass(Exception):
@@ -85,14 +87,34 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
     ours = [HierarchicalTobit, HierarchicalLinear, HierarchicalModel]
     model = _class_named(arguments.pop("class"), ours)(**arguments)
     encoding = Encoding(**{name: _terms(terms) for name, terms in saved["encoding"].items()})
-    maps = {name: np.array(saved["scaling"][name]) for name in ("c_map", "z_map", "shares")}
-    scaling = Scaling(**saved["scaling"] | maps)
+    if tree.attrs["riverside_format"] < 3:
+        _upgrade_to_3(saved["scaling"], groups)
+    maps = {name: np.array(saved["scaling"][name]) for name in ("c_map", "z_map", "site_scale")}
+    derived = {name: np.array(values) for name, values in saved["scaling"]["derived"].items()}
+    scaling = Scaling(**saved["scaling"] | maps | {"derived": derived})
     stored = None
     if "records" in groups:
         records = groups.pop("records")
         stored = pd.DataFrame({c: records[f"column_{i}"] for i, c in enumerate(saved["columns"])})
     idata, settings = xr.DataTree.from_dict(groups), Sampling(**saved["settings"])
     return Fit(model, idata, encoding, scaling, settings, saved["fingerprint"]), stored
+
+
+def _upgrade_to_3(scaling: dict[str, Any], groups: dict[str, xr.Dataset]) -> None:
+    """Earlier fits had no clusters, blocks or weights, and one scale for all sites."""
+    facts, shares = groups["constant_data"], scaling.pop("shares")
+    scaling["derived"] = {SHARE: shares} if shares else {}
+    scaling["site_scale"] = np.ones(facts.sizes["site"])
+    people, fewer = facts["people"].sum("arm"), facts["people"].min("arm")
+    own, typical = facts["experimental_se"], facts["experimental_typical_se"]
+    groups["constant_data"] = facts.assign(
+        population=people,
+        compared=people.where(fewer > 0, 0),
+        assigned_sites=0,
+        experimental_steady_se=own.where(fewer >= LARGE_ARM, np.fmax(own, typical)),
+        experimental_freedom=xr.full_like(own, np.inf),
+        experimental_average_freedom=np.inf,
+    )
 
 
 def _class_named(name: str, kinds: list[Any]) -> type:

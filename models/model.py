@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from riverside.models.effects.posterior import coordinates, label_draws
+from riverside.models.effects.posterior import benchmarked, coordinates, label_draws
 from riverside.models.inputs.records import Records
-from riverside.models.inputs.trial import Trial, read_trial
+from riverside.models.inputs.trial import Trial
 from riverside.models.priors import VAGUE
 from riverside.models.results.fit import Fit
 from riverside.models.results.site_results import warn_of_problems
@@ -32,11 +32,10 @@ class HierarchicalModel(Specification):
 
     def build(self, data: pd.DataFrame) -> "pm.Model":
         """The PyMC model for these data, to read, draw, simulate from or extend."""
-        trial, encoding = read_trial(data, self.roles)
-        problem = self.prepare(trial, encoding)
-        return self._declare(
-            problem, trial, coordinates(trial, encoding, self.treatment, problem.scaling)
-        )
+        model, trial, encoding = self.read(data)
+        problem = model.prepare(trial, encoding)
+        coords = coordinates(trial, encoding, self.treatment, problem.scaling)
+        return self._declare(problem, trial.take(model.likelihood_weights(trial) > 0), coords)
 
     def fit(  # type: ignore[override]
         self,
@@ -78,16 +77,18 @@ class HierarchicalModel(Specification):
         settings = Sampling(
             sampler, draws, tune, chains, seed, target_accept, thin, n_jobs, progress
         )
-        trial, encoding = read_trial(data, self.roles)
-        require_room_for_fit(trial, self.pooling, settings)
+        model, trial, encoding = self.read(data)
+        require_room_for_fit(trial, model.pooling, settings)
         with one_thread_each():  # the chains already take every core
-            problem = self.prepare(trial, encoding)
-            sample = self.sample(problem, settings)
+            problem = model.prepare(trial, encoding)
+            sample = model.sample(problem, settings)
             coords = coordinates(trial, encoding, self.treatment, problem.scaling)
-            idata = label_draws(self, trial, problem, sample, coords, settings)
+            idata = label_draws(model, trial, problem, sample, coords, settings)
+        if model.benchmark:
+            idata = benchmarked(idata)
         records = Records(data.copy(deep=False), trial)  # pandas copies on write
         idata["observed_data"] = records.observed()
-        fit = Fit(self, idata, encoding, problem.scaling, settings, records)
+        fit = Fit(model, idata, encoding, problem.scaling, settings, records)
         warn_of_problems(fit)
         return fit
 
@@ -121,6 +122,12 @@ class HierarchicalModel(Specification):
             lines.append(which if self.pooling == "none" else "one beta for all sites")
             lines[-1] += " (prior= and site_covariates= apply only to partial pooling)"
             priors = [f"beta ~ Normal(0, {VAGUE:g} S)"]
+        if self.blocks is not None:
+            lines.append(f"each arm is weighted to its site's mix of {self.blocks}")
+        if self.weights is not None:
+            lines.append(f"rows are weighted by {self.weights}")
+        if self.benchmark:
+            lines.append("site effects are moved to add up to the experimental estimate")
         return lines, priors + self._scale_priors()
 
     @abstractmethod

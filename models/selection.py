@@ -9,9 +9,10 @@ import pandas as pd
 
 from riverside.models.checks.checking import failed
 from riverside.models.checks.pointwise import Pointwise
-from riverside.models.effects.experiment import experimental_estimate
+from riverside.models.design.experiment import experimental_estimate
+from riverside.models.effects.posterior import benchmarked
 from riverside.models.inputs.scaling import Standardised, standardiser
-from riverside.models.inputs.trial import Trial, read_trial
+from riverside.models.inputs.trial import Trial, unit_means
 from riverside.models.linear import HierarchicalLinear
 from riverside.models.results.fit import Fit
 from riverside.models.results.site_results import FitWarning, warn_of_problems
@@ -59,7 +60,7 @@ def choose_model(model: Specification, data: pd.DataFrame) -> Choice:
     data : DataFrame
         The trial, as for `fit`.
     """
-    trial, encoding = read_trial(data, model.roles)
+    model, trial, encoding = model.read(data)
     linear, lower = model.recast(HierarchicalLinear), model.floor or 0.0
     linear.require_support(trial, encoding)
     at_floor = [(trial.y[trial.treated == arm] == lower).mean() for arm in (0, 1)]
@@ -67,7 +68,7 @@ def choose_model(model: Specification, data: pd.DataFrame) -> Choice:
         reason = f"The linear model leads, because the outcome is not censored at {lower:g}."
         return Choice(linear, reason, pd.DataFrame())
     tobits = {
-        name: model.recast(HierarchicalTobit, lower=lower, power=power)
+        name: model.recast(HierarchicalTobit, lower=lower, power=power, benchmark=True)
         for name, power in POWERS.items()
     }
     table = pd.DataFrame({name: _screen(tobit, trial) for name, tobit in tobits.items()}).T
@@ -91,17 +92,22 @@ def choose_model(model: Specification, data: pd.DataFrame) -> Choice:
 
 def fit_chosen(model: Specification, data: pd.DataFrame, **options: Any) -> tuple[Fit, Choice]:
     """Fit what `choose_model` picks, or the linear model if that Tobit's full fit then fails
-    against the experiment. ``options`` go to ``fit``.
+    against the experiment. Either way the average effect is the experimental estimate.
 
-    ``model`` and ``data`` are as in `choose_model`.
+    ``model`` and ``data`` are as in `choose_model`, and ``options`` go to ``fit``.
     """
     choice = choose_model(model, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # only the fit that is returned should warn
-        fit = choice.model.fit(data, **options)
-        if choice.model.floor is not None and failed(fit.effect_checks).any():
-            reason = "The linear model leads, because the best Tobit's effects failed their check."
-            choice = replace(choice, model=model.recast(HierarchicalLinear), reason=reason)
+        if isinstance(choice.model, HierarchicalTobit):
+            own = replace(choice.model, benchmark=False).fit(data, **options)
+            fit = replace(own, model=choice.model, idata=benchmarked(own.idata))
+            if failed(own.effect_checks).any() or failed(fit.effect_checks).any():
+                reason = (
+                    "The linear model leads, because the best Tobit's effects failed their check."
+                )
+                choice = Choice(choice.model.recast(HierarchicalLinear), reason, choice.candidates)
+        if not isinstance(choice.model, HierarchicalTobit):
             fit = choice.model.fit(data, **options)
     warn_of_problems(fit)
     return fit, choice
@@ -109,30 +115,35 @@ def fit_chosen(model: Specification, data: pd.DataFrame, **options: Any) -> tupl
 
 def _screen(model: HierarchicalTobit, trial: Trial) -> dict[str, float]:
     """One pooled Tobit against the data. Its yardstick ignores sites too, so like meets like."""
-    y, censored, lower = model.latent(trial.y)
-    trial = replace(trial, c=trial.c @ standardiser(trial.c))
-    no_covariates = np.zeros((len(trial.sites), 0))
-    pooled = fit_pooled(Standardised(trial.c, y, censored, lower, trial.cell, None, no_covariates))
-    J = len(trial.sites)
+    weight = model.likelihood_weights(trial)
+    trial, weight = trial.take(weight > 0), weight[weight > 0] / weight[weight > 0].mean()
+    trial, J = replace(trial, c=trial.c @ standardiser(trial.c), weight=weight), len(trial.sites)
+    data = Standardised.plain(trial.c, model.latent(trial.y), trial.cell, J)
+    pooled = fit_pooled(replace(data, weight=weight))
     draws = SiteDraws(
         np.tile(pooled.beta, (1, J, 1)), np.full((1, J, 2), pooled.sigma), np.zeros(1)
     )
     coefficients, sd = draws.coefficients(0), draws.total_sd(0)
 
-    control, treated = model.mean_outcome(trial.c, coefficients, sd)[0]
-    one_site = replace(trial, sites=trial.sites[:1], site=np.zeros_like(trial.site))
-    experiment = experimental_estimate(one_site)
+    control, treated = model.mean_outcome(trial.c, weight, coefficients, sd)[0]
+    one_site = replace(trial, sites=trial.sites[:1], site=0 * trial.site, block=None)
+    experiment = experimental_estimate(one_site).average
     zeros, sds = [], []
     for arm in (0, 1):
         own = trial.treated == arm
         earning, mean, square = (
-            model.moment(trial.c[own], coefficients, sd, order)[0, arm] for order in (0, 1, 2)
+            model.moment(trial.c[own], weight[own], coefficients, sd, order)[0, arm]
+            for order in (0, 1, 2)
         )
-        zeros.append(1 - earning - censored[own].mean())
-        sds.append(np.sqrt(square - mean**2) / trial.y[own].std() - 1)
+        zeros.append(1 - earning - np.average(data.censored[own], weights=weight[own]))
+        sds.append(
+            np.sqrt(square - mean**2) / np.sqrt(np.cov(trial.y[own], aweights=weight[own], ddof=0))
+            - 1
+        )
     return {
-        "log_likelihood": sum(block.sum() for block in Pointwise(model, trial, draws)),
-        "effect_gap": (treated - control - experiment.average) / experiment.average_error,
+        "log_likelihood": np.vstack(list(Pointwise(model, trial, draws)))[:, 0]
+        @ unit_means(trial, weight),
+        "effect_gap": (treated - control - experiment.effect) / experiment.std_error,
         "zeros_gap": max(zeros, key=abs),
         "sd_gap": max(sds, key=abs),
     }

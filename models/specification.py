@@ -4,13 +4,20 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from riverside.models.design.experiment import experimental_estimate
+from riverside.models.design.scales import scaling_power
+from riverside.models.design.unstated import refuse_unstated_design
+from riverside.models.design.weights import likelihood_weights
 from riverside.models.family import Family
+from riverside.models.inputs.reading import read_trial
+from riverside.models.inputs.roles import Encoding, Roles
 from riverside.models.inputs.scaling import (
+    SHARE,
     Scaling,
     Standardised,
     share_reliability,
@@ -18,11 +25,11 @@ from riverside.models.inputs.scaling import (
     standardiser,
 )
 from riverside.models.inputs.support import require_support
-from riverside.models.inputs.trial import Encoding, Roles, Trial
+from riverside.models.inputs.trial import Trial
 from riverside.models.kernels.density import pilot
-from riverside.models.priors import LKJ, VAGUE, SitePrior, Wishart
+from riverside.models.priors import LKJ, SITE_SD, VAGUE, SitePrior, Wishart
 from riverside.models.samplers.gibbs import sample_gibbs
-from riverside.models.samplers.maximum_likelihood import fit_pooled
+from riverside.models.samplers.maximum_likelihood import fit_pooled, own_coefficients
 from riverside.models.samplers.nuts import sample_nuts
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
 
@@ -32,6 +39,7 @@ class Specification(Family):
     """The columns, the pooling and the prior. See `HierarchicalTobit` for their meanings."""
 
     remedy: ClassVar[str]  # what to try when the effects disagree with the experiment
+    benchmark = True  # whether the site effects are moved to add up to the experimental estimate
 
     formula: str
     treatment: str
@@ -39,6 +47,10 @@ class Specification(Family):
     _: KW_ONLY
     site_covariates: Sequence[str] = ()
     person: str | None = None
+    cluster: str | None = None
+    blocks: str | None = None
+    weights: str | None = None
+    independent: bool = False
     pooling: Literal["partial", "complete", "none"] = "partial"
     prior: LKJ | Wishart = field(default_factory=LKJ)
 
@@ -56,9 +68,13 @@ class Specification(Family):
 
     @cached_property
     def roles(self) -> Roles:
-        return Roles(
-            self.formula, self.treatment, self.site, tuple(self.site_covariates), self.person
-        )
+        columns = self.treatment, self.site, tuple(self.site_covariates), self.person
+        return Roles(self.formula, *columns, self.cluster, self.blocks, self.weights)
+
+    @property
+    def unit_kind(self) -> str:
+        """What shares an intercept, for naming its SD."""
+        return "person" if self.cluster is None else "cluster"
 
     def recast[M: Specification](self, kind: type[M], **changes: Any) -> M:
         """The same formula, columns, pooling and prior as a model of another class."""
@@ -69,41 +85,66 @@ class Specification(Family):
     def fit(self, data: pd.DataFrame, **options: Any) -> Any:
         """Sample the posterior."""
 
+    def read(self, data: pd.DataFrame) -> tuple[Self, Trial, Encoding]:
+        """The trial, once its design is found to be as stated, and the model that it can take."""
+        trial, encoding = read_trial(data, self.roles)
+        if not self.independent:
+            refuse_unstated_design(data, trial, self.roles)
+        return replace(self, pooling="complete") if trial.assigned_sites else self, trial, encoding
+
     def require_support(self, trial: Trial, encoding: Encoding) -> None:
         require_support(trial, self.latent(trial.y)[1], self.roles, encoding, self.pooling)
+
+    def likelihood_weights(self, trial: Trial) -> np.ndarray:
+        """(n,) the power of each row's likelihood. Under the paper's prior the Tobit takes no
+        credit for blocking, so that both samplers can fit it."""
+        paper = self.has_gibbs and isinstance(self.prior, Wishart)
+        return likelihood_weights(trial, credit_blocks=not paper)
 
     def prepare(self, trial: Trial, encoding: Encoding) -> Problem:
         """Check that the data can support this model, standardise them, and resolve the prior."""
         self.require_support(trial, encoding)
-        y, censored, lower = self.latent(trial.y)
-        c_map = standardiser(trial.c)
-        z, z_map, shares = np.zeros((len(trial.sites), 0)), np.zeros((0, 0)), np.zeros(0)
-        if self.pooling == "partial":
-            z, z_map, shares = site_predictors(trial)
-        person = None if self.person is None else trial.person
-        data = Standardised(trial.c @ c_map, y, censored, lower, trial.cell, person, z)
+        c_map, weight = standardiser(trial.c), self.likelihood_weights(trial)
+        used, J = trial.take(weight > 0), len(trial.sites)
+        unit = used.unit if used.unit[-1] + 1 < len(used.y) else None
+        data = Standardised.plain(used.c @ c_map, self.latent(used.y), used.cell, J, unit)
+        data = replace(data, weight=weight[weight > 0])
 
         # The pooled model sets the units in which the priors are stated.
         pooled = fit_pooled(data)
         centre, scale = float(pooled.fitted.mean()), pooled.sigma
         total = float(np.hypot(1, pooled.fitted.std() / scale))
-        scaling = Scaling(c_map, z_map, shares, centre, scale, total)
-        data = replace(data, y=(y - centre) / scale, lower=(lower - centre) / scale)
-
-        if self.pooling == "partial":
-            prior = self.prior.resolve(len(c_map), z.shape[1], VAGUE * total)
-            if len(shares):
-                prior = prior.discounting_last(share_reliability(trial))
-        else:
-            prior = SitePrior.fixed(len(c_map), VAGUE * total)
+        data = replace(data, y=(data.y - centre) / scale, lower=(data.lower - centre) / scale)
+        scaling = Scaling(c_map, np.zeros((0, 0)), {}, np.ones(J), centre, scale, total)
         start = (pooled.beta - scaling.beta_shift) / scale
-        return Problem(data.pooled() if self.pooling == "complete" else data, prior, scaling, start)
+        prior = SitePrior.fixed(len(c_map), VAGUE * total)
+        if self.pooling == "complete":
+            return Problem(data.pooled(), prior, scaling, start[None])
+
+        scales, start = self.site_scales(data), np.tile(start, (J, 1))
+        if np.ptp(scales) > 0:  # at a site of small scale, the pooled fit is many SDs off
+            start = own_coefficients(data, start)
+        if self.pooling == "none":
+            return Problem(data, prior, scaling, start)
+
+        z, z_map, derived = site_predictors(trial, scales)
+        prior = self.prior.resolve(len(c_map), z.shape[1], VAGUE * total)
+        if SHARE in derived:
+            prior = prior.discounting_last(share_reliability(trial))
+        if np.ptp(scales) > 0:
+            own = experimental_estimate(trial)
+            sd = SITE_SD["treatment"]
+            scales **= scaling_power(own.effect / scale, own.steady_error / scale, scales, sd)
+        scaling = replace(scaling, z_map=z_map, derived=derived, site_scale=scales)
+        return Problem(
+            replace(data, z=z, site_scale=scales), prior, scaling, start / scales[:, None]
+        )
 
     def sample(self, problem: Problem, settings: Sampling) -> Draws:
         """Run the sampler that the settings name."""
         if settings.sampler == "nuts":
             likelihood = self.likelihood(problem.data)
-            density, peak = pilot(likelihood, problem.prior, problem.data.z, problem.pooled_beta)
+            density, peak = pilot(likelihood, problem.prior, problem.data.scaled_z, problem.start)
             return sample_nuts(density, peak, settings)
         if not self.has_gibbs:
             raise ValueError(f"{type(self).__name__} has no Gibbs sampler. Use sampler='nuts'.")

@@ -35,6 +35,17 @@ class HierarchicalTobit(HierarchicalModel):
         Columns whose means within a site predict its coefficients.
     person : str, optional
         An id, where people have several rows. Adds a person intercept.
+    cluster : str, optional
+        What was randomized, such as a classroom or a family. The intercept is then the cluster's.
+        If whole sites were, name the site here too: only the average effect can be estimated.
+    blocks : str, optional
+        The groups within which the lottery was held. People in a block with one arm count in
+        their site, but do not inform its effect.
+    weights : str, optional
+        Sampling or nonresponse weights. Effects are then those in the weighted population.
+    independent : bool
+        Rows, or the people or clusters named, were assigned one by one. Otherwise a column that
+        shows them to come in larger groups stops the fit.
     pooling : {"partial", "complete", "none"}
         A hierarchy, one Tobit for all sites, or one for each.
     prior : LKJ or Wishart
@@ -44,6 +55,9 @@ class HierarchicalTobit(HierarchicalModel):
     power : float
         From 0.1 to 1. The Tobit is fitted to this power of the outcome's excess over ``lower``,
         which suits a long upper tail. Effects stay in the outcome's units.
+    benchmark : bool
+        Move the site effects so that their average is the experimental estimate, as the linear
+        model's always is. By default the Tobit gives its own answer, as in the paper.
 
     Examples
     --------
@@ -60,6 +74,7 @@ class HierarchicalTobit(HierarchicalModel):
 
     lower: float = 0.0
     power: float = 1.0
+    benchmark: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,44 +106,55 @@ class HierarchicalTobit(HierarchicalModel):
         return self.lower + np.maximum(latent - self.lower, 0) ** (1 / self.power)
 
     def likelihood(self, data: Standardised) -> Likelihood:
-        return TobitLikelihood(data) if data.person is None else PanelTobitLikelihood(data)
+        return TobitLikelihood(data) if data.unit is None else PanelTobitLikelihood(data)
 
     def scale_draws(
         self, problem: Problem, draws: Draws, sites: int, rng: np.random.Generator
     ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         sd = problem.scaling.scale * np.exp(np.moveaxis(draws.log_sd, -1, 0))
-        return {name: ((), value) for name, value in zip(("sigma", "person_sd"), sd, strict=False)}
+        return {
+            name: ((), value)
+            for name, value in zip(("sigma", f"{self.unit_kind}_sd"), sd, strict=False)
+        }
 
-    def mean_outcome(self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        return self.lower + self.moment(c, coefficients, sd, 1)
+    def mean_outcome(
+        self, c: np.ndarray, weight: np.ndarray, coefficients: np.ndarray, sd: np.ndarray
+    ) -> np.ndarray:
+        return self.lower + self.moment(c, weight, coefficients, sd, 1)
 
     def moment(
-        self, c: np.ndarray, coefficients: np.ndarray, sd: np.ndarray, order: int
+        self,
+        c: np.ndarray,
+        weight: np.ndarray,
+        coefficients: np.ndarray,
+        sd: np.ndarray,
+        order: int,
     ) -> np.ndarray:
         """E[(y - lower)^order] = sd^k E[max(t + e, 0)^k], with t = (mu - lower) / sd and
         k = order / power. At k = 1 it is the familiar mu Phi(mu / sd) + sd phi(mu / sd)."""
         k = order / self.power
         index = (coefficients - self.lower * np.eye(1, c.shape[1])) / sd[:, :, None]
-        c, _, repeats = merge_rows(c, np.zeros(len(c), dtype=int))
+        c, _, repeats = merge_rows(c, np.zeros(len(c), dtype=int), weight)
         return sd**k * mean_moment(c, repeats, index.reshape(-1, c.shape[1]), k).reshape(-1, 2)
 
     def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
         from riverside.models.declare import declare_tobit
 
-        return declare_tobit(problem, trial, coords, self.latent(trial.y)[0], self.lower)
+        y = self.latent(trial.y)[0]
+        return declare_tobit(problem, trial, coords, self.unit_kind, y, self.lower)
 
     def _equations(self) -> list[str]:
         outcome, lower = self.roles.outcome, f"{self.lower:g}"
         if self.power != 1:
             excess = f"{lower} + ({outcome} - {lower})" if self.lower else outcome
             outcome = f"{excess}^{self.power:.3g}"
-        if self.person is None:
+        if self.roles.unit is None:
             return [f"{outcome} = max(y*, {lower}),  y* ~ Normal(x' beta_j, sigma)"]
         return [
             f"{outcome} = max(y*, {lower}),  y* ~ Normal(x' beta_j + alpha_i, sigma)",
-            f"alpha_i ~ Normal(0, person_sd) for each {self.person}",
+            f"alpha_i ~ Normal(0, {self.unit_kind}_sd) for each {self.roles.unit}",
         ]
 
     def _scale_priors(self) -> list[str]:
-        people = [] if self.person is None else [PERSON_PRIOR.describe("person_sd")]
+        people = [] if self.roles.unit is None else [PERSON_PRIOR.describe(f"{self.unit_kind}_sd")]
         return [SIGMA_PRIOR.describe("sigma"), *people]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from riverside.models.inputs.trial import read_trial
+from riverside.models.inputs.reading import read_trial
 from riverside.models.kernels.density import pilot
 
 
@@ -13,7 +13,7 @@ def prepared(model, data):
 def whitened(model, data):
     problem = prepared(model, data)
     likelihood = model.likelihood(problem.data)
-    return pilot(likelihood, problem.prior, problem.data.z, problem.pooled_beta)
+    return pilot(likelihood, problem.prior, problem.data.scaled_z, problem.start)
 
 
 def differences(function, x, step=1e-5):

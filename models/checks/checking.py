@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from riverside.data.checks import examples
 from riverside.models.checks.diagnostics import Convergence
+from riverside.models.effects.posterior import stored_average
 from riverside.models.effects.summaries import ALL, interval
 from riverside.models.family import Family
 from riverside.models.inputs.trial import Trial
@@ -57,26 +58,32 @@ class Check:
 def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
     """The model's effects beside the experiment's, overall and at each site with both arms."""
     facts = idata["constant_data"].to_dataset()
-    both = facts["people"].to_numpy().all(axis=1)
-    facts = facts.isel(site=both)
-    size = facts["people"].sum("arm").to_numpy()
-    effects = flat(idata["posterior"].to_dataset()["site_effect"])[:, both]
-    draws = np.column_stack([effects @ size / size.sum(), effects])
-    observed = np.append(facts["experimental_average"], facts["experimental"])
-    # A small site's own standard error can be zero, so it is never taken below a typical one.
-    site_error = np.fmax(facts["experimental_se"], facts["experimental_typical_se"])
-    error = np.append(facts["experimental_average_se"], site_error)
+    average, both = stored_average(facts), facts["compared"].to_numpy() > 0
+    effects, size = (
+        flat(idata["posterior"].to_dataset()["site_effect"]),
+        facts["compared"].to_numpy(),
+    )
+    overall, each = effects @ size / size.sum(), both & (not facts["assigned_sites"])
+    facts, effects = facts.isel(site=each), effects[:, each]
+    observed = np.append(average.effect, facts["experimental"])
 
-    # The two averages share their data, so their gap varies less than either (Hausman 1978).
-    noise = error.copy()
-    noise[0] = np.sqrt(max(error[0] ** 2 - draws[:, 0].var(), (error[0] / 2) ** 2))
-    noise[1:] = np.hypot(error[1:], draws[:, 1:].std(axis=0))
-    limit = np.append(ndtri(0.975), np.full(len(size), _limit(len(size))))
+    # A small site's own standard error can be zero, so it is never taken below the steadied one.
+    site_error = np.fmax(*(facts[f"experimental_{x}"].to_numpy() for x in ("se", "steady_se")))
+    error = np.append(average.std_error, site_error)
+
+    # A fit shares its data with the experiment, so their gap varies less than the experiment does
+    # (Hausman 1978). That holds at each site too, however unsure of the site the fit may be.
+    noise = np.append(np.sqrt(max(error[0] ** 2 - overall.var(), (error[0] / 2) ** 2)), site_error)
+    tail = np.append(0.025, np.full(len(site_error), 0.005 / max(len(site_error), 1)))
+    limit = -stdtrit(np.append(average.freedom, facts["experimental_freedom"]), tail)
     keys = [("effect", site, "both") for site in [ALL, *facts.indexes["site"]]]
-    table = _compare(keys, observed, draws, noise, limit)
+    table = _compare(keys, observed, np.column_stack([overall, effects]), noise, limit)
+
     gap = np.abs(table["fitted"] - observed)
     material = gap > np.maximum(MATERIAL * np.abs(observed), error)
     table.loc[material & (table["verdict"] == "detectable"), "verdict"] = "fails"
+    # A fit that is far less sure of a site than the site's own data are has misjudged its scale.
+    table.loc[np.append(False, effects.std(axis=0) > limit[1:] * site_error), "verdict"] = "fails"
     return table
 
 
@@ -99,25 +106,31 @@ def effect_problems(effects: pd.DataFrame, remedy: str) -> list[str]:
 
 
 def shape_checks(
-    family: Family, trial: Trial, draws: SiteDraws, rng: np.random.Generator
+    family: Family, trial: Trial, weight: np.ndarray, draws: SiteDraws, rng: np.random.Generator
 ) -> pd.DataFrame:
-    """The share of zeros, the mean and the upper tail, beside data simulated from the fit."""
+    """The share of zeros, the mean and the upper tail, beside data simulated from the fit.
+
+    Rows count by their ``weight`` in the likelihood.
+    """
+    trial, weight = trial.take(weight > 0), weight[weight > 0]
     draws, (_, censored, lower) = draws.thinned(REPLICATES), family.latent(trial.y)
     cut = np.quantile(trial.y, TAIL)
     names = ["zeros", "mean", "upper tail"]
 
-    def totals(y: np.ndarray) -> np.ndarray:
-        return np.stack([(y <= lower).sum(axis=-1), y.sum(axis=-1), (y > cut).sum(axis=-1)], -1)
+    def totals(y: np.ndarray, own: slice) -> np.ndarray:
+        return np.stack([x @ weight[own] for x in (y <= lower, y, y > cut)], -1)
 
     seen, replicated, rows, keys = [], [], [], []
     for j, arm, own in trial.cells():
-        c, person = trial.c[own], trial.person[own]
+        c, unit = trial.c[own], trial.unit[own]
         blocks = (draws.take(slice(d, d + 20)) for d in range(0, len(draws.beta), 20))
         replicated.append(
-            np.vstack([totals(family.observe(b.simulate(c, person, j, arm, rng))) for b in blocks])
+            np.vstack(
+                [totals(family.observe(b.simulate(c, unit, j, arm, rng)), own) for b in blocks]
+            )
         )
-        seen.append(totals(trial.y[own]))
-        rows.append(len(c))
+        seen.append(totals(trial.y[own], own))
+        rows.append(weight[own].sum())
         keys.append((trial.sites[j], ("control", "treated")[arm]))
     # Each statistic is taken over each whole arm, and then over each cell.
     arms = np.array([[arm == name for _, arm in keys] for name in ("control", "treated")])

@@ -14,7 +14,7 @@ from riverside.runtime.display import card
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 # Not diagnosed, to save time: tau stands in for Sigma, and the effects for the arms' means.
-SKIPPED = ["Sigma", "treated_mean", "control_mean"]
+SKIPPED = ["Sigma", "treated_mean", "control_mean", "benchmark_shift"]
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from riverside.data.checks import require_level
 from riverside.models.checks.diagnostics import convergence
 from riverside.models.checks.pointwise import Pointwise
-from riverside.models.effects.experiment import experimental_estimate
+from riverside.models.design.experiment import experimental_estimate
+from riverside.models.effects.benchmark import benchmark_shift
 from riverside.models.effects.means import arm_means
-from riverside.models.effects.posterior import coordinates, parameters, sample_stats
+from riverside.models.effects.posterior import SAMPLE, coordinates, parameters, sample_stats
 from riverside.models.effects.prediction import new_sites, outside, require_hierarchy
 from riverside.models.effects.summaries import effect_table, interval
 from riverside.models.family import Family
-from riverside.models.inputs.trial import Encoding, Trial
+from riverside.models.inputs.roles import Encoding
+from riverside.models.inputs.trial import Trial, run_starts, unit_means
 from riverside.models.samplers.importance import sample_reweighted
 from riverside.models.samplers.psis import log_sum_exp
 from riverside.models.samplers.sampling import Sampling
@@ -47,7 +50,7 @@ def leave_sites_out(
     """A row for each site, predicted without its group."""
     codes, names = pd.factorize(groups)
     require_hierarchy(model.pooling)
-    interval(np.zeros(1), options.level)  # a bad level fails now, not after the first fold
+    require_level(options.level)  # now, and not after the first fold
     for code, name in enumerate(names.tolist()):
         try:
             if len(names) == 1:
@@ -94,6 +97,12 @@ def _fold(
         reliable = convergence(xr.DataTree.from_dict(groups)).ok
 
     checkpoint()
+    if model.benchmark:
+        own, fitted = experimental_estimate(kept), SiteDraws.from_posterior(posterior)
+        means = arm_means(model, kept, fitted, n_jobs=1)
+        shift = benchmark_shift(means, own.compared, own.average, own.control_mean)
+        shift = shift.reshape(*draws.beta.shape[:2], -1, 2)
+        posterior["benchmark_shift"] = (*SAMPLE, "site", "arm"), shift
     rng = generator(settings.seed, Stream.PREDICTIONS)
     fresh = new_sites(model.pooling, posterior, problem.scaling, held.z, rng)
     means = arm_means(model, held, fresh, noise=rng if options.noise else None, n_jobs=1)
@@ -109,9 +118,10 @@ def _fold(
 
 
 def _log_score(family: Family, held: Trial, draws: SiteDraws, floor: float | None) -> np.ndarray:
-    """By site, the sum over people of the log of each one's predictive density."""
+    """By site, the weighted sum over units of the log of each one's predictive density."""
     scores = np.concatenate([log_sum_exp(block) for block in Pointwise(family, held, draws, floor)])
-    return np.add.reduceat(scores - np.log(len(draws.beta)), np.cumsum(held.size) - held.size)
+    scores = unit_means(held, held.weight) * (scores - np.log(len(draws.beta)))
+    return np.bincount(held.site[run_starts(held.unit)], scores)
 
 
 def _errors(trial: Trial, means: np.ndarray, level: float, seed: int) -> pd.DataFrame:
@@ -120,7 +130,7 @@ def _errors(trial: Trial, means: np.ndarray, level: float, seed: int) -> pd.Data
     experiment, effect = experimental_estimate(trial), means[..., 1] - means[..., 0]
     seen = experiment.effect
     # A small site's own standard error can be far too small by chance.
-    error = np.fmax(experiment.std_error, experiment.typical_error)
+    error = np.fmax(experiment.std_error, experiment.steady_error)
     rng = generator(seed, Stream.EXPERIMENTAL_NOISE)
     lower, upper = interval(effect + error * rng.standard_normal(effect.shape), level)
     covered = pd.array((lower <= seen) & (seen <= upper), dtype="boolean")

@@ -8,7 +8,7 @@ import xarray as xr
 
 from riverside.models.checks.pointwise import Block, Pointwise
 from riverside.models.family import Family
-from riverside.models.inputs.trial import Trial
+from riverside.models.inputs.trial import Trial, unit_means
 from riverside.models.samplers.psis import log_sum_exp, smooth
 from riverside.models.samplers.sampling import Sampling
 from riverside.models.samplers.site_draws import SiteDraws
@@ -25,21 +25,26 @@ def loo(
     family: Family,
     trial: Trial,
     draws: SiteDraws,
+    weight: np.ndarray,
     settings: Sampling,
     floor: float | None = None,
 ) -> "ELPDData":
-    """Pareto-smoothed LOO as ArviZ gives it, leaving out a person at a time."""
+    """Pareto-smoothed LOO as ArviZ gives it, leaving out a person or a cluster at a time.
+
+    ``weight`` is the power of each row's likelihood in the fit.
+    """
     from arviz_stats.utils import ELPDDataLOO
 
     draws = draws.thinned(LOO_DRAWS)
-    D, people = len(draws.beta), int(trial.size.sum())
+    D, people = len(draws.beta), int(trial.unit[-1] + 1)
+    power, population = (unit_means(trial, each) for each in (weight, trial.weight))
     fitted, rescored = Pointwise(family, trial, draws), None
     if floor not in (None, family.floor):
         rescored = Pointwise(family, trial, draws, floor)
 
     def leave_out(block: Block) -> np.ndarray:
         own = fitted(block)
-        log_weight, k = smooth(-own)
+        log_weight, k = smooth(-power[trial.unit[block[2][:-1]], None] * own)
         score = own if rescored is None else rescored(block)
         held_out = log_sum_exp(log_weight + score) - log_sum_exp(log_weight)
         bar.update(len(k))
@@ -48,8 +53,9 @@ def loo(
     with progress_bar(people, "LOO", settings.progress) as bar:
         parts = map_threads(leave_out, fitted.blocks, settings.n_jobs)
     # People in the order in which they first appear in the user's table.
-    order = np.argsort(pd.Series(trial.position).groupby(trial.person).min().to_numpy())
+    order = np.argsort(pd.Series(trial.position).groupby(trial.unit).min().to_numpy())
     elpd, k, in_sample = np.hstack(parts)[:, order]
+    elpd, in_sample = population[order] * elpd, population[order] * in_sample
     good_k = min(1 - 1 / np.log10(D), 0.7)
     return ELPDDataLOO(
         elpd=float(elpd.sum()),

@@ -1,4 +1,4 @@
-"""Each person's log likelihood, a block at a time. At GAIN's size the whole would take 13 GB."""
+"""Each unit's log likelihood, a block at a time. At GAIN's size the whole would take 13 GB."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ type Block = tuple[int, int, np.ndarray]  # a site, an arm, and the edges of som
 
 
 class Pointwise:
-    """The log likelihoods of a trial's people at some draws.
+    """The log likelihoods of a trial's people, or of its clusters, at some draws.
 
     Densities are of the outcome itself, so they compare across powers. Rows at ``floor`` are scored
     by the probability of that value or less, as a Tobit scores its zeros.
@@ -35,7 +35,7 @@ class Pointwise:
         self.blocks: list[Block] = []  # which together cover the trial's people in order
         size = max(1, BLOCK // len(draws.beta))
         for j, arm, rows in trial.cells():
-            starts = np.append(rows.start + run_starts(trial.person[rows]), rows.stop)
+            starts = np.append(rows.start + run_starts(trial.unit[rows]), rows.stop)
             cuts = range(0, len(starts) - 1, size)
             self.blocks += [(j, arm, starts[at : at + size + 1]) for at in cuts]
 

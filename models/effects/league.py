@@ -1,25 +1,39 @@
-"""League tables: ranks, contests and spread, from draws of each site's effect."""
+"""League tables: ranks and contests, from draws of each site's effect."""
 
 import numpy as np
 import pandas as pd
 
-from riverside.models.effects.summaries import interval, summarise
+from riverside.models.effects.summaries import summarise
 from riverside.runtime.memory import require_memory
 
 
 def league_table(
-    effects: np.ndarray, own: pd.DataFrame, tau: np.ndarray, level: float, higher_is_better: bool
+    effects: np.ndarray,
+    own: pd.DataFrame,
+    tau: np.ndarray,
+    level: float,
+    higher_is_better: bool,
+    sites_differ: bool,
 ) -> pd.DataFrame:
-    """Rank the sites within each of the draws (D, J).
+    """Rank the sites that have an estimate of their own, within each of the draws (D, J).
 
     ``own`` has each site's unpooled estimate, and ``tau`` (D,) is how far sites may differ.
     """
-    ranks = _ranks(effects, higher_is_better)
-    table = summarise(effects, own.index, level)
-    # Ends that are ranks themselves, so that the interval holds at least the level.
-    tails = [(1 - level) / 2, (1 + level) / 2]
-    table["rank_lower"], table["rank_upper"] = np.quantile(ranks, tails, 0, method="inverted_cdf")
-    table["prob_best"] = (ranks == 1).mean(axis=0)
+    ranked = own["effect"].notna().to_numpy()
+    ranks = _ranks(effects[:, ranked], higher_is_better)
+    # Ends that are ranks themselves, so that the interval holds at least the level. If the sites
+    # may not differ at all, any order is possible.
+    table, tails = summarise(effects, own.index, level), [(1 - level) / 2, (1 + level) / 2]
+    ends = (
+        np.quantile(ranks, tails, 0, method="inverted_cdf") if sites_differ else (1, ranked.sum())
+    )
+    places = {
+        "rank": 1 + ranks.mean(axis=0).argsort(kind="stable").argsort(),
+        "rank_lower": ends[0],
+        "rank_upper": ends[1],
+    }
+    table = table.join(pd.DataFrame(places, own.index[ranked], dtype="Int64"))
+    table.loc[ranked, "prob_best"] = (ranks == 1).mean(axis=0)
     table["raw"] = own["effect"]
     table["raw_rank"] = (
         own["effect"].rank(method="min", ascending=not higher_is_better).astype("Int64")
@@ -27,10 +41,9 @@ def league_table(
     noise = own["std_error"].to_numpy() ** 2
     with np.errstate(invalid="ignore"):  # a site with no estimate of its own is shrunk wholly
         table["shrinkage"] = np.nan_to_num(noise / (noise + tau[:, None] ** 2), nan=1).mean(axis=0)
-    table = table.iloc[np.argsort(ranks.mean(axis=0), kind="stable")]
-    table.insert(0, "rank", np.arange(1, len(table) + 1))
+    table = table.sort_values("rank", kind="stable").assign(sites_differ=sites_differ)
     first = ["rank", "rank_lower", "rank_upper", "prob_best", "effect", "lower", "upper"]
-    return table[[*first, "raw", "raw_rank", "shrinkage"]]
+    return table[[*first, "raw", "raw_rank", "shrinkage", "sites_differ"]]
 
 
 def contests(effects: np.ndarray, sites: pd.Index, higher_is_better: bool) -> pd.DataFrame:
@@ -43,16 +56,6 @@ def contests(effects: np.ndarray, sites: pd.Index, higher_is_better: bool) -> pd
         wins[j, :j] = np.bitwise_count(np.packbits(own < ranks[:j], axis=1)).sum(axis=1) / len(own)
         wins[:j, j] = 1 - wins[j, :j]
     return pd.DataFrame(wins, sites, sites.rename("against"))
-
-
-def spread(effects: np.ndarray, own: pd.DataFrame, level: float) -> pd.Series:
-    """The standard deviation of the effects across the sites, within each draw."""
-    if len(own) < 2:
-        raise ValueError("The spread needs at least two sites.")
-    draws = effects.std(axis=1, ddof=1)
-    lower, upper = interval(draws, level)
-    values = {"sd": draws.mean(), "lower": lower, "upper": upper, "raw_sd": own["effect"].std()}
-    return pd.Series(values, name="spread across sites")
 
 
 def _ranks(effects: np.ndarray, higher_is_better: bool) -> np.ndarray:

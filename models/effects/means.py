@@ -34,11 +34,13 @@ def arm_means(
 
     def run(task: int) -> None:
         (j, rows, chosen), rng = tasks[task], generators[task]
-        c, person, some = people.c[rows], people.person[rows], draws.take(chosen)
+        c, weight, some = people.c[rows], people.weight[rows], draws.take(chosen)
         if rng is None:
-            means[chosen, j] = family.mean_outcome(c, some.coefficients(j), some.total_sd(j))
+            means[chosen, j] = family.mean_outcome(
+                c, weight, some.coefficients(j), some.total_sd(j)
+            )
         else:
-            means[chosen, j] = family.simulated_mean(c, person, some, j, rng)
+            means[chosen, j] = family.simulated_mean(c, people.unit[rows], some, j, rng, weight)
 
     map_threads(run, range(len(tasks)), n_jobs)
-    return means
+    return means if draws.shift is None else means + draws.shift

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from riverside.models.effects.experiment import experimental_estimate
+from riverside.models.design.experiment import Average, experimental_estimate
+from riverside.models.effects.benchmark import benchmark_shift
 from riverside.models.effects.means import arm_means
 from riverside.models.family import Family
+from riverside.models.inputs.roles import Encoding
 from riverside.models.inputs.scaling import Scaling
-from riverside.models.inputs.trial import Encoding, Trial
+from riverside.models.inputs.trial import Trial
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
-from riverside.models.samplers.site_draws import SiteDraws
+from riverside.models.samplers.site_draws import SiteDraws, flat
 from riverside.runtime.seeds import Stream, generator
 
 SAMPLE = ("chain", "draw")
@@ -28,10 +30,9 @@ def coordinates(
         "site": trial.sites.tolist(),
         "term": terms,
         "other_term": terms,
-        "site_term": [*site_names, "treated share"][: len(scaling.z_map)],
+        "site_term": [*site_names, *scaling.derived][: len(scaling.z_map)],
         "site_covariate": np.array(site_names[1:], dtype=str),
         "arm": ["control", "treated"],
-        "row": np.arange(len(trial.y)),
     }
 
 
@@ -46,25 +47,58 @@ def label_draws(
     """The posterior with its site effects, the sampler's statistics, and facts about the sites."""
     posterior = parameters(family, problem, draws, coords, settings.seed)
     means = arm_means(family, trial, SiteDraws.from_posterior(posterior), n_jobs=settings.n_jobs)
-    posterior.update(effect_variables(means, trial.size, draws.beta.shape[:2]))
+    posterior.update(effect_variables(means, trial.population, draws.beta.shape[:2]))
     # ArviZ's summary mislabels a variable whose dimensions come in another order than the
     # Dataset's. With these first, sites and site terms both come before terms.
     leading = [name for name in ("site_effect", "average_effect", "gamma") if name in posterior]
     posterior = posterior[leading + [name for name in posterior if name not in leading]]
     posterior.attrs = {"sampler": settings.sampler, "riverside_version": version("riverside")}
 
+    groups = {"posterior": posterior, "constant_data": _dataset(_facts(trial), coords)}
+    return xr.DataTree.from_dict(groups | sample_stats(draws, posterior))
+
+
+def benchmarked(idata: xr.DataTree) -> xr.DataTree:
+    """The same draws, with site effects that add up to the experimental estimate."""
+    posterior, facts = idata["posterior"].to_dataset(), idata["constant_data"].to_dataset()
+    means, shape = stored_means(posterior), posterior["average_effect"].shape
+    average, control = stored_average(facts), float(facts["experimental_control"])
+    shift = benchmark_shift(means, facts["compared"].to_numpy(), average, control)
+    variables = effect_variables(means + shift, facts["population"].to_numpy(), shape)
+    variables["benchmark_shift"] = ((*SAMPLE, "site", "arm"), shift.reshape(*shape, -1, 2))
+    idata = idata.copy()
+    idata["posterior"] = posterior.assign(variables).assign_coords(arm=facts["arm"])
+    return idata
+
+
+def stored_means(posterior: xr.Dataset) -> np.ndarray:
+    """(D, J, 2) the draws of each arm's mean."""
+    return np.stack([flat(posterior[f"{arm}_mean"]) for arm in ("control", "treated")], -1)
+
+
+def stored_average(facts: xr.Dataset) -> Average:
+    """The experimental estimate, from a fit's ``constant_data``."""
+    return Average(*(float(facts[f"experimental_average{x}"]) for x in ("", "_se", "_freedom")))
+
+
+def _facts(trial: Trial) -> dict[str, Any]:
+    """All that results need to know about the sites, so that they do not need the rows."""
     experiment = experimental_estimate(trial)
-    constants = {
+    return {
         "people": (("site", "arm"), trial.cell_size),
+        "population": ("site", trial.population),
+        "compared": ("site", experiment.compared),
+        "assigned_sites": ((), trial.assigned_sites),
         "site_covariates": (("site", "site_covariate"), trial.z[:, 1:]),
         "experimental": ("site", experiment.effect),
         "experimental_se": ("site", experiment.std_error),
-        "experimental_typical_se": ("site", experiment.typical_error),
-        "experimental_average": ((), experiment.average),
-        "experimental_average_se": ((), experiment.average_error),
+        "experimental_steady_se": ("site", experiment.steady_error),
+        "experimental_freedom": ("site", experiment.steady_freedom),
+        "experimental_average": ((), experiment.average.effect),
+        "experimental_average_se": ((), experiment.average.std_error),
+        "experimental_average_freedom": ((), experiment.average.freedom),
+        "experimental_control": ((), experiment.control_mean),
     }
-    groups = {"posterior": posterior, "constant_data": _dataset(constants, coords)}
-    return xr.DataTree.from_dict(groups | sample_stats(draws, posterior))
 
 
 def sample_stats(draws: Draws, posterior: xr.Dataset) -> dict[str, xr.Dataset]:
@@ -79,6 +113,7 @@ def parameters(
     """beta, sigma and, under partial pooling, gamma, Sigma and the site-to-site SDs tau."""
     scaling, shape, sites = problem.scaling, draws.beta.shape[:2], len(coords["site"])
     beta = draws.beta @ scaling.beta_map
+    beta *= problem.data.site_scale[:, None]
     beta += scaling.beta_shift
     if beta.shape[2] < sites:  # complete pooling
         beta = beta.repeat(sites, axis=2)

@@ -6,8 +6,9 @@ import xarray as xr
 
 from riverside.models.effects.summaries import interval
 from riverside.models.family import Family
+from riverside.models.inputs.roles import Encoding
 from riverside.models.inputs.scaling import Scaling, standardiser
-from riverside.models.inputs.trial import Encoding, Trial
+from riverside.models.inputs.trial import Trial
 from riverside.models.samplers.site_draws import SiteDraws, evenly, flat
 from riverside.runtime.memory import require_memory
 
@@ -31,8 +32,8 @@ def new_sites(
 ) -> SiteDraws:
     """Equation (2) for sites with covariates z: beta ~ N(gamma' z, Sigma), afresh at each draw.
 
-    What the covariates cannot tell about a site, its treated share and the linear model's
-    variances, is taken from a fitted site picked at random.
+    What the covariates cannot tell about a site, such as its treated share and its scale,
+    is taken from a fitted site picked at random.
     """
     require_hierarchy(pooling)
     fitted = SiteDraws.from_posterior(posterior)
@@ -40,20 +41,24 @@ def new_sites(
     what = f"{D:,} draws for {len(z):,} new sites"
     require_memory(4 * 8 * D * len(z) * M, what, "Predict fewer sites at a time.")
     draw, donor = np.arange(D)[:, None], rng.integers(J, size=(D, len(z)))
-    sigma = fitted.sigma[draw, donor]
+    sigma, shift = fitted.sigma[draw, donor], None
+    if fitted.shift is not None:
+        shift = fitted.shift[draw, donor]
     if pooling == "complete":
-        return SiteDraws(fitted.beta[draw, donor], sigma, fitted.ratio)
+        return SiteDraws(fitted.beta[draw, donor], sigma, fitted.ratio, shift)
 
     q, gamma = z.shape[1], flat(posterior["gamma"])
     z_std = np.broadcast_to(z @ scaling.z_map[:q, :q], (D, len(z), q))
-    if len(scaling.shares):
-        z_std = np.concatenate([z_std, scaling.shares[donor, None]], axis=-1)
+    z_std = np.dstack([z_std, *(values[donor] for values in scaling.derived.values())])
     # The root is taken in standardised units, where Sigma is well conditioned.
     to_std = np.linalg.inv(scaling.beta_map)
     values, vectors = np.linalg.eigh(to_std.T @ flat(posterior["Sigma"]) @ to_std)
     root = vectors * np.sqrt(values.clip(0))[:, None, :] @ vectors.mT
     offset = rng.standard_normal((D, len(z), M)) @ root @ scaling.beta_map
-    return SiteDraws(z_std @ np.linalg.inv(scaling.z_map) @ gamma + offset, sigma, fitted.ratio)
+    offset *= scaling.site_scale[donor, None]
+    return SiteDraws(
+        z_std @ np.linalg.inv(scaling.z_map) @ gamma + offset, sigma, fitted.ratio, shift
+    )
 
 
 def outside(pooling: str, encoding: Encoding, fitted: np.ndarray, new: np.ndarray) -> list[str]:
@@ -85,9 +90,8 @@ def group_r2(
     """At each draw, regress the site coefficients on the site covariates, with and without group
     dummies. The adjusted R² is the share of residual variance that the dummies remove."""
     z = np.column_stack([np.ones(len(groups)), covariates[:, np.ptp(covariates, axis=0) > 0]])
-    z = z @ standardiser(z)
-    if len(scaling.shares):  # a covariate of the model, and often set by county
-        z = np.column_stack([z, scaling.shares])
+    # The treated share is a site term too, and is often set by county.
+    z = np.column_stack([z @ standardiser(z), *scaling.derived.values()])
     # Standardised, so that the constants refer to an average person, not to one aged zero.
     draws = flat(beta) @ np.linalg.inv(scaling.beta_map)
     variances, spare = [], []
@@ -123,8 +127,29 @@ def replicate(
     require_memory(16 * len(chosen.beta) * n, f"{draws:,} draws of {n:,} rows", "Ask for fewer.")
     y = np.empty((len(chosen.beta), n))
     for j, arm, rows in trial.cells():
-        outcomes = family.observe(chosen.simulate(trial.c[rows], trial.person[rows], j, arm, rng))
+        outcomes = family.observe(chosen.simulate(trial.c[rows], trial.unit[rows], j, arm, rng))
         y[:, trial.position[rows]] = outcomes
     sample = posterior["average_effect"]
     variables = {"y": (("chain", "draw", "row"), y.reshape(*sample.shape, n))}
     return xr.Dataset(variables, {**sample.coords, "row": np.arange(n)})
+
+
+def site_covariate_draws(
+    family: Family, posterior: xr.Dataset, scaling: Scaling, count: int
+) -> np.ndarray:
+    """(D, count) the slope of the effect on each site covariate, in the user's units of both.
+
+    It is taken at an average site and for the average person, over one SD of the covariate.
+    """
+    person, sites = np.linalg.inv(scaling.c_map)[:1], np.linalg.inv(scaling.z_map)
+    gamma, sd = flat(posterior["gamma"]), SiteDraws.from_posterior(posterior).total_sd(0)
+
+    def effect(z: np.ndarray) -> np.ndarray:
+        coefficients = (z @ gamma).reshape(len(gamma), 2, -1).cumsum(axis=1)
+        return family.mean_outcome(person, np.ones(1), coefficients, sd) @ [-1, 1]
+
+    slopes = [
+        (effect(sites[0] + sites[k] / 2) - effect(sites[0] - sites[k] / 2)) / sites[k, k]
+        for k in range(1, 1 + count)
+    ]
+    return np.reshape(slopes, (count, len(gamma))).T

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from riverside.data.checks import require_level
+
 ALL = "all sites"  # the label of the row for the whole trial
 
 
@@ -26,6 +28,5 @@ def summarise(effect: np.ndarray, sites: pd.Index, level: float) -> pd.DataFrame
 
 def interval(draws: np.ndarray, level: float) -> np.ndarray:
     """The two ends of an equal-tailed interval, over the first axis."""
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    require_level(level)
     return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)

@@ -15,7 +15,8 @@ from riverside.data.checks import (
     require_columns,
     require_complete,
 )
-from riverside.models.inputs.trial import Encoding, Roles, Trial
+from riverside.models.inputs.roles import Encoding, Roles
+from riverside.models.inputs.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Records:
 
 def fingerprint(table: pd.DataFrame, roles: Roles, encoding: Encoding) -> str:
     """A digest of the model's columns that ignores row order and how the values are stored."""
-    text = {roles.site, roles.person, *encoding.terms.text_columns}
+    text = {roles.site, roles.person, roles.cluster, roles.blocks, *encoding.terms.text_columns}
     text |= set(encoding.site_terms.text_columns)
     digest, columns = hashlib.sha256(), []
     for name in roles.columns:

@@ -1,32 +1,60 @@
 """Standardised units, in which priors are set and samplers run, and the way back from them."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import chdtri
 
-from riverside.models.inputs.trial import Trial, runs
+from riverside.models.inputs.trial import Trial, run_starts, runs
 
 # The least unit for treated shares, so that slight differences carry little weight.
 SHARE_UNIT = 0.1
+SHARE, SCALE = "treated share", "outcome's scale"  # the derived site terms
 
 
 @dataclass(frozen=True)
 class Standardised:
-    """A trial as the samplers see it. Rows are sorted by cell (2 j + T) and person."""
+    """A trial as the samplers see it. Rows are sorted by cell (2 j + T) and unit."""
 
     c: np.ndarray  # (n, K)
     y: np.ndarray  # (n,)
     censored: np.ndarray  # (n,) bool
     lower: float
     cell: np.ndarray  # (n,)
-    person: np.ndarray | None  # (n,) or None if rows are independent
+    unit: np.ndarray | None  # (n,) the person or cluster, or None if rows are independent
     z: np.ndarray  # (J, q); no columns without partial pooling
+    weight: np.ndarray  # (n,) the power of each row's likelihood
+    site_scale: np.ndarray  # (J,) kappa: beta_j ~ N(gamma' z_j, kappa_j^2 Sigma)
+
+    @classmethod
+    def plain(
+        cls,
+        c: np.ndarray,
+        latent: tuple[np.ndarray, np.ndarray, float],
+        cell: np.ndarray,
+        sites: int,
+        unit: np.ndarray | None = None,
+    ) -> Self:
+        """Unweighted rows, without a hierarchy."""
+        return cls(c, *latent, cell, unit, np.zeros((sites, 0)), np.ones(len(c)), np.ones(sites))
 
     @property
     def sites(self) -> int:
         return len(self.z)
+
+    @property
+    def scaled_z(self) -> np.ndarray:
+        """NUTS samples beta_j / kappa_j, whose mean is gamma' z_j / kappa_j."""
+        return self.z / self.site_scale[:, None]
+
+    def unit_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of each unit, and each row's within its unit, where they average 1
+        (Rabe-Hesketh and Skrondal 2006)."""
+        assert self.unit is not None
+        of_unit = np.bincount(self.unit, self.weight) / np.bincount(self.unit)
+        return of_unit, self.weight / of_unit[self.unit]
 
     def pooled(self) -> "Standardised":
         """The same rows as one site."""
@@ -37,8 +65,10 @@ class Standardised:
             y=self.y[order],
             censored=self.censored[order],
             cell=self.cell[order] % 2,
-            person=None if self.person is None else runs(self.person[order]),
+            unit=None if self.unit is None else runs(self.unit[order]),
             z=np.zeros((1, 0)),
+            weight=self.weight[order],
+            site_scale=np.ones(1),
         )
 
 
@@ -47,8 +77,9 @@ class Scaling:
     """Linear maps between the user's units and standardised ones."""
 
     c_map: np.ndarray  # (K, K) standardised terms are c @ c_map
-    z_map: np.ndarray  # (q, q) the same for site covariates; the treated share, if used, is last
-    shares: np.ndarray  # (J,) standardised treated shares, or empty if they are not a covariate
+    z_map: np.ndarray  # (q, q) the same for site covariates, and then the derived ones
+    derived: dict[str, np.ndarray]  # (J,) each: site terms that come from the trial, standardised
+    site_scale: np.ndarray  # (J,) see `Standardised`
     centre: float  # the pooled model's latent mean
     scale: float  # and its sigma
     total: float  # the total latent SD, explained part included, in units of ``scale``
@@ -76,24 +107,30 @@ def standardiser(matrix: np.ndarray) -> np.ndarray:
     return result
 
 
-def site_predictors(trial: Trial) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Standardised site covariates, their ``z_map``, and the standardised treated shares.
+def site_predictors(
+    trial: Trial, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """Standardised site terms, their ``z_map``, and those that are derived from the trial.
 
-    Where sites that treat more people also have higher baselines, partial pooling would credit
-    some of that to the treatment. The treated share as one more site covariate prevents it. Only
-    the part that the other covariates do not explain enters, so they keep their meaning.
+    Where the outcome's ``scale`` differs by site, coefficients may grow with it. And where sites
+    that treat more people also have higher baselines, partial pooling would credit some of that to
+    the treatment, which the treated share as a site term prevents. Of each, only the part that
+    earlier terms do not explain enters, so that those keep their meaning.
     """
     z_map = standardiser(trial.z)
-    z = trial.z @ z_map
+    z, derived = trial.z @ z_map, {}
     share = trial.cell_size[:, 1] / trial.size
-    slopes = np.linalg.lstsq(z, share)[0]
-    residual = share - z @ slopes
-    if residual.std() < 1e-8:
-        return z, z_map, np.zeros(0)
-    unit = max(residual.std(), SHARE_UNIT)
-    z_map = block_diag(z_map, 1 / unit)
-    z_map[:-1, -1] = -z_map[:-1, :-1] @ slopes / unit
-    return np.column_stack([z, residual / unit]), z_map, residual / unit
+    for name, values in ((SCALE, scale), (SHARE, share)):
+        slopes = np.linalg.lstsq(z, values)[0]
+        residual = values - z @ slopes
+        if residual.std() < 1e-8:
+            continue
+        unit = max(residual.std(), SHARE_UNIT) if name == SHARE else 1.0
+        z_map = block_diag(z_map, 1 / unit)
+        z_map[:-1, -1] = -z_map[:-1, :-1] @ slopes / unit
+        derived[name] = residual / unit
+        z = np.column_stack([z, derived[name]])
+    return z, z_map, derived
 
 
 def share_reliability(trial: Trial) -> float:
@@ -102,7 +139,8 @@ def share_reliability(trial: Trial) -> float:
     Shares that differ by chance say nothing about a site's effect. A slope on them would only
     add noise, most of all at small sites, whose shares stray furthest.
     """
-    treated, size = trial.cell_size[:, 1], trial.size
+    first = run_starts(trial.unit)
+    treated, size = (np.bincount(trial.site[first], n) for n in (trial.treated[first], None))
     share = treated.sum() / size.sum()
     chi_square = ((treated - share * size) ** 2 / size).sum() / (share * (1 - share))
     return max(1 - chdtri(len(size) - 1, 0.05) / chi_square, 0.01)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from riverside.data.checks import examples
-from riverside.models.inputs.trial import Encoding, Roles, Trial
+from riverside.models.inputs.roles import Encoding, Roles
+from riverside.models.inputs.trial import Trial, run_starts
 
 
 def require_support(
@@ -13,8 +14,11 @@ def require_support(
     outcome, J = roles.outcome, len(trial.sites)
     if np.ptp(trial.y) == 0:
         raise ValueError(f"The outcome {outcome!r} is {trial.y[0]:g} in every row.")
+    _require_comparison(trial, roles)
     require_independent(trial.c, encoding.terms.names, "the rows")
-    seen = np.bincount(trial.cell, ~censored, 2 * J).reshape(J, 2)
+    seen = np.bincount(
+        trial.cell, ~censored & (trial.compared | (trial.block is None)), 2 * J
+    ).reshape(J, 2)
     for arm, name in enumerate(("control", "treated")):
         if not seen[:, arm].any():
             raise ValueError(f"The outcome {outcome!r} is censored in every {name} row.")
@@ -22,11 +26,6 @@ def require_support(
         require_independent(trial.c[trial.treated == arm], encoding.terms.names, rows)
     if roles.person is not None and trial.size.sum() == len(trial.y):
         raise ValueError(f"No {roles.person!r} has more than one row. Leave out person.")
-    if not trial.cell_size.all(axis=1).any():
-        raise ValueError(
-            f"The treatment {roles.treatment!r} does not vary within any {roles.site!r}, so its "
-            "effect cannot be told from the differences between sites."
-        )
     if pooling == "none" and not seen.all():
         raise ValueError(
             f"In column {roles.site!r}, {examples(trial.sites[~seen.all(axis=1)])} lack an arm "
@@ -42,6 +41,27 @@ def require_support(
                 f"but {examples(roles.site_covariates)} make {trial.z.shape[1] - 1}."
             )
         require_independent(trial.z, encoding.site_terms.names, "the sites' means")
+
+
+def _require_comparison(trial: Trial, roles: Roles) -> None:
+    if not trial.cell_size.all(axis=1).any():
+        raise ValueError(
+            f"The treatment {roles.treatment!r} does not vary within any {roles.site!r}, so its "
+            "effect cannot be told from the differences between sites. If whole sites were "
+            f"assigned, pass cluster={roles.site!r}."
+        )
+    if not trial.compared.any():
+        raise ValueError(
+            f"No block of {roles.blocks!r} has both arms within a site. If whole blocks were "
+            f"assigned, pass cluster={roles.blocks!r} instead."
+        )
+    first = run_starts(trial.unit)
+    if (units := np.bincount(trial.treated[first], trial.compared[first]).min()) < 2:
+        raise ValueError(
+            f"One arm of {roles.treatment!r} has {units:.0f} "
+            f"{'row' if roles.unit is None else repr(roles.unit)} that can be compared with the "
+            "other's, and a standard error needs at least 2."
+        )
 
 
 def require_independent(matrix: np.ndarray, names: list[str], across: str) -> None:

@@ -31,12 +31,14 @@ class Rows(NamedTuple):
     starts: np.ndarray  # (groups + 1,) each group's first pack
 
 
-def merge_rows(c: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Merge neighbours with the same terms and group. Returns terms, group and repeats."""
+def merge_rows(
+    c: np.ndarray, group: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Merge neighbours with the same terms and group. Returns terms, group and total weight."""
     first = np.ones(len(c), dtype=bool)
     first[1:] = (c[1:] != c[:-1]).any(axis=1) | (group[1:] != group[:-1])
     kept = np.flatnonzero(first)
-    return c[kept], group[kept], np.diff(kept, append=len(c)).astype(float)
+    return c[kept], group[kept], np.bincount(np.cumsum(first) - 1, weight).astype(float)
 
 
 def pack_rows(c: np.ndarray, repeats: np.ndarray, place: np.ndarray, starts: np.ndarray) -> Rows:
@@ -45,9 +47,9 @@ def pack_rows(c: np.ndarray, repeats: np.ndarray, place: np.ndarray, starts: np.
     )
 
 
-def rows_by_cell(c: np.ndarray, cell: np.ndarray, cells: int) -> Rows:
+def rows_by_cell(c: np.ndarray, cell: np.ndarray, weight: np.ndarray, cells: int) -> Rows:
     """Independent rows, sorted by cell, as `independent_zeros` takes them."""
-    c, cell, repeats = merge_rows(c, cell)
+    c, cell, repeats = merge_rows(c, cell, weight)
     return pack_rows(c, repeats, *deal(cell, cells))
 
 

@@ -191,21 +191,21 @@ def approximate(likelihood: Likelihood, beta: np.ndarray, log_sd: np.ndarray) ->
 
 
 def pilot(
-    likelihood: Likelihood, prior: SitePrior, z: np.ndarray, pooled_beta: np.ndarray
+    likelihood: Likelihood, prior: SitePrior, z: np.ndarray, start: np.ndarray
 ) -> tuple[Density, np.ndarray]:
     """A whitened density and its peak: expand, climb, and expand again where the climb ended.
 
     Sigma and the rest climb in turn. Together, Sigma would bend to make up for a stale expansion.
     """
     S = len(likelihood.priors)
-    beta, settled = np.tile(pooled_beta, (len(z), 1)), np.full(S, -np.log(max(S, 1)) / 2)
+    beta, settled = start, np.full(S, -np.log(max(S, 1)) / 2)
     for sigmas_turn in (False, True, False, True, False):
         if sigmas_turn and prior.kind == "fixed":
             continue
         density = Density(likelihood, prior, z, approximate(likelihood, beta, settled[:S]))
-        start, in_sigma = np.zeros(density.size), np.zeros(density.size, dtype=bool)
-        start[: len(settled)], in_sigma[S : density.edges[1]] = settled, True
-        x = _climb(density, start, density.units * (in_sigma == sigmas_turn))
+        origin, in_sigma = np.zeros(density.size), np.zeros(density.size, dtype=bool)
+        origin[: len(settled)], in_sigma[S : density.edges[1]] = settled, True
+        x = _climb(density, origin, density.units * (in_sigma == sigmas_turn))
         beta, settled = density.parameters(x)["beta"], x[: density.edges[1]]
     return density, x
 

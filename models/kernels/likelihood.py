@@ -9,6 +9,7 @@ gradient.
 """
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -51,15 +52,16 @@ class TobitLikelihood(Likelihood):
     priors = (SIGMA_PRIOR,)
 
     def __init__(self, data: Standardised) -> None:
-        zeros = rows_by_cell(data.c[data.censored], data.cell[data.censored], 2 * data.sites)
-        uncensored = int((~data.censored).sum())
+        at = data.censored
+        zeros = rows_by_cell(data.c[at], data.cell[at], data.weight[at], 2 * data.sites)
+        uncensored = float(data.weight[~at].sum())
         self.kernel = _tobit
         self.rows = TobitRows(cell_grams(data), uncensored, zeros, data.lower, log_cdf_table())
 
 
 class TobitRows(NamedTuple):
     gram: np.ndarray  # (2 J, K + 1, K + 1) of the uncensored rows
-    uncensored: int
+    uncensored: float  # their total weight
     zeros: Rows
     lower: float
     table: np.ndarray
@@ -82,35 +84,20 @@ def _tobit(
 class LinearLikelihood(Likelihood):
     """Normal errors with a variance for each cell, which is integrated out under its prior.
 
-    ``log_sd`` is empty, or with people holds the log of their intercepts' SD in units of sigma.
+    ``log_sd`` is empty, or with units holds the log of their intercepts' SD in units of sigma.
     """
 
     def __init__(self, data: Standardised) -> None:
-        self.priors = () if data.person is None else (PERSON_PRIOR,)
-        count, prior = np.bincount(data.cell, minlength=2 * data.sites), variance_prior(data)
+        self.priors = () if data.unit is None else (PERSON_PRIOR,)
+        count, prior = np.bincount(data.cell, data.weight, 2 * data.sites), variance_prior(data)
         df = count + prior.r
         constant = gammaln(df / 2) - gammaln(prior.r / 2) + prior.r / 2 * np.log(prior.ss)
         constant -= count / 2 * math.log(math.pi)
-        # People with as many rows, in the same cell, are of a kind and share one matrix.
-        person = np.zeros(0, dtype=int) if data.person is None else data.person
-        firsts, length = run_starts(person), np.bincount(person)
-        totals = np.add.reduceat(np.column_stack([data.c, data.y]), firsts)
-        kinds, kind, people = np.unique(
-            np.column_stack([data.cell[firsts], length]),
-            axis=0,
-            return_inverse=True,
-            return_counts=True,
-        )
-        order = np.argsort(kind, kind="stable")
+        # The sampler's beta is in units of the site's scale, so the terms carry that.
+        data = replace(data, c=data.c * data.site_scale[data.cell // 2, None])
         self.kernel = _linear
         self.rows = LinearRows(
-            cell_grams(data),
-            df,
-            float(prior.r),
-            prior.ss,
-            float(constant.sum()),
-            np.column_stack([kinds, people]),
-            _grams(totals[order], kind[order], len(kinds)),
+            cell_grams(data), df, float(prior.r), prior.ss, float(constant.sum()), *_kinds(data)
         )
 
     def scatter(self, beta: np.ndarray, log_sd: np.ndarray) -> np.ndarray:
@@ -124,8 +111,9 @@ class LinearRows(NamedTuple):
     r: float  # of the prior: 1 / variance ~ chi2(r) / ss
     ss: np.ndarray  # (2 J,)
     constant: float
-    kinds: np.ndarray  # (kinds, 3) the cell, the rows of each person, and the people
-    between: np.ndarray  # (kinds, K + 1, K + 1) the squares of those people's totals
+    kinds: np.ndarray  # (kinds, 2) the cell, and the rows of each unit
+    units: np.ndarray  # (kinds,) their total weight
+    between: np.ndarray  # (kinds, K + 1, K + 1) the squares of those units' totals
 
 
 @kernel
@@ -144,10 +132,10 @@ def _linear(
         for k in range(v.shape[1]):
             d_v[cell, k] *= -precision
     for kind in range(len(between)):
-        cell, length, people = rows.kinds[kind, 0], rows.kinds[kind, 1], rows.kinds[kind, 2]
+        cell, length, units = rows.kinds[kind, 0], rows.kinds[kind, 1], rows.units[kind]
         keep = 1 / (1 + length * ratio)
-        value += people * math.log(keep) / 2
-        slope += keep * (rows.df[cell] / scatter[cell] * between[kind] * keep - people * length)
+        value += units * math.log(keep) / 2
+        slope += keep * (rows.df[cell] / scatter[cell] * between[kind] * keep - units * length)
     if len(log_sd):
         d_log_sd[0] = ratio * slope
     from_cell_weights(v, index, d_v, d_index, 1.0, d_beta)
@@ -181,9 +169,24 @@ def _scatter_at_draws(rows: LinearRows, beta: np.ndarray, ratio: np.ndarray) -> 
     return result
 
 
+def _kinds(data: Standardised) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Units with as many rows, in the same cell, are of a kind and share one matrix."""
+    if data.unit is None:
+        width = data.c.shape[1] + 1
+        return np.zeros((0, 2), dtype=int), np.zeros(0), np.zeros((0, width, width))
+    firsts, (weight, within) = run_starts(data.unit), data.unit_weights()
+    totals = np.add.reduceat(np.column_stack([data.c, data.y]) * within[:, None], firsts)
+    each = np.column_stack([data.cell[firsts], np.bincount(data.unit)])
+    kinds, kind = np.unique(each, axis=0, return_inverse=True)
+    order, totals = np.argsort(kind, kind="stable"), totals * np.sqrt(weight[:, None])
+    between = _grams(totals[order], kind[order], len(kinds))
+    return np.ascontiguousarray(kinds), np.bincount(kind, weight), between
+
+
 def cell_grams(data: Standardised) -> np.ndarray:
     seen = ~data.censored
-    return _grams(np.column_stack([data.c[seen], data.y[seen]]), data.cell[seen], 2 * data.sites)
+    rows = np.column_stack([data.c[seen], data.y[seen]]) * np.sqrt(data.weight[seen, None])
+    return _grams(rows, data.cell[seen], 2 * data.sites)
 
 
 def _grams(rows: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:

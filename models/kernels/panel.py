@@ -1,4 +1,7 @@
-"""The Tobit likelihood for people with several rows, in the terms of `likelihood.py`."""
+"""The Tobit likelihood for people with several rows, in the terms of `likelihood.py`.
+
+In a trial that randomized clusters, read "cluster" for "person".
+"""
 
 import math
 from typing import NamedTuple
@@ -39,10 +42,13 @@ class PanelTobitLikelihood(Likelihood):
     priors = (SIGMA_PRIOR, PERSON_PRIOR)
 
     def __init__(self, data: Standardised) -> None:
-        assert data.person is not None
-        firsts, seen = run_starts(data.person), ~data.censored
-        totals = np.add.reduceat(np.column_stack([data.c, data.y]) * seen[:, None], firsts)
-        c, owner, repeats = merge_rows(data.c[data.censored], data.person[data.censored])
+        assert data.unit is not None
+        firsts, seen = run_starts(data.unit), ~data.censored
+        weight, within = data.unit_weights()
+        totals = np.add.reduceat(
+            np.column_stack([data.c, data.y]) * (within * seen)[:, None], firsts
+        )
+        c, owner, repeats = merge_rows(data.c[~seen], data.unit[~seen], within[~seen])
         # People with about as many zeros share a pack, which is as deep as its longest record.
         home, depth = data.cell[firsts], np.bincount(owner, minlength=len(firsts))
         order = np.lexsort((-totals[:, 0], depth, home))
@@ -53,15 +59,18 @@ class PanelTobitLikelihood(Likelihood):
         starts = np.append(0, deepest.cumsum())
         level = starts[place[owner] // WIDTH] + np.arange(len(c)) - np.searchsorted(owner, owner)
         # Most terms never change within a person, and are held once for each.
-        varies = np.flatnonzero((data.c != data.c[firsts][data.person]).any(axis=0))
+        varies = np.flatnonzero((data.c != data.c[firsts][data.unit]).any(axis=0))
         lasting = data.c[firsts]
         lasting[:, varies] = 0
         zeros = pack_rows(c[:, varies], repeats, WIDTH * level + place[owner] % WIDTH, starts)
         self.kernel = _panel
         self.rows = PanelRows(
-            TobitRows(cell_grams(data), int(seen.sum()), zeros, data.lower, log_cdf_table()),
+            TobitRows(
+                cell_grams(data), float(data.weight[seen].sum()), zeros, data.lower, log_cdf_table()
+            ),
             pack(totals, place, first[-1]),
             pack(lasting, place, first[-1]),
+            pack(weight[:, None], place, first[-1]).ravel(),
             varies,
             first,
             int(deepest.max()),
@@ -72,6 +81,7 @@ class PanelRows(NamedTuple):
     rows: TobitRows  # with the zeros grouped by pack of people
     totals: np.ndarray  # (packs, K + 1) of each person's uncensored [c, y]; c begins with a 1
     lasting: np.ndarray  # (packs, K) each person's c, with 0 for the terms that vary
+    weight: np.ndarray  # (packs,) the power of each person's likelihood
     varies: np.ndarray  # those terms' positions in c; the zeros hold no others
     first: np.ndarray  # (2 J + 1,) each cell's first pack
     deepest: int
@@ -116,8 +126,9 @@ def _people(
         seen, residual = totals[p, 0], every(0)  # the person's total, in sigmas
         for k in range(K + 1):
             residual += totals[p, k] * v[cell, k]
+        weight = lanes(panel.weight)[p]
         mean, variance, keep, closed_form = intercept_given(seen, residual, ratio)
-        value += closed_form
+        value += weight * closed_form
 
         start, stop = zeros.starts[p], zeros.starts[p + 1]
         d_mean = d_variance = level = d_level = every(0)
@@ -137,17 +148,18 @@ def _people(
                 d_t,
                 slopes,
             )
-            value += hidden
+            value += weight * hidden
         for i in range(stop - start):
+            d_t[i] *= weight
             d_level += d_t[i]
             for k in range(len(panel.varies)):
                 pull[K + 1 + panel.varies[k]] += d_t[i] * c[start + i, k]
         for k in range(K):
             pull[K + 1 + k] += d_level * lasting[p, k]
         for k in range(K + 1):
-            pull[k] += (mean + variance * d_mean) * totals[p, k]
+            pull[k] += weight * (mean + variance * d_mean) * totals[p, k]
         d_variance += residual * (d_mean + residual / 2)
-        d_log_omega += variance * (2 * keep * d_variance - seen)
+        d_log_omega += weight * variance * (2 * keep * d_variance - seen)
     for k in range(K + 1):
         d_v[cell, k], pull[k] = across(pull[k]), 0.0
     for k in range(K):

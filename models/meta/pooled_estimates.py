@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from riverside.models.design.heterogeneity import SiteEstimates
 from riverside.models.effects.posterior import SAMPLE
 from riverside.models.effects.prediction import beyond_range
 from riverside.models.effects.summaries import ALL
@@ -20,6 +21,7 @@ from riverside.models.meta.normal_hierarchy import NormalHierarchy
 from riverside.models.results import storage
 from riverside.models.results.site_results import NEW, SiteResults
 from riverside.models.samplers.site_draws import flat
+from riverside.runtime.display import readable
 from riverside.runtime.memory import require_memory
 from riverside.runtime.seeds import Stream, as_seed, generator
 
@@ -143,6 +145,13 @@ class PooledEstimates(SiteResults):
         table = self._summarise(draws, pd.Index([ALL]), level)
         return table.assign(people=self._estimates.people.sum()).iloc[0]
 
+    def population_mean(self, level: float = 0.95) -> pd.Series:
+        """The mean effect in the population of sites that these come from, each site counting
+        once. It is what a random-effects meta-analysis reports, and is less certain than
+        `average_effect`, which is about these very sites."""
+        draws = flat(self.posterior["gamma"]) @ self._estimates.z.mean(axis=0)
+        return self._summarise(draws[:, None], pd.Index(["population of sites"]), level).iloc[0]
+
     def predict_sites(self, new: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
         """The effect at new sites, from a row of site covariates for each.
 
@@ -186,6 +195,32 @@ class PooledEstimates(SiteResults):
     @property
     def tau_draws(self) -> np.ndarray:
         return flat(self.posterior["tau"])
+
+    @property
+    def own_estimates(self) -> SiteEstimates:
+        known = self._estimates
+        effect, error = known.effect[known.seen], known.std_error[known.seen]
+        return SiteEstimates(effect, error, np.full(len(effect), np.inf))
+
+    def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:
+        covariates = pd.DataFrame(self._estimates.z[:, 1:], columns=self.terms.names[1:])
+        return flat(self.posterior["gamma"])[:, 1:], covariates
+
+    def _display(self) -> tuple[str, pd.DataFrame, list[str]]:
+        (heading, table, flags), spread, mean = (
+            super()._display(),
+            self.spread(),
+            self.population_mean(),
+        )
+        notes = [
+            f"{label}: {readable(row[name])} ({readable(row['lower'])} to {readable(row['upper'])})"
+            for label, row, name in (
+                ("Mean in the population of sites", mean, "effect"),
+                ("SD of true effects", spread, "sd"),
+            )
+        ]
+        test = f"Q = {spread['q']:.1f}, p = {spread['p_value']:.2g}, I² = {spread['i2']:.0%}"
+        return heading, table, [*notes, test, *flags]
 
     @property
     def title(self) -> str:

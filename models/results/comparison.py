@@ -57,7 +57,14 @@ def compare(
         table["reliable"] &= reliable
         return table
     scores = {
-        name: loo(fit.model, trials[name], fit.site_draws, fit.settings, floor)
+        name: loo(
+            fit.model,
+            trials[name],
+            fit.site_draws,
+            fit.model.likelihood_weights(trials[name]),
+            fit.settings,
+            floor,
+        )
         for name, fit in fits.items()
     }
     return pd.DataFrame(az.compare(scores, round_to="none")).assign(reliable=reliable)
@@ -84,12 +91,12 @@ def _compare_folds(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 def _require_same_people(fits: Mapping[str, Fit], trials: dict[str, Trial]) -> None:
     def in_table_order(trial: Trial) -> np.ndarray:
         rows = np.argsort(trial.position)
-        return np.array([trial.y[rows], pd.factorize(trial.person[rows])[0]])
+        return np.array([trial.y[rows], pd.factorize(trial.unit[rows])[0], trial.weight[rows]])
 
     first, *others = fits
     for name in others:
         if not np.array_equal(in_table_order(trials[first]), in_table_order(trials[name])):
             raise ValueError(
                 f"{first!r} and {name!r} do not compare: they must be fitted to the same outcomes "
-                "in the same row order, with the same person column."
+                "in the same row order, with the same person column, clusters and weights."
             )

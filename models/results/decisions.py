@@ -154,8 +154,12 @@ def _draws(effect: Any, new: pd.DataFrame | bool) -> pd.DataFrame:
     if isinstance(effect, SiteResults):
         if new is not False:
             return effect.new_site_draws(None if new is True else new)
-        draws = np.column_stack([effect.effect_draws, flat(effect.posterior["average_effect"])])
-        return pd.DataFrame(draws, columns=pd.Index([*effect.sites, ALL], name="site"))
+        table = pd.DataFrame({ALL: flat(effect.posterior["average_effect"])})
+        if not effect.assigned_sites:
+            table = pd.concat(
+                [pd.DataFrame(effect.effect_draws, columns=effect.sites), table], axis=1
+            )
+        return table.rename_axis(columns="site")
     if new is not False:
         raise ValueError("new= needs a fit of several sites, from which to predict.")
     if hasattr(effect, "conf_int"):

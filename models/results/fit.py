@@ -14,18 +14,22 @@ from riverside.data.checks import examples
 from riverside.models.checks import checking, folds
 from riverside.models.checks.diagnostics import Convergence, convergence
 from riverside.models.checks.loo import loo
+from riverside.models.design.experiment import Average
+from riverside.models.design.heterogeneity import SiteEstimates
 from riverside.models.effects import prediction
 from riverside.models.effects.means import arm_means
-from riverside.models.effects.posterior import effect_variables
+from riverside.models.effects.posterior import effect_variables, stored_average, stored_means
 from riverside.models.effects.summaries import ALL, effect_table
+from riverside.models.inputs.reading import read_people, read_trial
 from riverside.models.inputs.records import Records, fingerprint
+from riverside.models.inputs.roles import Encoding
 from riverside.models.inputs.scaling import Scaling
-from riverside.models.inputs.trial import Encoding, People, read_people, read_trial
+from riverside.models.inputs.trial import People
 from riverside.models.priors import Wishart
 from riverside.models.results import storage
 from riverside.models.results.site_results import NEW, SiteResults
 from riverside.models.samplers.sampling import Sampling
-from riverside.models.samplers.site_draws import SiteDraws, flat
+from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.specification import Specification
 from riverside.runtime.seeds import Stream, generator
 
@@ -71,20 +75,23 @@ class Fit(SiteResults):
     def site_effects(
         self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
     ) -> pd.DataFrame:
-        """Each site's effect on its own people, beside the ``experimental`` estimate there."""
+        """Each site's effect on its own people, beside the ``experimental`` estimate there.
+        With sampling weights, ``share`` is the site's part in the average."""
+        self._require_site_effects()
         table = self._table(self._means(noise, data), self.sites, level)
         return self._beside_experiment(table)
 
     def average_effect(
         self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
     ) -> pd.Series:
-        """A row like those of `site_effects`, for all sites weighted by their people."""
-        size, facts = self.people.to_numpy(), self.idata["constant_data"]
+        """A row like those of `site_effects`, for all sites weighted by their population."""
+        facts = self.idata["constant_data"]
+        size = facts["population"].to_numpy()
         means = np.average(self._means(noise, data), axis=1, weights=size, keepdims=True)
         table = self._table(means, pd.Index([ALL]), level).assign(
             experimental=float(facts["experimental_average"]),
             experimental_se=float(facts["experimental_average_se"]),
-            people=size.sum(),
+            people=self.people.sum(),
         )
         return table.iloc[0]
 
@@ -97,6 +104,7 @@ class Fit(SiteResults):
         data: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
         """The effect on the people of site ``origin``, had they been at each site (row 5)."""
+        self._require_site_effects()
         trial, j = self.rows(data).trial, self.position(origin)
         return self._table(self._apply(trial, self.site_draws, noise, j), self.sites, level)
 
@@ -162,6 +170,7 @@ class Fit(SiteResults):
             whether the prediction, widened by that estimate's own noise, ``covered`` it; and the
             ``log_score`` of the site's people, summed.
         """
+        self._require_site_effects()
         trial, options = self.rows(data).trial, folds.FoldOptions(level, noise, exact)
         groups, settings = self.groups(by, data), replace(self.settings, n_jobs=n_jobs)
         table = folds.leave_sites_out(self.model, trial, self.encoding, groups, settings, options)
@@ -195,14 +204,19 @@ class Fit(SiteResults):
     def check(self, data: pd.DataFrame | None = None) -> checking.Check:
         """Can this fit be trusted? Holds it against the data, and says what to try if not."""
         trial, rng = self.rows(data).trial, self._generator()
-        shape = checking.shape_checks(self.model, trial, self.site_draws, rng)
+        shape = checking.shape_checks(
+            self.model, trial, self.model.likelihood_weights(trial), self.site_draws, rng
+        )
         table = checking.stacked(self.effect_checks, shape)
         advice = " ".join(self.problems) or checking.shape_advice(table, self.model.remedy)
         return checking.Check(not self.problems, advice, table, self.convergence)
 
     def loo(self, data: pd.DataFrame | None = None) -> "ELPDData":
         """ArviZ's leave-one-out score, for a new person at one of these sites. See `compare`."""
-        return loo(self.model, self.rows(data).trial, self.site_draws, self.settings)
+        trial = self.rows(data).trial
+        return loo(
+            self.model, trial, self.site_draws, self.model.likelihood_weights(trial), self.settings
+        )
 
     def posterior_predictive(
         self, draws: int = 50, data: pd.DataFrame | None = None
@@ -254,6 +268,19 @@ class Fit(SiteResults):
         if self.model.pooling == "partial":
             return self.effect_draws.std(axis=1, ddof=1)
         return np.array([np.inf if self.model.pooling == "none" else 0.0])
+
+    @property
+    def experiment(self) -> Average:
+        """The experimental estimate of the average effect."""
+        return stored_average(self.idata["constant_data"].to_dataset())
+
+    @property
+    def own_estimates(self) -> SiteEstimates:
+        self._require_site_effects()
+        facts = self.idata["constant_data"].to_dataset()
+        facts = facts.isel(site=facts["experimental_steady_se"].to_numpy() > 0)
+        names = ("experimental", "experimental_steady_se", "experimental_freedom", "compared")
+        return SiteEstimates(*(facts[name].to_numpy() for name in names))
 
     @property
     def title(self) -> str:
@@ -316,14 +343,25 @@ class Fit(SiteResults):
     def _site_covariates(self) -> np.ndarray:
         return self.idata["constant_data"]["site_covariates"].to_numpy()
 
+    def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:
+        self._require_site_effects()
+        if self.model.pooling != "partial":
+            raise ValueError("Site covariates apply only under pooling='partial'.")
+        covariates = self.idata["constant_data"]["site_covariates"].to_pandas()
+        count = covariates.shape[1]
+        return prediction.site_covariate_draws(
+            self.model, self.posterior, self.scaling, count
+        ), covariates
+
     def _means(self, noise: bool, data: pd.DataFrame | None) -> np.ndarray:
         if noise:
             return self._apply(self.rows(data).trial, self.site_draws, noise)
         if data is not None:
             self.rows(data)  # refuses other rows, whose effect this is not
-        return np.stack([flat(self.posterior[f"{arm}_mean"]) for arm in ("control", "treated")], -1)
+        return stored_means(self.posterior)
 
     def _afresh(self, people: People, noise: bool) -> np.ndarray:
+        self._require_site_effects()
         rng = self._generator()
         draws = prediction.new_sites(
             self.model.pooling, self.posterior, self.scaling, people.z, rng
@@ -333,7 +371,7 @@ class Fit(SiteResults):
     def _predict(self, people: People, sites: pd.Index, level: float, noise: bool) -> pd.DataFrame:
         means, sample = self._afresh(people, noise), self.posterior["average_effect"]
         table = self._table(means, sites, level)
-        variables = effect_variables(means, people.size, sample.shape)
+        variables = effect_variables(means, people.population, sample.shape)
         self.idata["predictions"] = xr.Dataset(variables, {**sample.coords, "site": sites.tolist()})
         return table
 
@@ -351,7 +389,10 @@ class Fit(SiteResults):
     def _beside_experiment(self, table: pd.DataFrame) -> pd.DataFrame:
         facts = self.idata["constant_data"]
         columns = {name: facts[name].to_numpy() for name in ("experimental", "experimental_se")}
-        return table.assign(**columns, people=self.people.to_numpy())
+        table = table.assign(**columns, people=self.people.to_numpy())
+        if self.model.weights is not None:
+            table["share"] = facts["population"].to_numpy() / float(facts["population"].sum())
+        return table
 
     def _generator(self, stream: Stream = Stream.PREDICTIONS) -> np.random.Generator:
         # From the fit's own seed, so that a call repeats exactly, after saving and loading too.

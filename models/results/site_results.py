@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from riverside.models.design import heterogeneity
 from riverside.models.effects import league
 from riverside.models.effects.summaries import ALL, summarise
 from riverside.models.samplers.site_draws import flat
@@ -64,10 +65,14 @@ class SiteResults(ABC):
             ``rank``, by the average place over the draws, and its interval ``rank_lower`` to
             ``rank_upper``; ``prob_best``; the ``effect`` and its interval; the site's own ``raw``
             estimate and its ``raw_rank``; and ``shrinkage``, the share of that estimate's variance
-            which is chance, and so how far it is drawn towards the others, from 0 to 1.
+            which is chance, and so how far it is drawn towards the others, from 0 to 1. A site
+            with no estimate of its own has no rank. ``sites_differ`` says whether the interval of
+            `spread` leaves out zero; if it does not, every rank's interval is the whole table.
         """
+        draws, own = self.effect_draws, self.own_estimates
+        differ = len(own.effect) > 1 and own.tail(0) < (1 - level) / 2
         table = league.league_table(
-            self.effect_draws, self.raw, self.tau_draws, level, higher_is_better
+            draws, self.raw, self.tau_draws, level, higher_is_better, differ
         )
         return table.assign(reliable=not self.problems)
 
@@ -76,9 +81,57 @@ class SiteResults(ABC):
         return league.contests(self.effect_draws, self.sites, higher_is_better)
 
     def spread(self, level: float = 0.95) -> pd.Series:
-        """How much these sites' true effects differ: their ``sd``, with its interval, beside the
-        ``raw_sd`` of their own estimates, which includes chance."""
-        return league.spread(self.effect_draws, self.raw, level)
+        """Whether these sites' true effects differ, and by how much, from their own estimates.
+
+        Returns
+        -------
+        Series
+            The ``sd`` of the true effects, with an interval from ``lower`` to ``upper`` that
+            reaches zero unless they clearly differ; ``raw_sd``, that of the estimates, which
+            includes chance; Cochran's ``q`` and its ``p_value`` if no site differs; and ``i2``,
+            the share of the estimates' variation that is not chance.
+        """
+        own = self.own_estimates
+        if len(own.effect) < 2:
+            raise ValueError("The spread needs at least two sites with estimates of their own.")
+        found = heterogeneity.spread(own, level) | {"raw_sd": own.effect.std(ddof=1)}
+        order = ["sd", "lower", "upper", "raw_sd", "q", "p_value", "i2"]
+        return pd.Series(found, order, name="spread across sites")
+
+    def site_covariate_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """What each site covariate does to the effect, in the outcome's units.
+
+        Returns
+        -------
+        DataFrame
+            By covariate: the change in the ``effect`` for one unit more of it, with the people and
+            the other covariates held at their averages, and its interval; and ``site_sd``, how
+            far the covariate differs across these sites.
+        """
+        draws, covariates = self._site_covariate_draws()
+        table = self._summarise(draws, covariates.columns.rename("site_covariate"), level)
+        return table.assign(site_sd=covariates.std())
+
+    @abstractmethod
+    def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:
+        """Draws of each covariate's slope, and its value at each site."""
+
+    @property
+    @abstractmethod
+    def own_estimates(self) -> heterogeneity.SiteEstimates:
+        """The unpooled estimates of the sites that have one."""
+
+    @property
+    def assigned_sites(self) -> int:
+        """How many sites were assigned whole, so that none has an effect of its own; or 0."""
+        return int(self.idata["constant_data"].to_dataset().get("assigned_sites", 0))
+
+    def _require_site_effects(self) -> None:
+        if self.assigned_sites:
+            raise ValueError(
+                "Whole sites were assigned, so a site's effect cannot be told from its baseline. "
+                "Only average_effect() can be estimated."
+            )
 
     @property
     def problems(self) -> list[str]:
@@ -95,6 +148,7 @@ class SiteResults(ABC):
 
     @property
     def effect_draws(self) -> np.ndarray:
+        self._require_site_effects()
         return flat(self.posterior["site_effect"])
 
     @property
@@ -115,7 +169,8 @@ class SiteResults(ABC):
     def overview(self) -> pd.DataFrame:
         """`site_effects`, with `average_effect` as a last row."""
         average = self.average_effect().to_frame(ALL).T.infer_objects()
-        return pd.concat([self.site_effects(), average]).rename_axis("site")
+        sites = [] if self.assigned_sites else [self.site_effects()]
+        return pd.concat([*sites, average]).rename_axis("site")
 
     def __repr__(self) -> str:
         heading, table, flags = self._display()

@@ -15,7 +15,7 @@ import xarray as xr
 
 from riverside.runtime.atomic import replacing
 
-FORMAT = 2
+FORMAT = 3
 # Every other group, the user's own included, may have a value for each person.
 IMPERSONAL = ("posterior", "sample_stats", "constant_data", "predictions")
 

@@ -17,9 +17,14 @@ THIN = 5
 
 def sample_gibbs(problem: Problem, settings: Sampling) -> Draws:
     """Run the chains side by side, each with a generator of its own."""
+    if not np.allclose(problem.data.weight, 1):
+        raise ValueError(
+            "The Gibbs sampler cannot weight rows. Sampling weights need that, and so do blocks, "
+            "unless each site's have one treated share and prior=Wishart(). Use sampler='nuts'."
+        )
     data, prior = gibbs_data(problem.data), gibbs_prior(problem.prior)
     generators = np.random.default_rng(settings.seed).spawn(settings.chains)
-    work = partial(_chain, data, prior, problem.prior, problem.pooled_beta, settings)
+    work = partial(_chain, data, prior, problem.prior, problem.start[0], settings)
     total = settings.chains * (settings.tune + settings.draws)
     with progress_bar(total, "Gibbs", settings.progress) as bar:
         chains = run_tasks(work, generators, bar, settings.n_jobs, prefer="threads")
@@ -51,7 +56,7 @@ def _chain(
 def gibbs_data(data: Standardised) -> Data:
     columns = np.column_stack([data.c, data.y, np.zeros(len(data.y))])
     cells = np.split(columns, np.searchsorted(data.cell, np.arange(1, 2 * data.sites)))
-    person = np.zeros(0, dtype=int) if data.person is None else data.person
+    person = np.zeros(0, dtype=int) if data.unit is None else data.unit
     firsts = run_starts(person)
     return Data(
         c=data.c[data.censored],

@@ -89,7 +89,7 @@ def sample_reweighted(
     tune = min(TUNE, settings.tune)
     brief = Sampling("nuts", length, tune, CHAINS, settings.seed, 0.85, None, 1, False)
     draws = sample_nuts(
-        Density(stand_in, problem.prior, problem.data.z, stand_in.near), peak, brief
+        Density(stand_in, problem.prior, problem.data.scaled_z, stand_in.near), peak, brief
     )
     log_ratio = []
     for at in np.ndindex(draws.beta.shape[:2]):
@@ -121,7 +121,7 @@ def stand_in_for(
 
     The likelihood is slightly skewed, and over hundreds of coefficients that adds up.
     """
-    density, peak = pilot(exact, problem.prior, problem.data.z, problem.pooled_beta)
+    density, peak = pilot(exact, problem.prior, problem.data.scaled_z, problem.start)
     beta, log_sd = density.parameters(peak)["beta"], peak[: density.edges[0]]
     step, S = 0.01, len(log_sd)
     changes = [exact(beta, log_sd - m)[2] - exact(beta, log_sd + m)[2] for m in step * np.eye(S)]

@@ -9,7 +9,7 @@ MAX_GAMMA = 2_000  # coefficients times site terms; the work of each step is cub
 
 def require_room_for_fit(trial: Trial, pooling: str, settings: Sampling) -> None:
     J, M = len(trial.sites), 2 * trial.c.shape[1]
-    q = trial.z.shape[1] + 1 if pooling == "partial" else 0  # with the treated share
+    q = trial.z.shape[1] + 1 if pooling == "partial" else 0  # with a derived term
     if q * M > MAX_GAMMA:
         raise ValueError(
             f"{M} coefficients, each with {q} site terms, make {q * M:,} entries of gamma, and the "

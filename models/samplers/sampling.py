@@ -49,14 +49,14 @@ class Problem:
     data: Standardised
     prior: SitePrior
     scaling: Scaling
-    pooled_beta: np.ndarray  # (M,) the pooled estimate, a place to start
+    start: np.ndarray  # (J, M) a rough beta, in the sampler's units
 
 
 @dataclass(frozen=True)
 class Draws:
     """Standardised draws. Every array starts with (chain, draw)."""
 
-    beta: np.ndarray  # (..., J, M)
+    beta: np.ndarray  # (..., J, M) in units of each site's scale
     gamma: np.ndarray  # (..., q, M)
     precision: np.ndarray  # (..., M, M) Sigma^-1
     log_sd: np.ndarray  # (..., S) in the likelihood's order

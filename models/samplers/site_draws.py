@@ -12,22 +12,26 @@ class SiteDraws:
 
     beta: np.ndarray  # (D, J, M)
     sigma: np.ndarray  # (D, J, 2) in the control and treated arms
-    ratio: np.ndarray  # (D,) the SD of person intercepts over sigma, or 0
+    ratio: np.ndarray  # (D,) the SD of the units' intercepts over sigma, or 0
+    shift: np.ndarray | None = None  # (D, J, 2) what benchmarking adds to each arm's mean
 
     @classmethod
     def from_posterior(cls, posterior: xr.Dataset) -> "SiteDraws":
         beta, sigma = flat(posterior["beta"]), flat(posterior["sigma"])
         ratio = np.zeros(len(beta))
-        if "person_sd" in posterior:
-            ratio = flat(posterior["person_sd"]) / sigma
-        elif "person_ratio" in posterior:
-            ratio = flat(posterior["person_ratio"])
+        for unit in ("person", "cluster"):
+            if f"{unit}_sd" in posterior:
+                ratio = flat(posterior[f"{unit}_sd"]) / sigma
+            elif f"{unit}_ratio" in posterior:
+                ratio = flat(posterior[f"{unit}_ratio"])
         if sigma.ndim == 1:
             sigma = np.broadcast_to(sigma[:, None, None], (*beta.shape[:2], 2))
-        return cls(beta, sigma, ratio)
+        shift = flat(posterior["benchmark_shift"]) if "benchmark_shift" in posterior else None
+        return cls(beta, sigma, ratio, shift)
 
     def take(self, draws: np.ndarray | slice) -> "SiteDraws":
-        return SiteDraws(self.beta[draws], self.sigma[draws], self.ratio[draws])
+        shift = None if self.shift is None else self.shift[draws]
+        return SiteDraws(self.beta[draws], self.sigma[draws], self.ratio[draws], shift)
 
     def thinned(self, most: int) -> "SiteDraws":
         return self.take(evenly(len(self.beta), most))

@@ -122,8 +122,8 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     """The fit, and a sentence on which model it is and why."""
     from riverside import models
     from riverside.models.inputs.formula import sum_of
+    from riverside.models.inputs.reading import read_trial
     from riverside.models.inputs.records import Records
-    from riverside.models.inputs.trial import read_trial
 
     formula = f"{sum_of([args.outcome])} ~ {sum_of(args.covariates)}"
     prior: models.LKJ | models.Wishart = models.LKJ()

@@ -11,8 +11,8 @@ from trials import JTPA, make_trial, quick_fit, tobit
 
 from riverside.data import load_lalonde, load_rand_hie
 from riverside.models import HierarchicalLinear, HierarchicalTobit, Wishart
-from riverside.models.effects.experiment import experimental_estimate
-from riverside.models.inputs.trial import read_trial
+from riverside.models.design.experiment import experimental_estimate
+from riverside.models.inputs.reading import read_trial
 
 ANSWERS = json.loads((Path(__file__).parent / "reference" / "answers.json").read_text())
 RAND = "outpdol ~ xage + female + disea"

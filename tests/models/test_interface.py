@@ -14,7 +14,7 @@ from scipy.stats import ks_2samp
 from trials import make_trial, quick_fit, tobit
 
 from riverside.models import LKJ, FitWarning, HierarchicalLinear, Wishart, cross_check
-from riverside.models.inputs.trial import read_trial
+from riverside.models.inputs.reading import read_trial
 from riverside.models.samplers.site_draws import SiteDraws
 
 DATA = make_trial(sites=11, size=40, share=np.linspace(0.4, 0.7, 11))

@@ -10,7 +10,7 @@ from scipy.stats import norm
 from trials import make_trial, quick_fit, tobit
 
 from riverside.models import HierarchicalLinear, Wishart, compare
-from riverside.models.inputs.trial import read_trial
+from riverside.models.inputs.reading import read_trial
 from riverside.models.samplers import importance
 
 DATA = make_trial(3, sites=8, size=250, share=np.linspace(0.4, 0.7, 8))

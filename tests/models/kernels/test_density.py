@@ -16,7 +16,7 @@ from trials import make_trial, tobit
 from riverside.data import load_rand_hie, simulate_gain
 from riverside.models import HierarchicalLinear, HierarchicalTobit, Wishart
 from riverside.models.checks.pointwise import Pointwise
-from riverside.models.inputs.trial import read_trial
+from riverside.models.inputs.reading import read_trial
 from riverside.models.kernels.censored import mean_moment
 from riverside.models.kernels.likelihood import LinearLikelihood, TobitLikelihood
 from riverside.models.kernels.panel import PanelTobitLikelihood

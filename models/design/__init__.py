@@ -1,0 +1,1 @@
+"""What follows from the randomization alone, with no model of the outcome."""

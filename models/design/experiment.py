@@ -1,0 +1,211 @@
+"""The experimental estimate: a yardstick that rests on randomization and on no model.
+
+Within each lottery (a site, or a block of it) the effect is the difference in the arms' weighted
+means. Sites and the whole trial average their lotteries by the people in them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from riverside.models.design.scales import kind_and_site_variances
+from riverside.models.inputs.trial import Trial, run_starts
+
+UNITS_PER_TERM = 3  # with fewer, adjusting for covariates adds more noise than it removes
+PAIRED = 2  # beside the two arms, the third kind of `Parts`
+
+
+@dataclass(frozen=True)
+class Average:
+    """An estimate for the whole trial, with a t distribution."""
+
+    effect: float
+    std_error: float
+    freedom: float
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return self.effect + self.std_error * stdtrit(self.freedom, probability)
+
+    def interval(self, level: float = 0.95) -> np.ndarray:
+        return self.quantile(np.array([1 - level, 1 + level]) / 2)
+
+    @property
+    def p_value(self) -> float:
+        if self.std_error == 0:
+            return float(self.effect == 0)
+        return float(2 * stdtr(self.freedom, -abs(self.effect / self.std_error)))
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Each array is (J,), and NaN where a site's own people are too few to say."""
+
+    effect: np.ndarray
+    std_error: np.ndarray
+    # A site's own standard error rises and falls with its estimate when the outcome is skewed.
+    # This one pools the arms' variances, so it does not, and it is steadied by the other sites.
+    steady_error: np.ndarray
+    steady_freedom: np.ndarray
+    compared: np.ndarray  # the population in lotteries with both arms, or 0
+    average: Average  # over that population
+    control_mean: float
+
+
+class Parts(NamedTuple):
+    """Independent parts of the sites' errors: an arm of a lottery, or a site's small lotteries."""
+
+    site: np.ndarray
+    kind: np.ndarray  # 0 for control, 1 for treated, or PAIRED
+    variance: np.ndarray  # NaN for a lone unit
+    unit_variance: np.ndarray  # the same, were each unit's outcome of variance 1
+    freedom: np.ndarray
+
+
+def experimental_estimate(trial: Trial) -> Experiment:
+    """Treated less control, regression-adjusted, with errors clustered on what was randomized."""
+    trial, J = trial.take(trial.compared), len(trial.sites)
+    first, lottery = np.unique(trial.lottery, return_index=True, return_inverse=True)[1:]
+    site, population = trial.site[first], np.bincount(lottery, trial.weight * trial.fraction)
+    compared = np.bincount(site, population, J)
+    in_site, in_trial = population / compared[site], compared / compared.sum()
+
+    y, inflation = adjusted_outcome(trial, lottery)
+    means = _means(y, 2 * lottery + trial.treated, trial.weight).reshape(-1, 2)
+    effects = means[:, 1] - means[:, 0]
+    effect = np.bincount(site, in_site * effects, J)
+    parts = _parts(replace(trial, y=y), lottery, means, site, in_site)
+    if not parts.freedom.any():  # one pair at each site: only the sites can show the noise
+        unit = np.bincount(parts.site, parts.unit_variance, J)[site]
+        variance, total, between = _between(effects, unit, in_trial[site], 0 * site)
+        steady = parts.unit_variance * variance / total
+        steady_freedom, freedom = np.full(J, between[0]), between[0]
+        pieces = in_trial[parts.site] ** 2 * steady
+    else:
+        parts = parts._replace(variance=inflation * parts.variance)
+        steady, steady_freedom = _steadied(parts, J)
+        own = parts.freedom > 0
+        pieces = in_trial[parts.site] ** 2 * np.where(own, parts.variance, steady)
+        freedom = _welch(pieces, np.where(own, parts.freedom, steady_freedom[parts.site]))
+        freedom = min(freedom, parts.freedom.sum())
+
+    def by_site(values: np.ndarray) -> np.ndarray:
+        return np.where(compared > 0, values, np.nan)
+
+    return Experiment(
+        by_site(effect),
+        by_site(np.sqrt(np.bincount(parts.site, parts.variance, J))),
+        by_site(np.sqrt(np.bincount(parts.site, steady, J))),
+        by_site(steady_freedom),
+        compared,
+        Average(float(in_trial @ effect), float(np.sqrt(pieces.sum())), float(freedom)),
+        float(np.average(means[:, 0], weights=population)),
+    )
+
+
+def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, float]:
+    """The outcome as if each row had its lottery's mean covariates, and the factor by which
+    estimating the slopes raises a variance.
+
+    Each arm has its own slopes (Lin 2013), which all sites share, so small sites can be adjusted
+    too. Pairs leave nothing within an arm, so there the slopes are common (Fogarty 2018).
+    """
+    terms, cell = trial.c.shape[1] - 1, 2 * lottery + trial.treated
+    if not terms:
+        return trial.y, 1.0
+
+    def centred(columns: np.ndarray, group: np.ndarray) -> np.ndarray:
+        return columns - np.column_stack([_means(x, group, trial.weight) for x in columns.T])[group]
+
+    unit = trial.c[:, 1:].std(axis=0)
+    columns = np.column_stack([trial.c[:, 1:] / np.where(unit > 0, unit, 1), trial.y])
+    gaps, first = centred(columns, lottery), run_starts(trial.unit)
+    lotteries = np.count_nonzero(np.bincount(lottery))
+    spare = np.bincount(trial.treated[first], minlength=2) - lotteries
+    if trial.block is None or spare.min() > UNITS_PER_TERM * terms:
+        within, groups = centred(columns, cell), [~trial.treated, trial.treated]
+    else:
+        # What is left of the gaps within lotteries, once each site's effect is taken out.
+        t = centred(trial.treated[:, None].astype(float), lottery)
+        effects = [_means(t[:, 0] * x, trial.site, trial.weight) for x in gaps.T]
+        variance = _means(t[:, 0] ** 2, trial.site, trial.weight)
+        within = gaps - t * np.column_stack(effects)[trial.site] / variance[trial.site, None]
+        groups = [np.ones(len(cell), dtype=bool)]
+        spare = np.array([len(first) - lotteries - len(np.unique(trial.site))])
+    y, spent = trial.y.copy(), np.zeros(len(groups))
+    for number, rows in enumerate(groups):
+        if spare[number] > UNITS_PER_TERM * terms:
+            weighted = within[rows] * np.sqrt(trial.weight[rows, None])
+            slopes, _, rank, _ = np.linalg.lstsq(weighted[:, :-1], weighted[:, -1], rcond=1e-9)
+            y[rows] -= gaps[rows, :-1] @ slopes
+            spent[number] = rank / spare[number]
+    # The residuals are too small by what the slopes absorbed, and the slopes' own error is carried
+    # across the chance gap between the arms.
+    return y, float(np.mean((1 + spent / len(groups)) / (1 - spent)))
+
+
+def _means(values: np.ndarray, group: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    total = np.bincount(group, weight)
+    return np.bincount(group, weight * values) / np.where(total > 0, total, 1)
+
+
+def _parts(
+    trial: Trial, lottery: np.ndarray, means: np.ndarray, site: np.ndarray, in_site: np.ndarray
+) -> Parts:
+    """An arm with several units has Neyman's variance, in its CR2 form for clusters and weights.
+    A site's lotteries that have a lone unit in an arm, such as pairs, take theirs from how their
+    effects differ (Pashley and Miratrix 2021)."""
+    cell = 2 * lottery + trial.treated
+    share = trial.weight / np.bincount(cell, trial.weight)[cell]
+    home, leverage = cell[run_starts(trial.unit)], np.bincount(trial.unit, share)
+    error = np.bincount(trial.unit, share * (trial.y - means.ravel()[cell]))
+    variance, unit, freedom = _sandwich(error, leverage, leverage**2, home)
+
+    small = (freedom == 0).reshape(-1, 2).any(axis=1)
+    paired = small & (np.bincount(site, small)[site] > 1)
+    cells = np.flatnonzero(~paired.repeat(2))
+    scale = in_site[cells // 2] ** 2
+    arms = site[cells // 2], cells % 2, scale * variance[cells], scale * unit[cells], freedom[cells]
+    if not paired.any():
+        return Parts(*arms)
+    sites, group = np.unique(site[paired], return_inverse=True)
+    effects, unit = (means[:, 1] - means[:, 0])[paired], unit.reshape(-1, 2).sum(axis=1)[paired]
+    pairs = sites, np.full(len(sites), PAIRED), *_between(effects, unit, in_site[paired], group)
+    return Parts(*map(np.concatenate, zip(arms, pairs, strict=True)))
+
+
+def _between(
+    effects: np.ndarray, unit_variance: np.ndarray, weight: np.ndarray, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`_sandwich` for each group's weighted sum of effects."""
+    error = weight * (effects - _means(effects, group, weight)[group])
+    leverage = weight / np.bincount(group, weight)[group]
+    return _sandwich(error, leverage, weight**2 * unit_variance, group)
+
+
+def _sandwich(
+    error: np.ndarray, leverage: np.ndarray, unit_variance: np.ndarray, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The variance, unit variance and degrees of freedom of each group's summed errors."""
+    several = np.bincount(group) > 1
+    squares = error**2 / np.where(several[group], 1 - leverage, np.nan)
+    freedom = np.where(several, np.maximum(1 / np.bincount(group, leverage**2) - 1, 1), 0)
+    return np.bincount(group, squares), np.bincount(group, unit_variance), freedom
+
+
+def _steadied(parts: Parts, sites: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's variance as that of its kind times that of its site, and each site's freedom."""
+    each = np.nan_to_num(parts.variance / parts.unit_variance)
+    of_kind, of_site, freedom = kind_and_site_variances(
+        each, parts.freedom, parts.kind, parts.site, sites
+    )
+    return parts.unit_variance * of_kind[parts.kind] * of_site[parts.site], freedom
+
+
+def _welch(variances: np.ndarray, freedom: np.ndarray) -> float:
+    """The degrees of freedom of a sum of variances, in the form that suits small parts (Welch
+    1947)."""
+    if not variances.any():
+        return float(freedom.sum())
+    return float(1 / ((variances / variances.sum()) ** 2 / (freedom + 2)).sum() - 2)
