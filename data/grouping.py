@@ -14,6 +14,7 @@ from riverside.data.checks import examples, holds_plain_numbers
 WIDENING = 1.25  # of the interval, from which a grouping matters
 FEWEST_GROUPS = 20  # fewer could be the program's own variants, such as the plans of an insurer
 FEWEST_IN_ARM = 4
+MISCODED = 0.01  # the share of rows that may be in groups with both arms
 GLANCE = 5_000  # rows, in which most columns already show a value that both arms share
 
 
@@ -46,20 +47,21 @@ def refuse_unstated_groups(
     site = np.zeros(len(treated), dtype=int) if site is None else site
     unit = np.arange(len(treated)) if unit is None else unit
     cell = 2 * site + treated
-    residual = outcome - (np.bincount(cell, outcome) / np.bincount(cell).clip(1))[cell]
-    index = [(name, columns.index.get_level_values(name)) for name in columns.index.names if name]
-    found: list[tuple[float, int, Hashable]] = []
+    levels = map(columns.index.get_level_values, range(columns.index.nlevels))
+    index = [(level.name, level) for level in levels if level.name is not None]
+    found: list[tuple[float, bool, int, Hashable]] = []
     for name, column in [*columns.items(), *index]:
         values = pd.Series(column.array)
         group = _one_arm_groups(values, treated, site, unit)
         if group is not None and not _restates(values, outcome):
-            widening = _widening(residual, cell, group, unit)
+            widening = _widening(outcome, cell, group, unit)
             if widening > WIDENING:
-                found.append((widening, group.max() + 1, name))
+                numbers = holds_plain_numbers(values) and (values % 1 > 0).any()
+                found.append((round(widening, 6), not numbers, group.max() + 1, name))
     if found:
-        # Of columns that make the same groups, the first is likeliest to be the id.
-        widening, groups, name = max(found, key=lambda each: round(each[0], 6))
-        others = [other for _, _, other in found if other != name]
+        # Of columns that make the same groups, the id is the first that has no fractions.
+        widening, _, groups, name = max(found, key=lambda each: each[:2])
+        others = [other for *_, other in found if other != name]
         also = f" So do those of {examples(others, 3)}." if others else ""
         raise UnstatedDesign(
             f"The {len(treated):,} rows are not independent: column {name!r} makes {groups:,} "
@@ -73,33 +75,36 @@ def _one_arm_groups(
 ) -> np.ndarray | None:
     """Each row's group, if the column makes many groups of whole units and none has both arms."""
     for rows in (slice(None, None, 1 + len(column) // GLANCE), slice(None)):
-        group = _groups(column[rows], site[rows], unit[rows])
-        if (arms := _groups_by_arm(group, treated[rows])) is None:
+        codes = _codes(column[rows])
+        known = codes >= 0
+        within = pd.factorize(codes[known] * (site.max() + 1) + site[rows][known])[0]
+        if (arms := _groups_by_arm(within, treated[rows][known])) is None:
             return None
     # Values that mean one arm at every site count once, as an insurer's plans do. Others are ids
     # that each site has used afresh.
-    arms = _groups_by_arm(_groups(column, 0 * site, unit), treated) or arms
-    if sum(arms) < FEWEST_GROUPS or min(arms) < FEWEST_IN_ARM or group.max() >= unit.max():
+    arms = _groups_by_arm(codes[known], treated[known]) or arms
+    if sum(arms) < FEWEST_GROUPS or min(arms) < FEWEST_IN_ARM:
         return None
-    of_unit = np.zeros(unit.max() + 1, dtype=int)
+    group = -1 - unit  # a unit that lacks a value stands alone
+    group[known] = 2 * within + treated[known]
+    group, of_unit = pd.factorize(group)[0], np.zeros(unit.max() + 1, dtype=int)
     of_unit[unit] = group
-    return group if (of_unit[unit] == group).all() else None
+    return group if group.max() < unit.max() and (of_unit[unit] == group).all() else None
 
 
 def _groups_by_arm(group: np.ndarray, treated: np.ndarray) -> list[int] | None:
-    """How many groups each arm has, or None if one has both arms."""
+    """How many groups each arm has, or None if more than the odd one has both arms."""
     size, in_treated = np.bincount(group), np.bincount(group, treated)
-    if ((in_treated > 0) & (in_treated < size)).any():
+    if size[(in_treated > 0) & (in_treated < size)].sum() > MISCODED * size[size > 1].sum():
         return None
     return np.bincount(in_treated > 0, minlength=2).tolist()
 
 
-def _groups(column: pd.Series, site: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    """Number the values within each site. A unit that lacks a value stands alone."""
+def _codes(column: pd.Series) -> np.ndarray:
+    """From 0 for each value, and -1 for a missing one."""
     if column.dtype == object:  # which may hold lists, or anything else that has no hash
         column = column.astype(str).where(column.notna())
-    codes = pd.factorize(column)[0]
-    return pd.factorize(np.where(codes < 0, -1 - unit, codes * (site.max() + 1) + site))[0]
+    return pd.factorize(column)[0]
 
 
 def _restates(column: pd.Series, outcome: np.ndarray) -> bool:
@@ -110,16 +115,25 @@ def _restates(column: pd.Series, outcome: np.ndarray) -> bool:
     return bool(abs(ranks.iloc[0, 1]) > 0.99)
 
 
-def _widening(residual: np.ndarray, cell: np.ndarray, group: np.ndarray, unit: np.ndarray) -> float:
+def _widening(outcome: np.ndarray, cell: np.ndarray, group: np.ndarray, unit: np.ndarray) -> float:
     """The standard error clustered on ``group``, over that clustered on ``unit``."""
-    rows = np.bincount(cell)[cell]
-    # A cell that is all one group cannot show how groups differ.
+    rows, residual = np.bincount(cell)[cell], _centred(outcome, cell)
     several = np.bincount(group)[group] < rows
 
-    def variance(cluster: np.ndarray) -> float:
-        total = np.bincount(cluster[several], residual[several])
-        leverage = np.bincount(cluster[several], 1 / rows[several])
+    def variance(cluster: np.ndarray, among: np.ndarray) -> float:
+        total = np.bincount(cluster[among], residual[among])
+        leverage = np.bincount(cluster[among], 1 / rows[among])
         return float((total**2 / (1 - leverage)).sum())
 
-    stated = variance(unit)
-    return float(np.sqrt(variance(group) / stated)) if stated > 0 else 1.0
+    if several.mean() >= 0.5:
+        stated, clustered = variance(unit, several), variance(group, several)
+    else:
+        # With one group in each arm of a site, only the sites' contrasts show how groups differ.
+        stated = variance(unit, np.bincount(unit)[unit] < rows)
+        contrast = _centred(_centred(outcome, cell // 2), cell % 2)
+        clustered = 2 * float((np.bincount(cell, contrast) ** 2).sum())
+    return float(np.sqrt(clustered / stated)) if stated > 0 else 1.0
+
+
+def _centred(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    return values - (np.bincount(group, values) / np.bincount(group).clip(1))[group]

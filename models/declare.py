@@ -37,7 +37,7 @@ def declare_tobit(
         seen = pm.Censored(
             "y", pm.Normal.dist(mu, sigma), lower=lower, observed=y[rows], dims="row"
         )
-        _weigh(seen, y[rows], problem.data, rows)
+        _weigh(seen, y[rows], problem.data, trial, rows)
     return model
 
 
@@ -55,11 +55,11 @@ def declare_linear(problem: Problem, trial: Trial, coords: dict[str, Any], unit:
         if problem.data.unit is not None:
             mu += ratio * sd * _intercepts(unit, trial, rows)
         seen = pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
-        _weigh(seen, trial.y[rows], problem.data, rows)
+        _weigh(seen, trial.y[rows], problem.data, trial, rows)
     return model
 
 
-def _weigh(seen: Tensor, y: np.ndarray, data: Standardised, rows: np.ndarray) -> None:
+def _weigh(seen: Tensor, y: np.ndarray, data: Standardised, trial: Trial, rows: np.ndarray) -> None:
     """Raise each row's likelihood to its weight, if there are sampling weights or blocks."""
     if np.allclose(data.weight, 1):
         return
@@ -69,7 +69,10 @@ def _weigh(seen: Tensor, y: np.ndarray, data: Standardised, rows: np.ndarray) ->
             "intercepts are integrated out, which PyMC cannot declare. Build the model without one "
             "of the two."
         )
-    pm.Potential("weighting", (data.weight[rows] - 1) @ pm.logp(seen, y))
+    weight = data.weight
+    if data.sites < len(trial.sites):  # complete pooling has sorted the rows by arm
+        weight = weight[np.argsort(np.argsort(trial.treated, kind="stable"))]
+    pm.Potential("weighting", (weight[rows] - 1) @ pm.logp(seen, y))
 
 
 def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
@@ -91,7 +94,8 @@ def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
 def site_coefficients(problem: Problem) -> Tensor:
     """Equation (2): beta_j ~ N(gamma' z_j, kappa_j^2 Sigma), with Sigma = L L'.
 
-    kappa_j is 1, as in the paper, unless the linear model's sites differ in scale.
+    As in the paper, kappa_j is 1 and the share is 0, unless the linear model's sites differ in
+    scale: see `Standardised`.
     """
     prior, scaling, M = problem.prior, problem.scaling, len(problem.prior.scales)
     gamma_dims = ("site_term", "term")
@@ -106,6 +110,8 @@ def site_coefficients(problem: Problem) -> Tensor:
         gamma = prior.d_inverse[:, None] ** -0.5 * gamma_draws @ L.T  # N(0, D (x) Sigma)
     offset = pm.Normal("site_draws", dims=("site", "term")) @ L.T
     beta = problem.data.z @ gamma + problem.data.site_scale[:, None] * offset
+    level, effect = beta[:, : M // 2], beta[:, M // 2 :]
+    beta = pt.concatenate([level - problem.data.site_share[:, None] * effect, effect], axis=1)
 
     root = scaling.beta_map.T @ L
     pm.Deterministic("Sigma", root @ root.T, dims=("term", "other_term"))
@@ -120,4 +126,4 @@ def _standard_deviation(name: str, prior: ScalePrior) -> Tensor:
 
 
 def _intercepts(unit: str, trial: Trial, rows: np.ndarray) -> Tensor:
-    return pm.Normal(f"{unit}_draws", shape=trial.unit[-1] + 1)[trial.unit[rows]]
+    return pm.Normal(f"{unit}_draws", shape=int(trial.unit[-1]) + 1)[trial.unit[rows]]

@@ -22,9 +22,9 @@ class Family(ABC):
 
     has_gibbs: ClassVar[bool] = False
 
-    def site_scales(self, data: Standardised) -> np.ndarray:
-        """(J,) the scale of each site's outcome over the trial's; all 1 if there is one sigma."""
-        return np.ones(data.sites)
+    def cell_variances(self, data: Standardised) -> np.ndarray:
+        """(J, 2) roughly the variance in each arm of each site; all 1 if there is one sigma."""
+        return np.ones((data.sites, 2))
 
     @property
     def floor(self) -> float | None:

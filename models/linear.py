@@ -36,8 +36,9 @@ class HierarchicalLinear(HierarchicalModel):
 
     remedy = "Try less smoothing or pooling='none', and look for a few extreme outcomes."
 
-    def site_scales(self, data: Standardised) -> np.ndarray:
-        return variance_prior(data).scale
+    def cell_variances(self, data: Standardised) -> np.ndarray:
+        prior = variance_prior(data)
+        return prior.ss.reshape(-1, 2) / prior.r
 
     def likelihood(self, data: Standardised) -> Likelihood:
         return LinearLikelihood(data)
@@ -47,7 +48,8 @@ class HierarchicalLinear(HierarchicalModel):
     ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         # NUTS ran with the variances integrated out; given its draws, they have a known form.
         likelihood, shape = LinearLikelihood(problem.data), draws.beta.shape[:2]
-        scatter = likelihood.scatter(np.concatenate(draws.beta), np.concatenate(draws.log_sd))
+        beta = problem.data.coefficients(np.concatenate(draws.beta))
+        scatter = likelihood.scatter(beta, np.concatenate(draws.log_sd))
         variance = scatter / rng.chisquare(likelihood.rows.df, scatter.shape)
         variance = variance.reshape(*shape, -1, 2)
         sigma = problem.scaling.scale * np.sqrt(np.broadcast_to(variance, (*shape, sites, 2)))
@@ -93,6 +95,6 @@ class HierarchicalLinear(HierarchicalModel):
             if self.roles.unit is None
             else [PERSON_PRIOR.describe(f"{self.unit_kind}_ratio", unit="")]
         )
-        own = "1 / variance ~ ChiSquared(r) / (r v),  v: by site and arm,  r = 2 (kurtosis - 1)"
+        own = "1 / variance ~ ChiSquared(r) / (r v),  v: by site and arm,  r: 4, or more if tails are heavy"
         scale = "where sites differ in scale, so does Sigma, and the scale is one more term in z"
         return [own, *people, *([scale] if self.pooling == "partial" else [])]

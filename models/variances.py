@@ -20,14 +20,13 @@ class VariancePrior:
 
     r: float
     ss: np.ndarray  # (2 J,)
-    scale: np.ndarray  # (J,) each site's SD over the trial's; all 1 if they are alike
 
 
 def variance_prior(data: Standardised) -> VariancePrior:
     """Centred on the arm's variance times the site's, and firmer the heavier the tails.
 
-    A cell's own variance is only 2 / (kurtosis - 1) as informative as with normal outcomes. Taking
-    it at face value would discount every cell that holds a large outcome, and bias the means down.
+    A cell's own variance gets 2 / (kurtosis - 1) of the say that it has with normal outcomes.
+    Taking it at face value would discount every cell that holds a large outcome.
     """
     residual, cells = _residuals(data), np.arange(2 * data.sites)
     total, squares, fourths = (
@@ -35,12 +34,12 @@ def variance_prior(data: Standardised) -> VariancePrior:
     )
     rows, varies = np.bincount(data.cell, minlength=len(cells)), squares > 1e-20 * squares.max()
     if not varies.any():
-        ss = np.full(len(cells), NORMAL_ROWS * LEAST_VARIANCE)
-        return VariancePrior(NORMAL_ROWS, ss, np.ones(data.sites))
+        return VariancePrior(NORMAL_ROWS, np.full(len(cells), NORMAL_ROWS * LEAST_VARIANCE))
 
     # Cell by cell, so that variances that truly differ are not mistaken for heavy tails.
     each = total[varies] * fourths[varies] / squares[varies] ** 2
-    r = NORMAL_ROWS * (max(np.average(each, weights=rows[varies]), 3.0) - 1) / 2
+    kurtosis, size = max(np.average(each, weights=rows[varies]), 3.0), np.median(total[varies])
+    r = (size + NORMAL_ROWS) * (kurtosis - 1) / 2 - size
 
     variance = np.zeros(len(cells))
     variance[varies] = (squares * rows)[varies] / (total * (rows - 1))[varies]
@@ -53,7 +52,7 @@ def variance_prior(data: Standardised) -> VariancePrior:
     # Bartlett's statistic, which is lower for moderated variances than for raw ones.
     if data.sites < 2 or chdtrc(data.sites - 1, site_freedom @ np.log(typical / of_site)) > ALIKE:
         of_site = np.full(data.sites, typical)
-    return VariancePrior(r, r * np.outer(of_site, of_arm).ravel(), np.sqrt(of_site / typical))
+    return VariancePrior(r, r * np.outer(of_site, of_arm).ravel())
 
 
 def _residuals(data: Standardised) -> np.ndarray:

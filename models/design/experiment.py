@@ -73,12 +73,15 @@ def experimental_estimate(trial: Trial) -> Experiment:
 
     y, inflation = adjusted_outcome(trial, lottery)
     means = _means(y, 2 * lottery + trial.treated, trial.weight).reshape(-1, 2)
-    effects = means[:, 1] - means[:, 0]
-    effect = np.bincount(site, in_site * effects, J)
+    effect = np.bincount(site, in_site * (means[:, 1] - means[:, 0]), J)
     parts = _parts(replace(trial, y=y), lottery, means, site, in_site)
-    if not parts.freedom.any():  # one pair at each site: only the sites can show the noise
-        unit = np.bincount(parts.site, parts.unit_variance, J)[site]
-        variance, total, between = _between(effects, unit, in_trial[site], 0 * site)
+    seen = compared > 0
+    if 2 * parts.freedom.sum() < seen.sum():  # mostly one pair a site: only sites show the noise
+        unit = np.bincount(parts.site, parts.unit_variance, J)[seen]
+        variance, total, between = _between(
+            effect[seen], unit, in_trial[seen], np.zeros_like(seen[seen], int)
+        )
+        variance *= inflation
         steady = parts.unit_variance * variance / total
         steady_freedom, freedom = np.full(J, between[0]), between[0]
         pieces = in_trial[parts.site] ** 2 * steady
@@ -91,7 +94,7 @@ def experimental_estimate(trial: Trial) -> Experiment:
         freedom = min(freedom, parts.freedom.sum())
 
     def by_site(values: np.ndarray) -> np.ndarray:
-        return np.where(compared > 0, values, np.nan)
+        return np.where(seen, values, np.nan)
 
     return Experiment(
         by_site(effect),
@@ -188,10 +191,12 @@ def _sandwich(
     error: np.ndarray, leverage: np.ndarray, unit_variance: np.ndarray, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The variance, unit variance and degrees of freedom of each group's summed errors."""
-    several = np.bincount(group) > 1
-    squares = error**2 / np.where(several[group], 1 - leverage, np.nan)
+    several, total = np.bincount(group) > 1, np.bincount(group, unit_variance)
+    # What centring leaves of each error's variance (Bell and McCaffrey 2002).
+    left = 1 - 2 * leverage + leverage**2 * total[group] / unit_variance
+    squares = error**2 / np.where(several[group], left, np.nan)
     freedom = np.where(several, np.maximum(1 / np.bincount(group, leverage**2) - 1, 1), 0)
-    return np.bincount(group, squares), np.bincount(group, unit_variance), freedom
+    return np.bincount(group, squares), total, freedom
 
 
 def _steadied(parts: Parts, sites: int) -> tuple[np.ndarray, np.ndarray]:

@@ -63,7 +63,8 @@ def benchmarked(idata: xr.DataTree) -> xr.DataTree:
     posterior, facts = idata["posterior"].to_dataset(), idata["constant_data"].to_dataset()
     means, shape = stored_means(posterior), posterior["average_effect"].shape
     average, control = stored_average(facts), float(facts["experimental_control"])
-    shift = benchmark_shift(means, facts["compared"].to_numpy(), average, control)
+    compared, error = (facts[name].to_numpy() for name in ("compared", "experimental_steady_se"))
+    shift = benchmark_shift(means, compared, error, average, control)
     variables = effect_variables(means + shift, facts["population"].to_numpy(), shape)
     variables["benchmark_shift"] = ((*SAMPLE, "site", "arm"), shift.reshape(*shape, -1, 2))
     idata = idata.copy()
@@ -112,8 +113,7 @@ def parameters(
 ) -> xr.Dataset:
     """beta, sigma and, under partial pooling, gamma, Sigma and the site-to-site SDs tau."""
     scaling, shape, sites = problem.scaling, draws.beta.shape[:2], len(coords["site"])
-    beta = draws.beta @ scaling.beta_map
-    beta *= problem.data.site_scale[:, None]
+    beta = problem.data.coefficients(draws.beta) @ scaling.beta_map
     beta += scaling.beta_shift
     if beta.shape[2] < sites:  # complete pooling
         beta = beta.repeat(sites, axis=2)

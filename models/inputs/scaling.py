@@ -27,6 +27,9 @@ class Standardised:
     z: np.ndarray  # (J, q); no columns without partial pooling
     weight: np.ndarray  # (n,) the power of each row's likelihood
     site_scale: np.ndarray  # (J,) kappa: beta_j ~ N(gamma' z_j, kappa_j^2 Sigma)
+    # (J,) the hierarchy is over the coefficients on x = [c, (T - share_j) c]. With each site's own
+    # share, pooling the sites' levels cannot move their effects (Bloom and others 2017).
+    site_share: np.ndarray
 
     @classmethod
     def plain(
@@ -38,7 +41,8 @@ class Standardised:
         unit: np.ndarray | None = None,
     ) -> Self:
         """Unweighted rows, without a hierarchy."""
-        return cls(c, *latent, cell, unit, np.zeros((sites, 0)), np.ones(len(c)), np.ones(sites))
+        z, weight = np.zeros((sites, 0)), np.ones(len(c))
+        return cls(c, *latent, cell, unit, z, weight, np.ones(sites), np.zeros(sites))
 
     @property
     def sites(self) -> int:
@@ -48,6 +52,10 @@ class Standardised:
     def scaled_z(self) -> np.ndarray:
         """NUTS samples beta_j / kappa_j, whose mean is gamma' z_j / kappa_j."""
         return self.z / self.site_scale[:, None]
+
+    def coefficients(self, sampled: np.ndarray) -> np.ndarray:
+        """(..., J, M) the coefficients on [c, T c], from those that NUTS samples."""
+        return uncentre(sampled * self.site_scale[:, None], self.site_share)
 
     def unit_weights(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight of each unit, and each row's within its unit, where they average 1
@@ -69,6 +77,7 @@ class Standardised:
             z=np.zeros((1, 0)),
             weight=self.weight[order],
             site_scale=np.ones(1),
+            site_share=np.zeros(1),
         )
 
 
@@ -80,6 +89,7 @@ class Scaling:
     z_map: np.ndarray  # (q, q) the same for site covariates, and then the derived ones
     derived: dict[str, np.ndarray]  # (J,) each: site terms that come from the trial, standardised
     site_scale: np.ndarray  # (J,) see `Standardised`
+    site_share: np.ndarray  # (J,) the same
     centre: float  # the pooled model's latent mean
     scale: float  # and its sigma
     total: float  # the total latent SD, explained part included, in units of ``scale``
@@ -97,6 +107,14 @@ class Scaling:
     def gamma_shift(self) -> np.ndarray:
         """(q, M): gamma in the user's units is ``z_map @ gamma @ beta_map + gamma_shift``."""
         return np.eye(len(self.z_map), 1) * self.beta_shift
+
+
+def uncentre(beta: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Turn coefficients on [c, (T - share) c] into those on [c, T c], in place."""
+    if share.any():
+        level, effect = np.split(beta, 2, axis=-1)
+        level -= share[..., None] * effect
+    return beta
 
 
 def standardiser(matrix: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ gradient.
 """
 
 import math
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -93,15 +92,21 @@ class LinearLikelihood(Likelihood):
         df = count + prior.r
         constant = gammaln(df / 2) - gammaln(prior.r / 2) + prior.r / 2 * np.log(prior.ss)
         constant -= count / 2 * math.log(math.pi)
-        # The sampler's beta is in units of the site's scale, so the terms carry that.
-        data = replace(data, c=data.c * data.site_scale[data.cell // 2, None])
         self.kernel = _linear
         self.rows = LinearRows(
-            cell_grams(data), df, float(prior.r), prior.ss, float(constant.sum()), *_kinds(data)
+            cell_grams(data),
+            df,
+            float(prior.r),
+            prior.ss,
+            float(constant.sum()),
+            *_kinds(data),
+            data.site_scale,
+            data.site_share,
         )
 
     def scatter(self, beta: np.ndarray, log_sd: np.ndarray) -> np.ndarray:
-        """(D, 2 J) for D draws: each cell's variance is scatter / chi2(df), given the rest."""
+        """(D, 2 J) for D draws of `Standardised.coefficients`: each cell's variance is
+        scatter / chi2(df), given the rest."""
         return _scatter_at_draws(self.rows, beta.copy(), np.exp(2 * log_sd).sum(axis=1))
 
 
@@ -114,6 +119,8 @@ class LinearRows(NamedTuple):
     kinds: np.ndarray  # (kinds, 2) the cell, and the rows of each unit
     units: np.ndarray  # (kinds,) their total weight
     between: np.ndarray  # (kinds, K + 1, K + 1) the squares of those units' totals
+    scale: np.ndarray  # (J,) and
+    share: np.ndarray  # (J,) as in `Standardised`
 
 
 @kernel
@@ -121,7 +128,12 @@ def _linear(
     rows: LinearRows, beta: np.ndarray, log_sd: np.ndarray, d_beta: np.ndarray, d_log_sd: np.ndarray
 ) -> float:
     ratio = math.exp(2 * log_sd[0]) if len(log_sd) else 0.0
-    v, index, d_v, d_index = cell_weights(beta, 0.0, 1.0)
+    (J, M), coefficients = beta.shape, np.empty(beta.shape)
+    for j in range(J):  # `Standardised.coefficients`
+        for k in range(M // 2):
+            coefficients[j, M // 2 + k] = effect = rows.scale[j] * beta[j, M // 2 + k]
+            coefficients[j, k] = rows.scale[j] * beta[j, k] - rows.share[j] * effect
+    v, index, d_v, d_index = cell_weights(coefficients, 0.0, 1.0)
     scatter, between = _scatter(rows, v, ratio, d_v)
     # The prior is on sigma^2 (1 + ratio), so it too depends on the ratio.
     value, slope = rows.constant - len(v) * rows.r * math.log1p(ratio) / 2, 0.0
@@ -139,6 +151,12 @@ def _linear(
     if len(log_sd):
         d_log_sd[0] = ratio * slope
     from_cell_weights(v, index, d_v, d_index, 1.0, d_beta)
+    for j in range(J):
+        for k in range(M // 2):
+            d_beta[j, k] *= rows.scale[j]
+            d_beta[j, M // 2 + k] = (
+                rows.scale[j] * d_beta[j, M // 2 + k] - rows.share[j] * d_beta[j, k]
+            )
     return value
 
 
