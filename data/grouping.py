@@ -83,7 +83,7 @@ def _one_arm_groups(
     # Values that mean one arm at every site count once, as an insurer's plans do. Others are ids
     # that each site has used afresh.
     arms = _groups_by_arm(codes[known], treated[known]) or arms
-    if sum(arms) < FEWEST_GROUPS or min(arms) < FEWEST_IN_ARM:
+    if arms is None or sum(arms) < FEWEST_GROUPS or min(arms) < FEWEST_IN_ARM:
         return None
     group = -1 - unit  # a unit that lacks a value stands alone
     group[known] = 2 * within + treated[known]

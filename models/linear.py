@@ -95,6 +95,6 @@ class HierarchicalLinear(HierarchicalModel):
             if self.roles.unit is None
             else [PERSON_PRIOR.describe(f"{self.unit_kind}_ratio", unit="")]
         )
-        own = "1 / variance ~ ChiSquared(r) / (r v),  v: by site and arm,  r: 4, or more if tails are heavy"
+        own = "1 / variance ~ ChiSquared(r) / (r v),  v: by site and arm,  r >= 4"
         scale = "where sites differ in scale, so does Sigma, and the scale is one more term in z"
         return [own, *people, *([scale] if self.pooling == "partial" else [])]

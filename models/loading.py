@@ -89,7 +89,10 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
     encoding = Encoding(**{name: _terms(terms) for name, terms in saved["encoding"].items()})
     if tree.attrs["riverside_format"] < 3:
         _upgrade_to_3(saved["scaling"], groups)
-    maps = {name: np.array(saved["scaling"][name]) for name in ("c_map", "z_map", "site_scale")}
+    maps = {
+        name: np.array(saved["scaling"][name])
+        for name in ("c_map", "z_map", "site_scale", "site_share")
+    }
     derived = {name: np.array(values) for name, values in saved["scaling"]["derived"].items()}
     scaling = Scaling(**saved["scaling"] | maps | {"derived": derived})
     stored = None
@@ -105,6 +108,7 @@ def _upgrade_to_3(scaling: dict[str, Any], groups: dict[str, xr.Dataset]) -> Non
     facts, shares = groups["constant_data"], scaling.pop("shares")
     scaling["derived"] = {SHARE: shares} if shares else {}
     scaling["site_scale"] = np.ones(facts.sizes["site"])
+    scaling["site_share"] = np.zeros(facts.sizes["site"])
     people, fewer = facts["people"].sum("arm"), facts["people"].min("arm")
     own, typical = facts["experimental_se"], facts["experimental_typical_se"]
     groups["constant_data"] = facts.assign(

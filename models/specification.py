@@ -23,6 +23,7 @@ from riverside.models.inputs.scaling import (
     share_reliability,
     site_predictors,
     standardiser,
+    uncentre,
 )
 from riverside.models.inputs.support import require_support
 from riverside.models.inputs.trial import Trial
@@ -115,14 +116,18 @@ class Specification(Family):
         centre, scale = float(pooled.fitted.mean()), pooled.sigma
         total = float(np.hypot(1, pooled.fitted.std() / scale))
         data = replace(data, y=(data.y - centre) / scale, lower=(data.lower - centre) / scale)
-        scaling = Scaling(c_map, np.zeros((0, 0)), {}, np.ones(J), centre, scale, total)
+        scaling = Scaling(
+            c_map, np.zeros((0, 0)), {}, np.ones(J), np.zeros(J), centre, scale, total
+        )
         start = (pooled.beta - scaling.beta_shift) / scale
         prior = SitePrior.fixed(len(c_map), VAGUE * total)
         if self.pooling == "complete":
             return Problem(data.pooled(), prior, scaling, start[None])
 
-        scales, start = self.site_scales(data), np.tile(start, (J, 1))
-        if np.ptp(scales) > 0:  # at a site of small scale, the pooled fit is many SDs off
+        variances, start = self.cell_variances(data), np.tile(start, (J, 1))
+        scales = np.sqrt(variances[:, 0] / np.average(variances[:, 0], weights=trial.size))
+        unequal = np.ptp(scales) > 0
+        if unequal:  # at a site of small scale, the pooled fit is many SDs off
             start = own_coefficients(data, start)
         if self.pooling == "none":
             return Problem(data, prior, scaling, start)
@@ -131,14 +136,9 @@ class Specification(Family):
         prior = self.prior.resolve(len(c_map), z.shape[1], VAGUE * total)
         if SHARE in derived:
             prior = prior.discounting_last(share_reliability(trial))
-        if np.ptp(scales) > 0:
-            own = experimental_estimate(trial)
-            sd = SITE_SD["treatment"]
-            scales **= scaling_power(own.effect / scale, own.steady_error / scale, scales, sd)
-        scaling = replace(scaling, z_map=z_map, derived=derived, site_scale=scales)
-        return Problem(
-            replace(data, z=z, site_scale=scales), prior, scaling, start / scales[:, None]
-        )
+        data, scaling = replace(data, z=z), replace(scaling, z_map=z_map, derived=derived)
+        problem = Problem(data, prior, scaling, start)
+        return _for_unequal_scales(problem, trial, scales, variances) if unequal else problem
 
     def sample(self, problem: Problem, settings: Sampling) -> Draws:
         """Run the sampler that the settings name."""
@@ -151,3 +151,16 @@ class Specification(Family):
         if problem.prior.kind == "lkj":
             raise ValueError("The Gibbs sampler needs the conjugate prior: pass prior=Wishart().")
         return sample_gibbs(problem, settings)
+
+
+def _for_unequal_scales(
+    problem: Problem, trial: Trial, scales: np.ndarray, variances: np.ndarray
+) -> Problem:
+    """Let each site stray from the trend by a power of its scale, and centre its treatment."""
+    own, unit, data = experimental_estimate(trial), problem.scaling.scale, problem.data
+    power = scaling_power(own.effect / unit, own.steady_error / unit, scales, SITE_SD["treatment"])
+    precision = np.bincount(data.cell, data.weight, variances.size).reshape(-1, 2) / variances
+    share = precision[:, 1] / precision.sum(axis=1).clip(np.finfo(float).tiny)
+    sites: dict[str, Any] = {"site_scale": scales**power, "site_share": share}
+    start = uncentre(problem.start / scales[:, None] ** power, -share)
+    return Problem(replace(data, **sites), problem.prior, replace(problem.scaling, **sites), start)

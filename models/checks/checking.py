@@ -73,9 +73,12 @@ def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
 
     # A fit shares its data with the experiment, so their gap varies less than the experiment does
     # (Hausman 1978). That holds at each site too, however unsure of the site the fit may be.
-    noise = np.append(np.sqrt(max(error[0] ** 2 - overall.var(), (error[0] / 2) ** 2)), site_error)
-    tail = np.append(0.025, np.full(len(site_error), 0.005 / max(len(site_error), 1)))
-    limit = -stdtrit(np.append(average.freedom, facts["experimental_freedom"]), tail)
+    noise = error.copy()
+    noise[0] = np.sqrt(max(error[0] ** 2 - overall.var(), (error[0] / 2) ** 2))
+    # As in a randomization test, a gap at a small site adds to the noise that it is judged by.
+    freedom, tail = facts["experimental_freedom"].to_numpy(), 0.005 / max(len(site_error), 1)
+    noise[1:] = np.sqrt(site_error**2 + (observed[1:] - effects.mean(axis=0)) ** 2 / freedom)
+    limit = np.append(stdtrit(average.freedom, 0.975), np.full(len(site_error), -ndtri(tail)))
     keys = [("effect", site, "both") for site in [ALL, *facts.indexes["site"]]]
     table = _compare(keys, observed, np.column_stack([overall, effects]), noise, limit)
 
@@ -83,7 +86,8 @@ def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
     material = gap > np.maximum(MATERIAL * np.abs(observed), error)
     table.loc[material & (table["verdict"] == "detectable"), "verdict"] = "fails"
     # A fit that is far less sure of a site than the site's own data are has misjudged its scale.
-    table.loc[np.append(False, effects.std(axis=0) > limit[1:] * site_error), "verdict"] = "fails"
+    too_wide = (effects.std(axis=0) > -stdtrit(freedom, tail) * site_error) & (site_error > 0)
+    table.loc[np.append(False, too_wide), "verdict"] = "fails"
     return table
 
 

@@ -10,23 +10,24 @@ import numpy as np
 
 from riverside.models.design.experiment import Average
 
+PRECISE = 2.5  # a site whose standard error is under this many times the average's moves less
+
 
 def benchmark_shift(
-    means: np.ndarray, compared: np.ndarray, average: Average, control_mean: float
+    means: np.ndarray, compared: np.ndarray, error: np.ndarray, average: Average, control: float
 ) -> np.ndarray:
-    """(D, J, 2) what to add to draws of each arm's mean.
+    """(D, J, 2) what to add to draws of each arm's mean. The other arguments are `Experiment`'s.
 
     The draws of the average effect become the quantiles of the experimental estimate's own t
-    distribution, in their old order. The least certain sites move most.
+    distribution, in their old order. Moving all sites alike adds the least error. But a site that
+    is precisely measured, such as one of small scale, moves only as far as its own data allow.
     """
-    share = compared / compared.sum()
-
-    def spread_over(draws: np.ndarray, gap: np.ndarray) -> np.ndarray:
-        sd = draws.std(axis=0) if len(draws) > 1 else np.ones(len(share))
-        return np.outer(gap, sd / (share @ sd))
-
-    control, effect = means[..., 0], means[..., 1] - means[..., 0]
-    own = effect @ share
+    share, room = compared / compared.sum(), np.fmin(error, PRECISE * average.std_error)
+    room = room / (share @ room) if share @ room > 0 else np.ones(len(share))
+    own = (means[..., 1] - means[..., 0]) @ share
     target = average.quantile((own.argsort(kind="stable").argsort() + 0.5) / len(own))
-    level = spread_over(control, np.full(len(own), control_mean - (control @ share).mean()))
-    return np.stack([level, level + spread_over(effect, target - own)], axis=-1)
+
+    # Levels are off in proportion to each site's scale, which its posterior SD reflects.
+    scale = means[..., 0].std(axis=0) if len(own) > 1 else room
+    level = (control - (means[..., 0] @ share).mean()) * scale / (share @ scale)
+    return level[:, None] + np.outer(target - own, room)[..., None] * [0, 1]

@@ -7,7 +7,7 @@ import xarray as xr
 from riverside.models.effects.summaries import interval
 from riverside.models.family import Family
 from riverside.models.inputs.roles import Encoding
-from riverside.models.inputs.scaling import Scaling, standardiser
+from riverside.models.inputs.scaling import Scaling, standardiser, uncentre
 from riverside.models.inputs.trial import Trial
 from riverside.models.samplers.site_draws import SiteDraws, evenly, flat
 from riverside.runtime.memory import require_memory
@@ -56,9 +56,8 @@ def new_sites(
     root = vectors * np.sqrt(values.clip(0))[:, None, :] @ vectors.mT
     offset = rng.standard_normal((D, len(z), M)) @ root @ scaling.beta_map
     offset *= scaling.site_scale[donor, None]
-    return SiteDraws(
-        z_std @ np.linalg.inv(scaling.z_map) @ gamma + offset, sigma, fitted.ratio, shift
-    )
+    beta = z_std @ np.linalg.inv(scaling.z_map) @ gamma + offset
+    return SiteDraws(uncentre(beta, scaling.site_share[donor]), sigma, fitted.ratio, shift)
 
 
 def outside(pooling: str, encoding: Encoding, fitted: np.ndarray, new: np.ndarray) -> list[str]:

@@ -56,7 +56,7 @@ class Problem:
 class Draws:
     """Standardised draws. Every array starts with (chain, draw)."""
 
-    beta: np.ndarray  # (..., J, M) in units of each site's scale
+    beta: np.ndarray  # (..., J, M) see `Standardised.coefficients`
     gamma: np.ndarray  # (..., q, M)
     precision: np.ndarray  # (..., M, M) Sigma^-1
     log_sd: np.ndarray  # (..., S) in the likelihood's order
