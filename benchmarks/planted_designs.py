@@ -107,7 +107,7 @@ def draw(design, run):
     if "blocks" in uses or uses == "pairs":
         table["block"], roles["blocks"] = units["block"].to_numpy()[unit], "block"
     roles |= {"formula": f"y ~ {' + '.join(covariates) or 1}", "treatment": "t", "site": "site"}
-    return table, roles, sites, average
+    return table, roles, sites.loc[table["site"].unique()], average
 
 
 def planted(effect, table, rng):

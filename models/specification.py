@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverside.models.design.experiment import experimental_estimate
-from riverside.models.design.scales import scaling_power
+from riverside.models.design.scales import departure_scales
 from riverside.models.design.unstated import refuse_unstated_design
 from riverside.models.design.weights import likelihood_weights
 from riverside.models.family import Family
@@ -156,11 +156,13 @@ class Specification(Family):
 def _for_unequal_scales(
     problem: Problem, trial: Trial, scales: np.ndarray, variances: np.ndarray
 ) -> Problem:
-    """Let each site stray from the trend by a power of its scale, and centre its treatment."""
+    """Let each site stray from the trend as its scale allows, and centre its treatment."""
     own, unit, data = experimental_estimate(trial), problem.scaling.scale, problem.data
-    power = scaling_power(own.effect / unit, own.steady_error / unit, scales, SITE_SD["treatment"])
+    kappa = departure_scales(
+        own.effect / unit, own.steady_error / unit, own.steady_freedom, scales, SITE_SD["treatment"]
+    )
     precision = np.bincount(data.cell, data.weight, variances.size).reshape(-1, 2) / variances
     share = precision[:, 1] / precision.sum(axis=1).clip(np.finfo(float).tiny)
-    sites: dict[str, Any] = {"site_scale": scales**power, "site_share": share}
-    start = uncentre(problem.start / scales[:, None] ** power, -share)
+    sites: dict[str, Any] = {"site_scale": kappa, "site_share": share}
+    start = uncentre(problem.start / kappa[:, None], -share)
     return Problem(replace(data, **sites), problem.prior, replace(problem.scaling, **sites), start)

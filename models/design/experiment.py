@@ -89,7 +89,12 @@ def experimental_estimate(trial: Trial) -> Experiment:
         parts = parts._replace(variance=inflation * parts.variance)
         steady, steady_freedom = _steadied(parts, J)
         own = parts.freedom > 0
-        pieces = in_trial[parts.site] ** 2 * np.where(own, parts.variance, steady)
+        pieces = np.where(own, parts.variance, steady)
+        # A lone unit may hold a huge outcome, which only its site's gap from the rest can show.
+        unexplained = (effect - in_trial @ effect) ** 2 - np.bincount(parts.site, pieces, J)
+        lone = np.bincount(parts.site, ~own, J).clip(1)
+        pieces += ~own * (unexplained.clip(0) / lone)[parts.site]
+        pieces *= in_trial[parts.site] ** 2
         freedom = _welch(pieces, np.where(own, parts.freedom, steady_freedom[parts.site]))
         freedom = min(freedom, parts.freedom.sum())
 

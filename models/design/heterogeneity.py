@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import chdtrc, chdtri, ndtri, stdtr
+from scipy.special import chdtrc, chdtri
 
 from riverside.data.checks import require_level
 
@@ -26,12 +26,15 @@ class SiteEstimates:
     size: np.ndarray | None = None  # if sites differ in scale, the people at each
 
     def q(self, sd: float) -> float:
-        """Q if true effects had this SD, with each t statistic as the normal one of equal tail."""
+        """Q if true effects had this SD.
+
+        Each t statistic becomes its randomization test's, whose variance includes the gap itself.
+        That has a mean square of 1 for any outcome, however skewed, at a site however small.
+        """
         variance = self.std_error**2 + sd**2
-        t = np.abs(self.effect - np.average(self.effect, weights=1 / variance)) / np.sqrt(variance)
-        tail = stdtr(self.freedom * (variance / self.std_error**2) ** 2, -t)
-        z = np.minimum(-ndtri(tail), t)
-        return float(z @ z)
+        squares = (self.effect - np.average(self.effect, weights=1 / variance)) ** 2 / variance
+        freedom = self.freedom * (variance / self.std_error**2) ** 2
+        return float((squares * (1 + 1 / freedom) / (1 + squares / freedom)).sum())
 
     def tail(self, sd: float) -> float:
         """The chance of a Q as large, at this SD."""

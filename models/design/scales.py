@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from riverside.data.variances import moderated
 
-POWERS = np.linspace(0, 1, 11)
+SDS = np.geomspace(1e-4, 4, 24)  # a grid, in units of their prior's scale
 
 
 def kind_and_site_variances(
@@ -35,22 +35,29 @@ def kind_and_site_variances(
     return of_kind, of_site, np.minimum(own_freedom + prior, freedom.sum())
 
 
-def scaling_power(effect: np.ndarray, std_error: np.ndarray, scale: np.ndarray, sd: float) -> float:
-    """The p for which sites' effects stray from their trend in proportion to scale^p.
+def departure_scales(
+    effect: np.ndarray, std_error: np.ndarray, freedom: np.ndarray, scale: np.ndarray, sd: float
+) -> np.ndarray:
+    """(J,) kappa: how far each site's effect may stray from the trend, over a site of scale 1.
 
-    It is the posterior mean under a flat prior, from the sites' own estimates: near 1 for a program
-    that multiplies the outcome, and near 0 for one that adds to it. ``sd`` is the prior SD of an
-    effect's departure, and of its slope on the scale, at a scale of 1.
+    A program may add to the outcome, or multiply it. So an effect's variance about its regression
+    on the scale is a^2 + b^2 scale^2. The posterior means of a^2 and b^2 come from the sites' own
+    estimates, under half-normal priors of scale ``sd``.
     """
     seen = std_error > 0
-    effect, scale = effect[seen], scale[seen]
-    x = np.column_stack([np.ones(len(scale)), scale - 1])
-    tau = sd * np.geomspace(1e-3, 4, 40)
-    variance = std_error[seen] ** 2 + (tau[:, None] * scale ** POWERS[:, None, None]) ** 2
-    precision = np.einsum("ptj,ja,jb->ptab", 1 / variance, x, x) + np.diag([0.01, 1]) / sd**2
-    linear = (effect / variance) @ x
+    y, x = effect[seen], np.column_stack([np.ones(seen.sum()), scale[seen] - 1])
+    a, b = (sd * grid.ravel() for grid in np.meshgrid(SDS, SDS))
+    # As in a randomization test, so that one large outcome at a small site cannot decide this.
+    noise = std_error[seen] ** 2 + (y - np.median(y)) ** 2 / freedom[seen]
+    variance = noise + a[:, None] ** 2 + np.outer(b, scale[seen]) ** 2
+
+    # The regression is integrated out, with a vague constant and a slope of prior SD ``sd``.
+    precision = np.tensordot(1 / variance, x[:, :, None] * x[:, None, :], 1)
+    precision += np.diag([0.01, 1]) / sd**2
+    linear = (y / variance) @ x
     explained = np.vecdot(linear, np.linalg.solve(precision, linear[..., None])[..., 0])
-    misfit = (effect**2 / variance + np.log(variance)).sum(axis=-1) - explained
-    log_prior = np.log(tau) - (tau / sd) ** 2 / 2
+    misfit = (y**2 / variance + np.log(variance)).sum(axis=1) - explained
+    log_prior = np.log(a * b) - (a**2 + b**2) / (2 * sd**2)
     weight = softmax(log_prior - (misfit + np.linalg.slogdet(precision)[1]) / 2)
-    return float(weight.sum(axis=1) @ POWERS)
+    added, multiplied = weight @ a**2, weight @ b**2
+    return np.sqrt((added + multiplied * scale**2) / (added + multiplied))
