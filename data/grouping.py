@@ -93,16 +93,16 @@ def _one_arm_groups(
 
 
 def _groups_by_arm(group: np.ndarray, treated: np.ndarray) -> list[int] | None:
-    """How many groups each arm has, or None if more than the odd one has both arms."""
+    """How many groups of several rows each arm has, or None if more than the odd one has both arms."""
     size, in_treated = np.bincount(group), np.bincount(group, treated)
     if size[(in_treated > 0) & (in_treated < size)].sum() > MISCODED * size[size > 1].sum():
         return None
-    return np.bincount(in_treated > 0, minlength=2).tolist()
+    return np.bincount((in_treated > 0)[size > 1], minlength=2).tolist()
 
 
 def _codes(column: pd.Series) -> np.ndarray:
     """From 0 for each value, and -1 for a missing one."""
-    if column.dtype == object:  # which may hold lists, or anything else that has no hash
+    if column.dtype.kind == "O" and column.dtype not in ("str", "category"):  # lists have no hash
         column = column.astype(str).where(column.notna())
     return pd.factorize(column)[0]
 

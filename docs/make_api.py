@@ -14,7 +14,8 @@ FOLDER = Path(__file__).parent / "reference"
 PACKAGES = ["data", "models", "estimators", "reports"]
 # Members that other files of the library use, and that users have no call for.
 INTERNAL = {
-    "Family": "floor latent likelihood log_jacobian mean_outcome moment observe scale_draws cell_variances",
+    "Family": "floor latent likelihood log_jacobian mean_outcome moment observe "
+    "scale_draws cell_variances",
     "Specification": "likelihood_weights prepare read require_support roles sample unit_kind",
     "SiteResults": "effect_checks effect_draws groups people position posterior raw rows "
     "site_draws sites title assigned_sites own_estimates experiment",

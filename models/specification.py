@@ -9,8 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from riverside.models.design.experiment import experimental_estimate
-from riverside.models.design.scales import departure_scales
+from riverside.models.design.departures import departure_scales
 from riverside.models.design.unstated import refuse_unstated_design
 from riverside.models.design.weights import likelihood_weights
 from riverside.models.family import Family
@@ -157,10 +156,8 @@ def _for_unequal_scales(
     problem: Problem, trial: Trial, scales: np.ndarray, variances: np.ndarray
 ) -> Problem:
     """Let each site stray from the trend as its scale allows, and centre its treatment."""
-    own, unit, data = experimental_estimate(trial), problem.scaling.scale, problem.data
-    kappa = departure_scales(
-        own.effect / unit, own.steady_error / unit, own.steady_freedom, scales, SITE_SD["treatment"]
-    )
+    data, sd = problem.data, SITE_SD["treatment"] * problem.scaling.scale
+    kappa = departure_scales(trial, scales, sd)
     precision = np.bincount(data.cell, data.weight, variances.size).reshape(-1, 2) / variances
     share = precision[:, 1] / precision.sum(axis=1).clip(np.finfo(float).tiny)
     sites: dict[str, Any] = {"site_scale": kappa, "site_share": share}

@@ -100,9 +100,7 @@ def _fold(
     if model.benchmark:
         own, fitted = experimental_estimate(kept), SiteDraws.from_posterior(posterior)
         means = arm_means(model, kept, fitted, n_jobs=1)
-        shift = benchmark_shift(
-            means, own.compared, own.steady_error, own.average, own.control_mean
-        )
+        shift = benchmark_shift(means, own.compared, own.average, own.control_mean)
         shift = shift.reshape(*draws.beta.shape[:2], -1, 2)
         posterior["benchmark_shift"] = (*SAMPLE, "site", "arm"), shift
     rng = generator(settings.seed, Stream.PREDICTIONS)

@@ -1,11 +1,8 @@
-"""How widely the outcome varies at each site, and whether effects grow with that."""
+"""How widely the outcome varies at each site."""
 
 import numpy as np
-from scipy.special import softmax
 
 from riverside.data.variances import moderated
-
-SDS = np.geomspace(1e-4, 4, 24)  # a grid, in units of their prior's scale
 
 
 def kind_and_site_variances(
@@ -33,31 +30,3 @@ def kind_and_site_variances(
     of_site = mean(variance / of_kind[kind], site, sites, freedom)
     of_site, prior = moderated(of_site * (of_site > 1e-20 * of_site.max()), own_freedom)
     return of_kind, of_site, np.minimum(own_freedom + prior, freedom.sum())
-
-
-def departure_scales(
-    effect: np.ndarray, std_error: np.ndarray, freedom: np.ndarray, scale: np.ndarray, sd: float
-) -> np.ndarray:
-    """(J,) kappa: how far each site's effect may stray from the trend, over a site of scale 1.
-
-    A program may add to the outcome, or multiply it. So an effect's variance about its regression
-    on the scale is a^2 + b^2 scale^2. The posterior means of a^2 and b^2 come from the sites' own
-    estimates, under half-normal priors of scale ``sd``.
-    """
-    seen = std_error > 0
-    y, x = effect[seen], np.column_stack([np.ones(seen.sum()), scale[seen] - 1])
-    a, b = (sd * grid.ravel() for grid in np.meshgrid(SDS, SDS))
-    # As in a randomization test, so that one large outcome at a small site cannot decide this.
-    noise = std_error[seen] ** 2 + (y - np.median(y)) ** 2 / freedom[seen]
-    variance = noise + a[:, None] ** 2 + np.outer(b, scale[seen]) ** 2
-
-    # The regression is integrated out, with a vague constant and a slope of prior SD ``sd``.
-    precision = np.tensordot(1 / variance, x[:, :, None] * x[:, None, :], 1)
-    precision += np.diag([0.01, 1]) / sd**2
-    linear = (y / variance) @ x
-    explained = np.vecdot(linear, np.linalg.solve(precision, linear[..., None])[..., 0])
-    misfit = (y**2 / variance + np.log(variance)).sum(axis=1) - explained
-    log_prior = np.log(a * b) - (a**2 + b**2) / (2 * sd**2)
-    weight = softmax(log_prior - (misfit + np.linalg.slogdet(precision)[1]) / 2)
-    added, multiplied = weight @ a**2, weight @ b**2
-    return np.sqrt((added + multiplied * scale**2) / (added + multiplied))

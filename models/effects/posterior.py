@@ -63,8 +63,7 @@ def benchmarked(idata: xr.DataTree) -> xr.DataTree:
     posterior, facts = idata["posterior"].to_dataset(), idata["constant_data"].to_dataset()
     means, shape = stored_means(posterior), posterior["average_effect"].shape
     average, control = stored_average(facts), float(facts["experimental_control"])
-    compared, error = (facts[name].to_numpy() for name in ("compared", "experimental_steady_se"))
-    shift = benchmark_shift(means, compared, error, average, control)
+    shift = benchmark_shift(means, facts["compared"].to_numpy(), average, control)
     variables = effect_variables(means + shift, facts["population"].to_numpy(), shape)
     variables["benchmark_shift"] = ((*SAMPLE, "site", "arm"), shift.reshape(*shape, -1, 2))
     idata = idata.copy()
