@@ -13,13 +13,12 @@ two are shrunk toward the other groups' by empirical Bayes (Smyth 2004).
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import digamma, polygamma
 
+from riverside.data.variances import moderated
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.inputs.linear import Floats, effective_size, inverse
 
 FEWEST_GROUPS = 3
-WORTH = 2.0  # the most degrees of freedom that each group adds to the prior
 
 
 class Noise(NamedTuple):
@@ -56,30 +55,13 @@ def steadied(std_error: Floats, noise: Noise) -> tuple[Floats, Floats]:
     seen = (std_error > 0) & (noise.residual_variance > 0)
     if seen.sum() < FEWEST_GROUPS:
         return std_error, noise.freedom
-    scale, _ = _moderated(noise.residual_variance, noise.residual_freedom, seen)
+    scale, _ = moderated(np.where(seen, noise.residual_variance, 0), noise.residual_freedom)
     implied = np.where(seen, noise.unit_variance * noise.residual_variance, np.inf)
     # Heavy tails make a variance noisier than its degrees of freedom say.
     worth = seen * noise.freedom * 2 / (max(noise.kurtosis[seen].mean(), 3) - 1)
-    rest, prior = _moderated(std_error**2 / implied, worth, seen)
+    rest, prior = moderated(std_error**2 / implied, worth)
     variance = noise.unit_variance * scale * rest
     # A group whose outcome never varies, as a rare event's may not, says nothing of its scale.
     typical = np.median((std_error**2 / noise.unit_variance)[seen]) * noise.unit_variance
     freedom = np.minimum(noise.freedom + prior, noise.residual_freedom + prior)
     return np.sqrt(np.where(seen, variance, np.maximum(typical, std_error**2))), freedom
-
-
-def _moderated(variance: Floats, freedom: Floats, seen: np.ndarray) -> tuple[Floats, float]:
-    """Posterior variances under a scaled inverse chi-squared prior, and the prior's freedom.
-
-    The prior is fitted to the mean and variance of the logs.
-    """
-    from scipy.optimize import brentq
-
-    half = freedom[seen] / 2
-    logs = np.log(variance[seen]) - digamma(half) + np.log(half)
-    excess = logs.var(ddof=1) - polygamma(1, half).mean()
-    prior = WORTH * seen.sum()
-    if excess > polygamma(1, prior / 2):
-        prior = brentq(lambda worth: polygamma(1, worth / 2) - excess, 1e-6, prior)
-    centre = np.exp(logs.mean() + digamma(prior / 2) - np.log(prior / 2))
-    return (prior * centre + freedom * variance) / (prior + freedom), prior
