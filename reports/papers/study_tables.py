@@ -14,12 +14,12 @@ from riverside.estimators import PropensityMatching
 from riverside.estimators.inference.bootstrap import resample
 from riverside.estimators.inference.estimates import usable_draws
 from riverside.estimators.inputs.encoding import encode, find_levels
-from riverside.estimators.inputs.linear import gram, inverse
 from riverside.estimators.inputs.sample import determined_by, read_outcomes
 from riverside.estimators.inputs.settings import require_count, require_share, require_size
 from riverside.estimators.together import Estimators, effects_of, named
+from riverside.reports.papers.coefficients import regression_table as regression_table
+from riverside.reports.papers.layout import side_by_side as side_by_side
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study, paper_estimators
-from riverside.runtime.display import decimals_for
 
 # By whether the level test and the growth test find a difference.
 _READINGS = {
@@ -182,49 +182,6 @@ def benchmark_table(
     return table.assign(p_value=2 * ndtr(-np.abs(table["difference"] / spread)))
 
 
-def regression_table(study: Study) -> pd.DataFrame:
-    """Table A1: the coefficients of Y = X beta + delta D + e, with robust (HC2) standard errors.
-
-    Each group of the ``study`` has its own regression.
-
-    Returns
-    -------
-    DataFrame
-        By ``group``, ``term`` and ``design``: ``coefficient`` (NaN for a redundant term) and
-        ``std_error``, and the regression's ``adjusted_r2`` and ``n``.
-    """
-
-    def table(group: Hashable) -> pd.DataFrame:
-        sample, outcomes = study.sample(group), study.outcomes(group)
-        design = np.column_stack([sample.matrix[sample.pattern], sample.treated])
-        bread = inverse(gram(design, np.ones(len(design))))
-        known = np.diag(bread) > 0
-        if not known[-1] or len(design) <= known.sum():
-            raise ValueError(f"The covariates leave no variation in {study.treatment!r}.")
-        solver = design @ bread
-        residuals = outcomes - design @ (solver.T @ outcomes.to_numpy())
-        leverage = np.einsum("ij,ij->i", solver, design)
-        # From standardised terms back to the user's units.
-        solver[:, 1:-1] /= sample.sd
-        solver[:, 0] -= solver[:, 1:-1] @ sample.centre
-        solver[:, ~known] = np.nan
-        terms = pd.Index(["constant", *sample.terms, study.treatment], name="term")
-        order = [-1, *range(1, len(terms) - 1), 0]
-        parts = {}
-        for name, error in residuals.items():
-            variance = (error**2 / np.maximum(1 - leverage, 1e-8)).to_numpy() @ solver**2
-            unexplained = (error**2).sum() / (len(design) - known.sum()) / outcomes[name].var()
-            columns = {
-                "coefficient": outcomes[name].to_numpy() @ solver,
-                "std_error": variance**0.5,
-            }
-            part = pd.DataFrame(columns, terms).assign(adjusted_r2=1 - unexplained, n=len(design))
-            parts[name] = part.iloc[order]
-        return pd.concat(parts, names=["design"]).swaplevel()
-
-    return study.stack(table)
-
-
 def drop_covariates(
     study: Study,
     estimators: Estimators | None = None,
@@ -357,38 +314,6 @@ def earnings_paths(study: Study, estimators: Estimators | None = None) -> pd.Dat
         return pd.concat(parts, names=["estimator", "period"])
 
     return study.stack(table)
-
-
-def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
-    """A table as text in the paper's layout: ``1,496 (201) [N=2,748]``, with groups in columns.
-
-    The standard error is in parentheses. N, the treated used, appears where some were dropped.
-
-    ``table`` is one of a study's, such as that of `estimates_table`.
-    """
-    value = "coefficient" if "coefficient" in table else "effect"
-
-    def cell(number: float, error: float) -> str:
-        if np.isnan(number):
-            return ""
-        if np.isnan(error):
-            return f"{number:,.{decimals_for(abs(number) / 100)}f}"
-        return f"{number:,.{decimals_for(error)}f} ({error:,.{decimals_for(error)}f})"
-
-    text = pd.Series(list(map(cell, table[value], table["std_error"])), table.index)
-    if "n_dropped" in table:
-        text += table["n_treated"].map(" [N={:,}]".format).where(table["n_dropped"] > 0, "")
-    if "benchmark_effect" in table:
-        errors = table["benchmark_std_error"].replace(0, np.nan)
-        marks = pd.Series(list(map(cell, table["benchmark_effect"], errors)), table.index)
-        marks = marks.droplevel("estimator").rename_axis(index={"benchmark": "estimator"})
-        text = text.droplevel("benchmark")
-        text = pd.concat([marks.reorder_levels(text.index.names), text])
-        text = text[~text.index.duplicated()]
-    across = [name for name in ("group", "design", "test") if name in text.index.names]
-    rows = text.index.droplevel(across).unique()
-    columns = text.index.droplevel(rows.names).unique()
-    return text.unstack(across).reindex(index=rows, columns=columns).fillna("")
 
 
 def _chosen(estimators: Estimators | None, table: int) -> Estimators:

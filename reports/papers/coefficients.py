@@ -1,0 +1,52 @@
+"""The paper's regression, with every coefficient and its standard error."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from riverside.estimators.inputs.linear import gram, inverse
+from riverside.reports.papers.study import Study
+
+
+def regression_table(study: Study) -> pd.DataFrame:
+    """Table A1: the coefficients of Y = X beta + delta D + e, with robust (HC2) standard errors.
+
+    Each group of the ``study`` has its own regression.
+
+    Returns
+    -------
+    DataFrame
+        By ``group``, ``term`` and ``design``: ``coefficient`` (NaN for a redundant term) and
+        ``std_error``, and the regression's ``adjusted_r2`` and ``n``.
+    """
+
+    def table(group: Hashable) -> pd.DataFrame:
+        sample, outcomes = study.sample(group), study.outcomes(group)
+        design = np.column_stack([sample.matrix[sample.pattern], sample.treated])
+        bread = inverse(gram(design, np.ones(len(design))))
+        known = np.diag(bread) > 0
+        if not known[-1] or len(design) <= known.sum():
+            raise ValueError(f"The covariates leave no variation in {study.treatment!r}.")
+        solver = design @ bread
+        residuals = outcomes - design @ (solver.T @ outcomes.to_numpy())
+        leverage = np.einsum("ij,ij->i", solver, design)
+        # From standardised terms back to the user's units.
+        solver[:, 1:-1] /= sample.sd
+        solver[:, 0] -= solver[:, 1:-1] @ sample.centre
+        solver[:, ~known] = np.nan
+        terms = pd.Index(["constant", *sample.terms, study.treatment], name="term")
+        order = [-1, *range(1, len(terms) - 1), 0]
+        parts = {}
+        for name, error in residuals.items():
+            variance = (error**2 / np.maximum(1 - leverage, 1e-8)).to_numpy() @ solver**2
+            unexplained = (error**2).sum() / (len(design) - known.sum()) / outcomes[name].var()
+            columns = {
+                "coefficient": outcomes[name].to_numpy() @ solver,
+                "std_error": variance**0.5,
+            }
+            part = pd.DataFrame(columns, terms).assign(adjusted_r2=1 - unexplained, n=len(design))
+            parts[name] = part.iloc[order]
+        return pd.concat(parts, names=["design"]).swaplevel()
+
+    return study.stack(table)
