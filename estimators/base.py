@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from riverside.estimators.design.balance import balance_table, differences
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.losses import dropped, warn_of_losses
-from riverside.estimators.inference.estimates import NO_INFERENCE, infer
+from riverside.estimators.inference.estimates import NO_INFERENCE, freedom_of, infer
 from riverside.estimators.inference.groups import effects_by_group
-from riverside.estimators.inference.results import degrees_of_freedom, interval
+from riverside.estimators.inference.results import interval
 from riverside.estimators.inference.steps import Steps
 from riverside.estimators.inference.summary import Summary, design_facts
 from riverside.estimators.inputs.linear import Ints
@@ -28,6 +28,7 @@ from riverside.estimators.inputs.sample import (
     refuse_matched_outcomes,
 )
 from riverside.estimators.inputs.settings import draw_seed
+from riverside.estimators.inputs.unstated import refuse_unstated_clusters
 from riverside.estimators.scores.propensity import (
     Scores,
     Support,
@@ -53,7 +54,8 @@ class Estimator(Steps):
         What the interval is stretched by: on one side for imbalance that is left, and on both for
         people who have no counterpart in the other group. Both are 0 after a good match.
     degrees_of_freedom_ : float
-        Infinite, for a normal interval, unless the variance rests on fewer than 30 people.
+        Infinite, for a normal interval, unless the variance rests on fewer than 30 people
+        or there are clusters.
     weights_ : Series
         By the caller's index; 0 for anyone unused. After a match, each group's weights sum to the
         number of people kept among those whom the estimand covers.
@@ -71,6 +73,8 @@ class Estimator(Steps):
         treatment: ArrayLike,
         baseline: ArrayLike | None = None,
         scores: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+        independent: bool = False,
     ) -> Self:
         """Match, and estimate the effect on ``y``.
 
@@ -86,8 +90,16 @@ class Estimator(Steps):
             The outcome before the program, for difference-in-differences.
         scores : array (people,), optional
             Your own propensity scores, for a method that uses scores.
+        clusters : array (people,), optional
+            A label that rows share if they are one person's or were assigned together, as in a
+            classroom. A cluster may hold both groups. Every row still counts once in the effect.
+        independent : bool
+            The fit stops if a column or the index of ``X`` shows clusters that were not stated.
+            True says that each row, or each stated cluster, was assigned on its own.
         """
-        sample, outcome = self._read(X, y, treatment, baseline, scores)
+        sample, outcome = self._read(X, y, treatment, baseline, scores, clusters, independent)
+        if outcome is not None and self.inference is not None:
+            refuse_unstated_clusters(sample, outcome.to_numpy(), "fit")
         self.fit_sample(sample, draw_seed(self.random_state))
         if outcome is not None:
             table = infer([(self.procedure_, self.design_)], outcome)[0]
@@ -103,6 +115,8 @@ class Estimator(Steps):
         groups: ArrayLike,
         baseline: ArrayLike | None = None,
         scores: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+        independent: bool = False,
     ) -> pd.DataFrame:
         """The effect in each of the ``groups``, matching within it. The estimator stays unfitted.
 
@@ -118,7 +132,7 @@ class Estimator(Steps):
             those whom the estimand covers and ``n_dropped`` those of them left out, which
             ``n_treated`` and ``n_controls`` exclude. ``worst_smd`` is the largest imbalance.
         """
-        sample, outcome = self._read(X, y, treatment, baseline, scores)
+        sample, outcome = self._read(X, y, treatment, baseline, scores, clusters, independent)
         if outcome is None:
             raise ValueError("Effects by group need an outcome y.")
         procedure, seed = self._snapshot()._procedure(), draw_seed(self.random_state)
@@ -131,7 +145,7 @@ class Estimator(Steps):
         """The effect on more outcomes, from the same match.
 
         ``baseline`` is one column, or one for each outcome. The baseline given to `fit` belongs
-        to that outcome, and is not used here.
+        to that outcome, and is not used here. Its clusters are.
 
         Returns
         -------
@@ -141,6 +155,8 @@ class Estimator(Steps):
         """
         check_is_fitted(self)
         columns = read_outcomes(self.design_.sample, outcomes, baseline)
+        if self.procedure_.inference is not None:
+            refuse_unstated_clusters(self.design_.sample, columns.to_numpy(), "fit")
         return infer([(self.procedure_, self.design_)], columns)[0]
 
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
@@ -202,14 +218,21 @@ class Estimator(Steps):
         return self._as_fitted._cautions(self.design_)
 
     def _read(
-        self, X: Any, y: Any, treatment: Any, baseline: Any, scores: Any
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any,
+        baseline: Any,
+        scores: Any,
+        clusters: Any,
+        independent: bool,
     ) -> tuple[Sample, pd.DataFrame | None]:
         self.check_settings()
         if scores is not None and not isinstance(self, UsesScore):
             raise ValueError(f"scores do not apply to {type(self).__name__}.")
         if y is None and baseline is not None:
             raise ValueError("A baseline needs an outcome y to be subtracted from.")
-        sample = read_sample(X, treatment, scores)
+        sample = read_sample(X, treatment, scores, clusters, independent)
         self.check_sample(sample)
         if y is None:
             return sample, None
@@ -228,7 +251,7 @@ class Estimator(Steps):
         self._outcome: str | None = None
         self.effect_, self.std_error_, self.inference_ = np.nan, np.nan, NO_INFERENCE
         self.bias_allowance_ = self.overlap_allowance_ = 0.0
-        self.degrees_of_freedom_ = degrees_of_freedom(design.signed)
+        self.degrees_of_freedom_ = freedom_of(self.procedure_, design)
         index = sample.table.index
         self.n_features_in_ = sample.table.shape[1]
         self.feature_names_in_ = sample.table.columns.to_numpy(dtype=object)

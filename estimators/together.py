@@ -16,6 +16,7 @@ from riverside.estimators.inputs.sample import (
     refuse_matched_outcomes,
 )
 from riverside.estimators.inputs.settings import draw_seed
+from riverside.estimators.inputs.unstated import refuse_unstated_clusters
 from riverside.runtime.seeds import Seed
 
 type Estimators = Mapping[str, Estimator] | Sequence[Estimator] | Estimator
@@ -29,6 +30,8 @@ def compare(
     treatment: ArrayLike,
     baseline: ArrayLike | None = None,
     scores: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
+    independent: bool = False,
     random_state: Seed = None,
 ) -> pd.DataFrame:
     """Several estimators' effects on one or more outcomes, side by side.
@@ -40,7 +43,7 @@ def compare(
     ----------
     estimators : list, or dict by name
         They are left unfitted.
-    X, y, treatment, baseline, scores
+    X, y, treatment, baseline, scores, clusters, independent
         As in `Estimator.fit`, except that ``y`` may have several columns.
     random_state : int, optional
         The seed for the estimators that have none of their own.
@@ -51,9 +54,11 @@ def compare(
         By estimator and outcome: the columns of `Estimator.estimate`, the ``estimand``, the number
         of its people who were left out (``n_dropped``), and the treated who remain (``n_treated``).
     """
-    sample = read_sample(X, treatment, scores)
+    sample = read_sample(X, treatment, scores, clusters, independent)
     outcomes = read_outcomes(sample, y, baseline)
     refuse_matched_outcomes(sample, read_outcomes(sample, y))
+    if any(estimator.inference is not None for estimator in named(estimators).values()):
+        refuse_unstated_clusters(sample, outcomes.to_numpy(), "compare")
     return effects_of(match_all(estimators, sample, draw_seed(random_state)), outcomes)
 
 

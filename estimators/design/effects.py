@@ -43,13 +43,14 @@ class Regression:
             if self.weights[rows].any():
                 distance = np.vecdot(self.covariates[rows] @ self.bread, self.covariates[rows])
                 leverage[rows] += self.weights[rows] * distance
-        return self._influence(), leverage
+        return self.influence(), leverage
 
     def inflation(self) -> float:
         """How many times the adjustment multiplies the variance, were the noise equal for all."""
-        return float(np.sum(self._influence() ** 2) / np.sum(self.signed**2))
+        return float(np.sum(self.influence() ** 2) / np.sum(self.signed**2))
 
-    def _influence(self) -> Floats:
+    def influence(self) -> Floats:
+        """Each outcome's weight in the adjusted effect."""
         return self.signed - self.weights * (self.covariates @ (self.bread @ self.gap))
 
 

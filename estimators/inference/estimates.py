@@ -11,6 +11,7 @@ import pandas as pd
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import MatchingWarning
 from riverside.estimators.inference.bootstrap import Statistic, resample
+from riverside.estimators.inference.clustered import cluster_freedom
 from riverside.estimators.inference.overlap import overlap_allowance
 from riverside.estimators.inference.results import Estimate, degrees_of_freedom, effect_table
 from riverside.estimators.inputs.linear import Floats
@@ -49,9 +50,16 @@ def infer(matched: Matched, outcomes: pd.DataFrame) -> list[pd.DataFrame]:
         require_memory(BYTES_EACH * outcomes.size, what, "Estimate a few outcomes at a time.")
     found = estimates(matched, outcomes.to_numpy())
     return [
-        effect_table(outcomes.columns, estimate, degrees_of_freedom(design.signed))
-        for (_, design), estimate in zip(matched, found, strict=True)
+        effect_table(outcomes.columns, estimate, freedom_of(procedure, design))
+        for (procedure, design), estimate in zip(matched, found, strict=True)
     ]
+
+
+def freedom_of(procedure: Procedure, design: Design) -> float:
+    """The degrees of freedom of the interval."""
+    if design.sample.cluster is None:
+        return degrees_of_freedom(design.signed)
+    return cluster_freedom(design, procedure.slopes)
 
 
 def estimates(matched: Matched, outcomes: Floats, quiet: bool = False) -> list[Estimate]:
@@ -80,6 +88,10 @@ def estimates(matched: Matched, outcomes: Floats, quiet: bool = False) -> list[E
         if procedure.inference is not None and procedure.compares_alike:
             overlap = overlap_allowance(design, values, procedure.slopes)
             found[number] = replace(found[number], overlap=overlap)
+        if procedure.inference is not None and design.sample.cluster is not None:
+            clusters = design.sample.cluster.max() + 1
+            method = f"{found[number].method}; {clusters:,} clusters"
+            found[number] = replace(found[number], method=method)
     return [found[number] for number in range(len(matched))]
 
 
@@ -96,11 +108,12 @@ def usable_draws(draws: Floats, failure: str | None, quiet: bool = False) -> Flo
 
 def _require_two(design: Design) -> None:
     for side in design.sides:
-        if min(np.count_nonzero(side.served), np.count_nonzero(~side.sample.treated)) < 2:
-            own, other = side.sample.names
+        sample = side.sample
+        if min(sample.count(side.served), sample.count(~sample.treated)) < 2:
+            (own, other), units = sample.names, sample.unit_name
             raise ValueError(
-                f"A standard error needs at least two matched {own} people and two {other} "
-                "people. Set inference=None for the point estimate alone."
+                f"A standard error needs at least two matched {own} {units} and two {other} "
+                f"{units}. Set inference=None for the point estimate alone."
             )
 
 
@@ -120,7 +133,8 @@ def _bootstrap(matched: Matched, values: Floats, quiet: bool) -> list[Estimate]:
 
 
 def _bootstrap_name(procedure: Procedure, design: Design, good: int) -> str:
-    name = f"bootstrap, {good} replicates"
+    kind = "bootstrap" if design.sample.cluster is None else "cluster bootstrap"
+    name = f"{kind}, {good} replicates"
     if good < procedure.n_bootstrap:
         name += f" ({procedure.n_bootstrap - good} more failed)"
     if design.sides[0].match.scores is not None:

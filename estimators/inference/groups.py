@@ -23,11 +23,12 @@ from riverside.estimators.inputs.encoding import encode, find_levels
 from riverside.estimators.inputs.fate import reason
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.inputs.sample import Sample, one_column
+from riverside.estimators.inputs.unstated import refuse_unstated_clusters
 from riverside.runtime.parallel import checkpoint, run_tasks, tasks_at_once
 from riverside.runtime.progress import progress_bar
 
 MAX_GROUPS = 20_000
-FEWEST = 5  # people of each arm in a usable group
+FEWEST = 5  # people, or clusters, of each arm in a usable group
 REPLICATES, FEWEST_REPLICATES = 20_000, 25  # of a default bootstrap: in all, and in each group
 _MEASURED = [
     "effect",
@@ -47,6 +48,11 @@ def effects_by_group(
     ``fewer`` allows fewer replicates where many groups steady each other's standard errors.
     """
     labels, members = _read_groups(groups, sample)
+    if procedure.inference is not None:
+        site = np.empty(len(outcome), dtype=np.int64)
+        for number, people in enumerate(members):
+            site[people] = number
+        refuse_unstated_clusters(sample, outcome, "by_group", site)
     share = max(REPLICATES // len(labels), FEWEST_REPLICATES)
     replicates = min(procedure.n_bootstrap, share) if fewer else procedure.n_bootstrap
     worker = replace(procedure, n_bootstrap=replicates, n_jobs=1)
@@ -118,16 +124,17 @@ def _rows(
 
 
 def _match(procedure: Procedure, sample: Sample, people: Ints, seed: int) -> Design:
-    treated = np.count_nonzero(sample.treated[people])
-    if min(treated, len(people) - treated) < FEWEST:
+    arm = sample.treated[people]
+    treated, controls = sample.count(people[arm]), sample.count(people[~arm])
+    if min(treated, controls) < FEWEST:
         raise ValueError(
-            f"It has {treated:,} treated and {len(people) - treated:,} comparison people, "
+            f"It has {treated:,} treated and {controls:,} comparison {sample.unit_name}, "
             f"and needs {FEWEST} of each."
         )
     design = procedure.weigh(sample.part(people), seed)
     for side in design.sides:
         served, seeking = np.count_nonzero(side.served), np.count_nonzero(side.sample.treated)
-        if served < max(FEWEST, seeking / 2):
+        if side.sample.count(side.served) < FEWEST or served < seeking / 2:
             commonest = np.bincount(side.match.fate[side.sample.treated & ~side.served]).argmax()
             raise ValueError(
                 f"Only {served:,} of its {seeking:,} {side.sample.names[0]} people can be "
@@ -147,7 +154,7 @@ def _measure(
         "bias_allowance": np.sum(found.bias),
         "overlap_allowance": np.sum(found.overlap),
         "worst_smd": np.abs(differences(columns, design)).max(),
-        **noise_of(design, outcome[:, 0], replicates)._asdict(),
+        **noise_of(design, outcome[:, 0], procedure.slopes, replicates)._asdict(),
         "problem": "",
     }
 

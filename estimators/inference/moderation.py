@@ -8,6 +8,8 @@ group's estimate. Pooling would then trust the wrong groups. So each variance is
 The first is known. The second comes from everyone in the group, equally weighted, which leaves it
 uncorrelated with a difference in means. The third is close to one value for all groups. The last
 two are shrunk toward the other groups' by empirical Bayes (Smyth 2004).
+
+With clusters, the mean of a cluster's rows in one arm takes the place of a person.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +18,8 @@ import numpy as np
 
 from riverside.data.variances import moderated
 from riverside.estimators.design.estimands import Design
+from riverside.estimators.inference.clustered import cluster_freedom
+from riverside.estimators.inputs.clusters import cluster_totals
 from riverside.estimators.inputs.linear import Floats, effective_size, inverse
 
 FEWEST_GROUPS = 3
@@ -31,19 +35,27 @@ class Noise(NamedTuple):
     kurtosis: Any
 
 
-def noise_of(design: Design, outcome: Floats, replicates: float) -> Noise:
+def noise_of(design: Design, outcome: Floats, slopes: str | None, replicates: float) -> Noise:
     """One group's `Noise`. ``replicates`` is infinite without a bootstrap."""
-    sample = design.sample
+    sample, signed = design.sample, design.signed
     columns = np.column_stack([sample.treated, sample.matrix[sample.pattern]])
+    centred = outcome - outcome[0]
+    if sample.cluster is None:
+        freedom = max(effective_size(signed**2), 2)
+    else:
+        freedom = cluster_freedom(design, slopes)
+        cell = np.unique(2 * sample.cluster + sample.treated, return_inverse=True)[1]
+        signed, rows = np.bincount(cell, signed), np.bincount(cell)
+        columns = cluster_totals(cell, columns) / rows[:, None]
+        centred = np.bincount(cell, centred) / rows
     if 2 * columns.shape[1] > len(columns):  # too few people to take out the covariates
         columns = columns[:, :2]
-    centred = outcome - outcome[0]
     squares = (centred - columns @ (inverse(columns.T @ columns) @ (centred @ columns))) ** 2
     squares *= squares.sum() > 1e-20 * (centred @ centred)  # an exact fit leaves only rounding
     spare = len(columns) - columns.shape[1]
     return Noise(
-        unit_variance=design.signed @ design.signed,
-        freedom=1 / (1 / max(effective_size(design.signed**2), 2) + 1 / (replicates - 1)),
+        unit_variance=signed @ signed,
+        freedom=1 / (1 / freedom + 1 / (replicates - 1)),
         residual_variance=squares.sum() / spare,
         residual_freedom=spare,
         kurtosis=len(squares) / effective_size(squares) if squares.any() else 3.0,

@@ -5,6 +5,9 @@ where one group was never observed. So along each *line*, a score or a term, we 
 are stranded beyond the other group's range, or in a hole within it. If they are many, the interval
 is widened by the most that the estimate could be biased, were the outcome to change along that line
 at a bounded rate.
+
+Rows in a cluster repeat one another. So every count of rows is divided by the line's design effect,
+its *repeats*, to give a count of people.
 """
 
 import math
@@ -13,6 +16,7 @@ import numpy as np
 
 from riverside.estimators.design.effects import contrast, regress
 from riverside.estimators.design.estimands import Design, Side
+from riverside.estimators.inputs.clusters import design_effects
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
 
@@ -33,12 +37,20 @@ def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
     kept = match.fate == Fate.KEPT
     treated, pattern = sample.treated[kept], sample.pattern[kept]
     sizes = int(treated.sum()), int((~treated).sum())
-    lines = [sample.matrix[pattern, j] for j in _suspects(sample.matrix, pattern, treated, sizes)]
+    if sample.cluster is None:
+        cluster, terms = None, _suspects(sample.matrix, pattern, treated, sizes)
+    else:  # a subsample of the rows would miscount the people
+        cluster, terms = sample.cluster[kept], np.arange(1, sample.matrix.shape[1])
+    lines = [sample.matrix[pattern, j] for j in terms]
     if match.scores is not None:
         lines.append(match.scores.index[match.scores.point[kept]])
     if match.scores is None or match.scores.logit is None:
         lines.append(_discriminant(side, kept)[pattern])
-    severities = [_severity(line[treated, None], line[~treated, None], sizes)[0] for line in lines]
+    repeats = [design_effects(line, treated, cluster) for line in lines]
+    severities = [
+        _severity(line[treated, None], line[~treated, None], sizes, each)[0]
+        for line, each in zip(lines, repeats, strict=True)
+    ]
     if not any(severities):
         return np.zeros(outcomes.shape[1])
     signed = contrast(sample, match.weights)
@@ -46,15 +58,15 @@ def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
         fit = regress(sample, match.weights, np.empty((len(signed), 0)), slopes)
         signed[fit.rows] = fit.influence_and_leverage()[0]
     bounds = [
-        _worst_bias(line, signed[kept], treated, outcomes[kept], severity)
-        for severity, line in zip(severities, lines, strict=True)
+        _worst_bias(line, signed[kept], treated, outcomes[kept], severity, each[1])
+        for severity, line, each in zip(severities, lines, repeats, strict=True)
         if severity
     ]
     return np.max(bounds, axis=0)
 
 
 def _worst_bias(
-    line: Floats, signed: Floats, treated: Bools, outcomes: Floats, severity: float
+    line: Floats, signed: Floats, treated: Bools, outcomes: Floats, severity: float, repeats: float
 ) -> Floats:
     """The smaller of two bounds on the bias of the difference in means with ``signed`` weights."""
     rate = RATE * _within_sd(outcomes, treated) / _within_sd(line, treated)
@@ -63,7 +75,7 @@ def _worst_bias(
     order = np.argsort(line)
     area = np.abs(np.cumsum(signed[order])[:-1]) @ np.diff(line[order])
     # But where the pool has people, their outcomes show the bias. Only beyond them is it unknown.
-    knots, curves = _curves(line[~treated], outcomes[~treated])
+    knots, curves = _curves(line[~treated], outcomes[~treated], round(END_BIN * repeats))
     shown = np.array([signed @ np.interp(line, knots, curve) for curve in curves])
     seekers, pool = line[treated], np.sort(line[~treated])
     above = np.clip(pool.searchsorted(seekers), 1, len(pool) - 1)
@@ -72,32 +84,35 @@ def _worst_bias(
     return np.minimum(rate * area, np.abs(shown) + severity * rate * beyond)
 
 
-def _curves(line: Floats, outcomes: Floats) -> tuple[Floats, list[Floats]]:
+def _curves(line: Floats, outcomes: Floats, end_bin: int) -> tuple[Floats, list[Floats]]:
     """Means of the line and of each outcome, in bins that halve in size toward either end."""
-    sizes = END_BIN * 2 ** np.arange(int(np.log2(max(len(line) / END_BIN, 1))))
+    sizes = end_bin * 2 ** np.arange(int(np.log2(max(len(line) / end_bin, 1))))
     cuts = np.sort(line)[np.concatenate([sizes, len(line) - sizes])]
     bins = np.unique(np.searchsorted(np.sort(cuts), line, "right"), return_inverse=True)[1]
     knots, *curves = (np.bincount(bins, v) / np.bincount(bins) for v in (line, *outcomes.T))
     return knots, curves
 
 
-def _severity(seekers: Floats, pool: Floats, sizes: tuple[int, int]) -> Floats:
+def _severity(
+    seekers: Floats, pool: Floats, sizes: tuple[int, int], repeats: tuple[float, float] = (1, 1)
+) -> Floats:
     """From 0 to 1 for each column: how many more are stranded than in an experiment, beside noise.
 
     ``seekers`` and ``pool`` are (people, columns), and may be parts of groups of these ``sizes``.
     """
     seekers, pool = np.sort(seekers.T), np.sort(pool.T)
-    depth, size = min(DEPTH, (pool.shape[1] + 1) // 2), pool.shape[1]
+    depth = min(round(DEPTH * repeats[1]), (pool.shape[1] + 1) // 2)
+    size, people = pool.shape[1] / repeats[1], np.divide(sizes, repeats)
     excess = np.empty(len(pool))
     for j, (own, other) in enumerate(zip(seekers, pool, strict=True)):
         below, up_to = own.searchsorted(other), own.searchsorted(other, "right")
         beyond = below[depth - 1] + len(own) - up_to[-depth]
         in_a_hole = (below[depth:] - up_to[:-depth]).max(initial=0)
         excess[j] = max(
-            beyond / len(own) - 2 * DEPTH / (sizes[1] + 1),
+            beyond / len(own) - 2 * DEPTH / (people[1] + 1),
             in_a_hole / len(own) - (DEPTH + 3 * math.log(size)) / size,
         )
-    noise = (1 / sizes[0] + 1 / sizes[1]) ** 0.5
+    noise = (1 / people[0] + 1 / people[1]) ** 0.5
     return np.clip((excess / noise - ONSET) / (FULL - ONSET), 0, 1)
 
 

@@ -6,7 +6,8 @@ It must write ``_match``, which gives each person a weight. All three estimands,
 `summary`, `by_group` and `compare` follow from that. It may also write:
 
     check_settings, check_sample    to refuse bad settings, after calling ``super()``
-    _estimate                       a formula for the standard error, in place of the bootstrap
+    _estimate                       a formula for the standard error, in place of the bootstrap;
+                                    it must allow for any ``design.sample.cluster``
     _effects                        if the effect is not a weighted difference in means
     _describe, _cautions            what `summary` says
 
@@ -64,9 +65,10 @@ class Steps(BaseEstimator):
     def _cautions(self, design: Design) -> list[str]:
         cautions = []
         for side in design.sides:
-            size = effective_size(design.weights[~side.sample.treated])
-            if size < min(30, np.count_nonzero(side.served) / 2):
-                few = f"about {size:.0f} {side.sample.names[1]} people"
+            sample, pool = side.sample, ~side.sample.treated
+            size = effective_size(np.bincount(sample.units[pool], design.weights[pool]))
+            if size < min(30, sample.count(side.served) / 2):
+                few = f"about {size:.0f} {sample.names[1]} {sample.unit_name}"
                 cautions.append(f"the estimate rests on {few}; overlap is poor")
         return cautions
 
@@ -84,7 +86,7 @@ class Steps(BaseEstimator):
 
     def bootstraps(self) -> bool:
         """Whether the standard error comes from the bootstrap, as it does without a formula."""
-        has_formula = type(self)._estimate is not Steps._estimate
+        has_formula = type(self)._estimate is not Steps._estimate  # noqa: SLF001
         return self.inference == "bootstrap" or (self.inference == "auto" and not has_formula)
 
     def replicate(self, sample: Sample, outcomes: Floats, seed: int) -> Floats:

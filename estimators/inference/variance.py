@@ -7,6 +7,7 @@ from scipy.special import expit
 from riverside.estimators.design.effects import contrast, regress
 from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.design.match import NeighbourMatch
+from riverside.estimators.inference.clustered_matches import clustered_matches
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
@@ -16,6 +17,9 @@ from riverside.estimators.search.shortlist import shortlist
 
 NEIGHBOURS = 2  # for each control's own variance; the default of Stata's teffects
 EXTRAPOLATING = 1.3  # the rise in variance from which the slopes' own noise is counted
+# The methods' names: with replacement, the same for an estimated score, and without replacement.
+_BY_PERSON = "Abadie-Imbens 2006", "Abadie-Imbens 2016", "clustered on the matched set"
+_BY_CLUSTER = ("cluster-robust linear form",) * 3
 
 
 def neighbour_estimate(
@@ -32,6 +36,8 @@ def neighbour_estimate(
     estimated, method = _formula(design, reused)
 
     def measure(values: Floats) -> tuple[Floats, Floats]:
+        if design.sample.cluster is not None:
+            return clustered_matches(design, values, slopes, estimated)
         if reused:
             return abadie_imbens(design, values, slopes, estimated)
         links, sets = design.sides[0].match_as(NeighbourMatch).links, np.arange(len(values))
@@ -54,18 +60,18 @@ def neighbour_estimate(
 def _formula(design: Design, reused: bool) -> tuple[bool, str]:
     """Whether to correct for an estimated score, and the method's name."""
     scores = design.sides[0].match.scores
+    known, corrected, pairs = _BY_PERSON if design.sample.cluster is None else _BY_CLUSTER
     if not reused:
-        method = "clustered on the matched set"
         fitted = scores is not None and design.sample.supplied is None
-        return False, f"{method}; conservative for an estimated score" if fitted else method
+        return False, f"{pairs}; conservative for an estimated score" if fitted else pairs
     if scores is None:
-        return False, "Abadie-Imbens 2006"
+        return False, known
     if scores.logit is None:
-        return False, "Abadie-Imbens 2006; score taken as known"
+        return False, f"{known}; score taken as known"
     cut = any(side.match_as(NeighbourMatch).cut for side in design.sides)
     if cut or (design.fate[design.lost] == Fate.OFF_SUPPORT).any():
-        return False, "Abadie-Imbens 2006; score taken as known, as a caliper or trimming binds"
-    return True, "Abadie-Imbens 2016, for an estimated score"
+        return False, f"{known}; score taken as known, as a caliper or trimming binds"
+    return True, f"{corrected}, for an estimated score"
 
 
 def sandwich(

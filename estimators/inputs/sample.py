@@ -15,6 +15,7 @@ from riverside.data.checks import (
     require_columns,
     require_complete,
 )
+from riverside.estimators.inputs.clusters import number_clusters
 from riverside.estimators.inputs.encoding import (
     count_terms,
     design_matrix,
@@ -23,6 +24,7 @@ from riverside.estimators.inputs.encoding import (
     term_columns,
 )
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
+from riverside.estimators.inputs.settings import require_choice
 from riverside.runtime.memory import require_memory
 
 # What the most demanding estimator needs: copies of the design matrix, and more for each person.
@@ -51,6 +53,10 @@ class Sample:
         Each person's row of ``matrix``, and group.
     supplied : ndarray (people,) or None
         The caller's own scores.
+    cluster : ndarray (people,) or None
+        Each row's cluster, from 0. With clusters, "people" here and elsewhere are rows.
+    independent : bool
+        Whether there is no need to look for clusters that were not stated.
     origin, person : Sample and ndarray (people,), or None
         For a resample, the sample it was drawn from and who was drawn.
     swapped : bool
@@ -69,6 +75,8 @@ class Sample:
     pattern: Ints
     treated: Bools
     supplied: Floats | None = None
+    cluster: Ints | None = None
+    independent: bool = False
     origin: "Sample | None" = None
     person: Ints | None = None
     swapped: bool = False
@@ -88,6 +96,7 @@ class Sample:
             pattern=self.pattern[people],
             treated=self.treated[people],
             supplied=None if self.supplied is None else self.supplied[people],
+            cluster=self._clusters_of(people),
             origin=self,
             person=people,
             lenient=True,
@@ -111,8 +120,14 @@ class Sample:
             pattern,
             self.treated[people],
             None if self.supplied is None else self.supplied[people],
+            self._clusters_of(people),
             lenient=True,
         )
+
+    def _clusters_of(self, people: Ints) -> Ints | None:
+        if self.cluster is None:
+            return None
+        return np.unique(self.cluster[people], return_inverse=True)[1]
 
     def swap(self) -> "Sample":
         """The same people with the groups' parts swapped. The two share what they compute."""
@@ -128,6 +143,22 @@ class Sample:
         """For messages: the group that seeks matches, and the group that supplies them."""
         return ("comparison", "treated") if self.swapped else ("treated", "comparison")
 
+    @property
+    def units(self) -> Ints:
+        """Number what is independent: the clusters, or else the rows."""
+        return np.arange(len(self.treated)) if self.cluster is None else self.cluster
+
+    @property
+    def unit_name(self) -> str:
+        """For messages: what `count` counts."""
+        return "people" if self.cluster is None else "clusters"
+
+    def count(self, among: Bools | Ints) -> int:
+        """How many people these rows are, or how many clusters they come from."""
+        if self.cluster is None:
+            return len(self.treated[among])
+        return len(np.unique(self.cluster[among]))
+
     def by_pattern(self, values: Floats | Bools) -> Floats:
         """Sum a value over the people of each pattern."""
         return np.bincount(self.pattern, values, len(self.matrix)).astype(float, copy=False)
@@ -137,6 +168,8 @@ class Sample:
         kind = self.treated * len(self.matrix) + self.pattern
         if self.supplied is not None:
             kind = kind * len(kind) + np.unique(self.supplied, return_inverse=True)[1]
+        if self.cluster is not None:
+            kind = np.unique(kind, return_inverse=True)[1] * len(kind) + self.cluster
         return kind
 
     def cells(self, exact: Sequence[Hashable]) -> Ints:
@@ -152,9 +185,14 @@ class Sample:
 
 
 def read_sample(
-    X: pd.DataFrame | ArrayLike, treatment: ArrayLike, scores: ArrayLike | None = None
+    X: pd.DataFrame | ArrayLike,
+    treatment: ArrayLike,
+    scores: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
+    independent: bool = False,
 ) -> Sample:
-    """Check and encode the covariates, the treatment and any scores that the caller supplies."""
+    """Check and encode the covariates, the treatment, and any scores and clusters."""
+    require_choice("independent", independent, [True, False])
     table = as_table(X, "X")
     if not isinstance(X, pd.DataFrame | pd.Series) and isinstance(treatment, pd.Series):
         table = _aligned(table, treatment.index, "X", labelled=False)
@@ -179,7 +217,11 @@ def read_sample(
     terms, columns = term_columns(table, levels)
     matrix, example, pattern = design_matrix(columns, len(table))
     centre, sd = standardise(matrix)
-    return Sample(table, terms, matrix, centre, sd, example, pattern, treated, supplied)
+    sample = Sample(table, terms, matrix, centre, sd, example, pattern, treated, supplied)
+    cluster = None
+    if clusters is not None:
+        cluster = number_clusters(one_column(clusters, table.index, "clusters"), sample.kinds())
+    return replace(sample, cluster=cluster, independent=independent)
 
 
 def read_outcomes(

@@ -137,6 +137,11 @@ class _NeighbourMatching(Estimator):
             links = linking.without_worst(links, self.trim)
             lose_unlinked(Fate.TRIMMED)
         weights = person_weights(links.node, links.use(), treated, fate)
+        if self._ignores_row_order(sample):
+            # A person's rows that look alike tie exactly, so they share their weight.
+            kind = np.unique(sample.kinds(), return_inverse=True)[1]
+            shared = (np.bincount(kind, weights) / np.bincount(kind))[kind]
+            weights = np.where(treated, weights, shared)
         cut = len(links.treated) < len(found.treated)
         return NeighbourMatch(weights, fate, scores, space=space, links=links, cut=cut)
 
@@ -153,12 +158,20 @@ class _NeighbourMatching(Estimator):
         one, other = np.flatnonzero(kept & treated), np.flatnonzero(kept & ~treated)
         if self.replace:
             return linking.first_ties(links, one, other, k)
+        if self._ignores_row_order(sample):
+            kinds = sample.kinds()
+            one, other = (rows[np.argsort(kinds[rows], kind="stable")] for rows in (one, other))
         rng = np.random.default_rng(seed)
         if self.order == "random" or (self.order != "data" and self.ties == "auto"):
             rng.shuffle(one)
         if self.ties == "auto":
             rng.shuffle(other)
         return linking.without_replacement(space, one, other, k, self.order, limit)
+
+    def _ignores_row_order(self, sample: Sample) -> bool:
+        """Whether these are pairs of clustered rows, with no setting that asks for their order."""
+        by_order = self.ties == "first" or self.order == "data"
+        return sample.cluster is not None and not (self.replace or by_order)
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         return neighbour_estimate(design, outcomes, self._slopes(), self.replace)

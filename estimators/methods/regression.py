@@ -9,6 +9,7 @@ from riverside.estimators.base import Estimator
 from riverside.estimators.design.effects import regress
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match
+from riverside.estimators.inference.clustered import cluster_sandwich
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inference.variance import sandwich
 from riverside.estimators.inputs.fate import Fate
@@ -22,6 +23,9 @@ class _Unmatched(Estimator):
         return Match(np.ones(len(sample.treated)), np.zeros_like(sample.pattern))
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
+        if design.sample.cluster is not None:
+            effect, variance = cluster_sandwich(design, outcomes, self._slopes())
+            return Estimate(effect, np.sqrt(variance), "cluster-robust, CR2")
         effect, variance = sandwich(design, outcomes, self._slopes())
         return Estimate(effect, np.sqrt(variance), "heteroskedasticity-robust, HC2")
 

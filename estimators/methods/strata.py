@@ -151,7 +151,8 @@ class StratifiedMatching(UsesScore):
         groups = {"att": ["treated"], "atu": ["controls"], "ate": ["treated", "controls"]}
         covered = groups[design.estimand]
         share = np.average(~strata["balanced"], weights=strata[covered].sum(axis=1))
-        if share > 2 * self.alpha:
+        # The tests take rows as independent, so with clusters they fail by chance.
+        if share > 2 * self.alpha and design.sample.cluster is None:
             who = " and ".join(covered)
             cautions.append(f"{share:.0%} of the {who} are in strata that are still out of balance")
         return cautions

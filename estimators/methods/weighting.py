@@ -12,9 +12,10 @@ from riverside.estimators.base import UsesScore
 from riverside.estimators.design.effects import contrast
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match
+from riverside.estimators.inference.clustered import cluster_variance, weight_shares
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inputs.fate import Fate, require_matched
-from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
+from riverside.estimators.inputs.linear import Bools, Floats, Ints, inverse, totals
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_count
 from riverside.estimators.scores.folds import FOLDS, final_step, folds_of
@@ -72,14 +73,10 @@ class InverseWeighting(_Weighting):
         treated = sample.treated[:, None]
         means = [signed[arm] @ outcomes[arm] for arm in (sample.treated, ~sample.treated)]
         terms = signed[:, None] * (outcomes - np.where(treated, means[0], -means[1]))
-        for person in np.flatnonzero(np.abs(signed) > HEAVY):
-            # A heavy weight shrinks its own residual, so that is taken from the others' mean.
-            others = signed * (sample.treated == sample.treated[person])
-            others[person] = 0
-            if others.any():
-                terms[person] = signed[person] * (
-                    outcomes[person] - others @ outcomes / others.sum()
-                )
+        if sample.cluster is None:
+            _mend_heavy_terms(terms, signed, sample.treated, outcomes)
+        else:  # each cluster's residual is taken from the other clusters' mean
+            terms /= 1 - weight_shares(design)[:, None]
         method = "sandwich; score taken as known"
         if scores.logit is not None and scores.matrix is not None:
             p = expit(scores.logit.index)[sample.pattern, None]
@@ -89,7 +86,7 @@ class InverseWeighting(_Weighting):
             pull = inverse(scores.logit.information) @ (scores.matrix.T @ moments)
             terms += (treated - p) * (scores.matrix @ pull)[sample.pattern]
             method = "sandwich, for an estimated score"
-        return Estimate(means[0] + means[1], np.sqrt((terms**2).sum(axis=0)), method)
+        return _from_terms(sample, means[0] + means[1], terms, method)
 
     def _describe(self, design: Design) -> str:
         return "Inverse probability weighting"
@@ -149,9 +146,10 @@ class DoublyRobust(_Weighting):
         return scores, on_support(sample, scores, self.support, fate)
 
     def _effects(self, design: Design, outcomes: Floats) -> Floats:
-        return self._estimate(design, outcomes).effect
+        return self._terms(design, outcomes).sum(axis=0)
 
-    def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
+    def _terms(self, design: Design, outcomes: Floats) -> Floats:
+        """Each person's weighted residuals, which add up to the effect."""
         parts = []
         for side in design.sides:
             predicted = predict_out_of_fold(
@@ -160,13 +158,36 @@ class DoublyRobust(_Weighting):
             parts.append(
                 contrast(side.sample, side.match.weights)[:, None] * (outcomes - predicted)
             )
-        terms = design.combine(parts)
+        return design.combine(parts)
+
+    def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
+        terms = self._terms(design, outcomes)
         effect = terms.sum(axis=0)
         served = np.any([side.served for side in design.sides], axis=0)
         terms[served] -= effect / served.sum()
-        return Estimate(effect, np.sqrt((terms**2).sum(axis=0)), "efficient influence function")
+        if (cluster := design.sample.cluster) is not None:
+            # Each cluster is compared with the effect in the other clusters.
+            terms /= 1 - np.bincount(cluster, served)[cluster, None] / served.sum()
+        return _from_terms(design.sample, effect, terms, "efficient influence function")
 
     def _describe(self, design: Design) -> str:
         model = self.outcome_model
         name = "least squares" if model is None else final_step(model)
         return f"Doubly robust weighting, with outcomes from {name} out of {self.n_folds} folds"
+
+
+def _mend_heavy_terms(terms: Floats, signed: Floats, treated: Bools, outcomes: Floats) -> None:
+    """A heavy weight shrinks its own residual, so that is taken from the others' mean."""
+    for person in np.flatnonzero(np.abs(signed) > HEAVY):
+        others = signed * (treated == treated[person])
+        others[person] = 0
+        if others.any():
+            terms[person] = signed[person] * (outcomes[person] - others @ outcomes / others.sum())
+
+
+def _from_terms(sample: Sample, effect: Floats, terms: Floats, method: str) -> Estimate:
+    """The estimate whose error is the sum of ``terms`` (people, outcomes)."""
+    if sample.cluster is None:
+        return Estimate(effect, np.sqrt((terms**2).sum(axis=0)), method)
+    variance = cluster_variance(sample.cluster, terms)
+    return Estimate(effect, np.sqrt(variance), f"cluster-robust {method}")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
+from riverside.estimators.inputs.clusters import deal
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 
@@ -34,14 +35,20 @@ def _ranks(sample: Sample, outcome: Floats | None = None) -> Ints:
 
 
 def folds_of(sample: Sample, folds: int, outcome: Floats | None = None) -> Ints:
-    """Each person's fold. Each group is dealt out evenly, in its patterns' scrambled order."""
-    treated = (sample.origin or sample).treated
-    if (fewest := min(treated.sum(), (~treated).sum())) < folds:
+    """Each person's fold. Each group is dealt out evenly, in its patterns' scrambled order.
+
+    A cluster stays whole, or a model would be tested on people whom it had already seen.
+    """
+    whole = (sample.origin or sample).actual
+    if (fewest := min(whole.count(whole.treated), whole.count(~whole.treated))) < folds:
         raise ValueError(
-            f"Predicting out of {folds} folds needs at least {folds} people in each group, "
-            f"but one has {fewest}."
+            f"Predicting out of {folds} folds needs at least {folds} {whole.unit_name} in each "
+            f"group, but one has {fewest}."
         )
-    return _ranks(sample, outcome) % folds
+    if whole.cluster is None:
+        return _ranks(sample, outcome) % folds
+    fold = deal(whole.cluster, whole.treated, folds)
+    return fold if sample.person is None else fold[sample.person]
 
 
 def seeded(model: BaseEstimator, seed: int) -> BaseEstimator:

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from riverside.estimators.inference.clustered import cluster_variance, square_root, undo_leverage
 from riverside.estimators.inputs.linear import gram, inverse
 from riverside.reports.papers.study import Study
 
@@ -12,7 +13,7 @@ from riverside.reports.papers.study import Study
 def regression_table(study: Study) -> pd.DataFrame:
     """Table A1: the coefficients of Y = X beta + delta D + e, with robust (HC2) standard errors.
 
-    Each group of the ``study`` has its own regression.
+    Each group of the ``study`` has its own regression. With clusters, the errors are CR2.
 
     Returns
     -------
@@ -23,6 +24,11 @@ def regression_table(study: Study) -> pd.DataFrame:
 
     def table(group: Hashable) -> pd.DataFrame:
         sample, outcomes = study.sample(group), study.outcomes(group)
+        if (
+            sample.cluster is not None
+            and min(map(sample.count, (sample.treated, ~sample.treated))) < 2
+        ):
+            raise ValueError(f"Each arm needs at least two clusters of {study.cluster!r}.")
         design = np.column_stack([sample.matrix[sample.pattern], sample.treated])
         bread = inverse(gram(design, np.ones(len(design))))
         known = np.diag(bread) > 0
@@ -39,7 +45,12 @@ def regression_table(study: Study) -> pd.DataFrame:
         order = [-1, *range(1, len(terms) - 1), 0]
         parts = {}
         for name, error in residuals.items():
-            variance = (error**2 / np.maximum(1 - leverage, 1e-8)).to_numpy() @ solver**2
+            if sample.cluster is None:
+                variance = (error**2 / np.maximum(1 - leverage, 1e-8)).to_numpy() @ solver**2
+            else:
+                basis = design @ square_root(bread)
+                restored = undo_leverage(basis, sample.cluster, error.to_numpy()[:, None])
+                variance = cluster_variance(sample.cluster, solver * restored)
             unexplained = (error**2).sum() / (len(design) - known.sum()) / outcomes[name].var()
             columns = {
                 "coefficient": outcomes[name].to_numpy() @ solver,

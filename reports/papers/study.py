@@ -8,7 +8,13 @@ import pandas as pd
 from sklearn.base import clone
 
 from riverside import estimators as rs
-from riverside.data.checks import as_treatment, examples, require_columns, require_complete
+from riverside.data.checks import (
+    as_numbers,
+    as_treatment,
+    examples,
+    require_columns,
+    require_complete,
+)
 from riverside.estimators.inputs.sample import (
     Sample,
     read_outcomes,
@@ -16,6 +22,7 @@ from riverside.estimators.inputs.sample import (
     refuse_matched_outcomes,
 )
 from riverside.estimators.inputs.settings import draw_seed, require_choice
+from riverside.estimators.inputs.unstated import refuse_suspects, suspects
 from riverside.estimators.together import Estimators, match_all
 from riverside.runtime.seeds import Seed, as_seed
 
@@ -24,6 +31,10 @@ if TYPE_CHECKING:
 
 CROSS_SECTION, DIFFERENCES = "cross-section", "difference-in-differences"
 MAX_GROUPS = 200
+REMEDY = (
+    "If they are people or were assigned together, pass cluster={name!r}. "
+    "If each row was assigned on its own, pass independent=True."
+)
 
 
 class Study:
@@ -34,7 +45,7 @@ class Study:
     Parameters
     ----------
     table : DataFrame
-        A row for each person.
+        A row for each person, or several with ``cluster``.
     treatment, outcome : str
         The columns that say who took part, and how each person fared afterwards.
     covariates : list of str, or dict of such lists
@@ -49,6 +60,12 @@ class Study:
         A column such as sex. Each of its groups is matched and analysed on its own.
     scores : str, optional
         A column of your own propensity scores.
+    cluster : str, optional
+        A column or index level whose value rows share if they are one person's or were assigned
+        together. Every standard error allows for it, and ``clusters`` holds its values.
+    independent : bool
+        The study stops if any column or the named index shows clusters that were not stated.
+        True says that each row, or each stated cluster, was assigned on its own.
     random_state : int, optional
         The seed for estimators that have none.
 
@@ -72,10 +89,14 @@ class Study:
         paths: pd.DataFrame | None = None,
         by: str | None = None,
         scores: str | None = None,
+        cluster: str | None = None,
+        independent: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.treatment, self.outcome, self.by = treatment, outcome, by
         self.baseline, self.growth, self.scores = baseline, growth, scores
+        require_choice("independent", independent, [True, False])
+        self.cluster, self.independent = cluster, independent
         if not isinstance(covariates, Mapping):
             covariates = {name: [name] for name in _listed(covariates)}
         groups = {
@@ -84,7 +105,7 @@ class Study:
         self.covariate_groups = {name: group for name, group in groups.items() if group}
         self.covariates = list(dict.fromkeys(c for group in groups.values() for c in group))
         roles = [name for name in (treatment, outcome, baseline, growth, by) if name is not None]
-        if len(set(roles)) < len(roles) or treatment in self.covariates:
+        if len(set(roles)) < len(roles) or treatment in self.covariates or cluster in roles:
             raise ValueError("One column is given two parts to play. Each needs its own.")
         used = list(dict.fromkeys([*roles, *self.covariates, *([scores] if scores else [])]))
         require_columns(table, used)
@@ -95,6 +116,7 @@ class Study:
         self.table[treatment] = as_treatment(table[treatment])
         self.paths = None if paths is None else paths.copy()
         self._source = table.copy(deep=False)  # pandas copies on write
+        self.clusters = None if cluster is None else _labels(self._source, cluster)
         self.random_state = as_seed(random_state)
         self.seed = draw_seed(self.random_state)
         self.rows: dict[Hashable, np.ndarray] = {"all": np.arange(len(table))}
@@ -105,6 +127,22 @@ class Study:
                     f"by={by!r} makes {len(self.rows):,} groups; at most {MAX_GROUPS}."
                 )
         self._samples: dict[Hashable, Sample] = {}
+        if not independent:
+            self._refuse_unstated_clusters()
+
+    def _refuse_unstated_clusters(self) -> None:
+        table, treated = self.table, self.table[self.treatment].to_numpy()
+        stated = [self.treatment, self.outcome, self.by, self.cluster]
+        others = self._source.loc[:, ~self._source.columns.isin(stated)]
+        site = None if self.by is None else pd.factorize(table[self.by])[0]
+        found = suspects(others, treated, table.columns, site)
+        if found.empty:
+            return
+        outcomes = [as_numbers(table[self.outcome])]
+        if self.baseline is not None:  # the tables give both designs
+            outcomes.insert(0, outcomes[0] - as_numbers(table[self.baseline]))
+        sample = read_sample(table[self.covariates], treated, clusters=self.clusters)
+        refuse_suspects(found, sample, np.column_stack(outcomes), REMEDY, site)
 
     @classmethod
     def from_sample(
@@ -120,13 +158,17 @@ class Study:
             growth="pre_growth",
             paths=sample.paths,
             by=by,
+            independent=True,
             random_state=random_state,
         )
 
     def __repr__(self) -> str:
         groups = "1 group" if len(self.rows) == 1 else f"{len(self.rows)} groups"
+        size = f"{len(self.table):,} people"
+        if self.clusters is not None:
+            size = f"{len(self.table):,} rows of {self.clusters.nunique():,} clusters"
         return (
-            f"Study of {self.outcome} by {self.treatment}: {len(self.table):,} people in {groups}, "
+            f"Study of {self.outcome} by {self.treatment}: {size} in {groups}, "
             f"{len(self.covariates)} covariates"
         )
 
@@ -167,7 +209,10 @@ class Study:
             return self._samples[group]
         people = self.people(group)
         kept = [name for name in self.covariates if name not in without]
-        sample = read_sample(people[kept], people[self.treatment], people.get(self.scores))
+        clusters = None if self.clusters is None else self.clusters.iloc[self.rows[group]]
+        treatment, scores = people[self.treatment], people.get(self.scores)
+        # The study has already looked for clusters, in more columns than these.
+        sample = read_sample(people[kept], treatment, scores, clusters, independent=True)
         return sample if without else self._samples.setdefault(group, sample)
 
     def matched(
@@ -222,6 +267,15 @@ def paper_estimators(
         if estimator.bootstraps():
             estimator.set_params(n_bootstrap=n_bootstrap, n_jobs=n_jobs)
     return chosen
+
+
+def _labels(table: pd.DataFrame, name: str) -> pd.Series:
+    """A complete column, or a level of the index."""
+    if name in table.index.names and name not in table.columns:
+        table = table.index.get_level_values(name).to_frame().set_axis(table.index)
+    require_columns(table, [name])
+    require_complete(table[[name]])
+    return table[name]
 
 
 def _listed(names: Sequence[str]) -> list[str]:

@@ -58,6 +58,14 @@ def sample_table(study: Study) -> pd.DataFrame:
         values["propensity score"] = scores[group].scores_.to_numpy()
         arms = values.groupby(np.where(people[study.treatment], "treated", "comparison"))
         table = arms.mean().assign(**{"number of people": arms.size()})
+        if study.clusters is not None:
+            sample = study.sample(group)
+            table = table.rename(columns={"number of people": "number of rows"})
+            counts = {
+                "treated": sample.count(sample.treated),
+                "comparison": sample.count(~sample.treated),
+            }
+            table["number of clusters"] = pd.Series(counts)
         return table.loc[["treated", "comparison"]]
 
     return study.stack(means).rename_axis(["group", "arm"]).T.rename_axis("variable")
@@ -242,7 +250,8 @@ def shrink_samples(
     DataFrame
         By ``group``, ``sample``, ``estimator`` and ``design``. In a smaller sample ``effect`` and
         ``std_error`` are the mean and SD over the ``repetitions`` that succeeded. ``treated`` and
-        ``comparison`` count the people drawn, before any caliper.
+        ``comparison`` count the people drawn, before any caliper. Clusters are drawn whole, and
+        these are then the rows expected.
     """
     require_count("repetitions", repetitions, least=2)
     chosen = _chosen(estimators, 8)

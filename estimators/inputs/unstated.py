@@ -1,0 +1,94 @@
+"""Looking for clusters that the caller did not state."""
+
+from collections.abc import Collection, Hashable
+
+import numpy as np
+import pandas as pd
+
+from riverside.data.grouping import FEWEST_GROUPS, refuse_unstated_groups
+from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse, totals
+from riverside.estimators.inputs.sample import Sample
+
+REMEDY = (
+    "If they are people or were assigned together, pass their labels to {call}() as clusters=. "
+    "If each row was assigned on its own, pass independent=True."
+)
+GLANCE = 1_000  # rows, in which most columns already show a value that both arms share
+
+
+def refuse_unstated_clusters(
+    sample: Sample, outcomes: Floats, call: str, site: Ints | None = None
+) -> None:
+    """Raise if the covariates or their index show clusters that matter for any of the outcomes.
+
+    ``call`` names the function that takes the remedy. An id need only be unique in its ``site``.
+    """
+    if sample.independent:
+        return
+    table = sample.table
+    if not any(table.index.names) and not table.index.is_unique:
+        table = table.set_axis(table.index.to_flat_index().rename("index"))
+    found = suspects(table, sample.treated, sample.table.columns, site)
+    refuse_suspects(found, sample, outcomes, REMEDY.format(call=call), site)
+
+
+def suspects(
+    table: pd.DataFrame, treated: Bools, measured: Collection[Hashable], site: Ints | None
+) -> pd.DataFrame:
+    """The columns and named index levels that could be ids. Ordinary data have none.
+
+    The ``measured`` columns are known to be covariates or the like.
+    """
+    site = np.zeros(len(table), dtype=np.int64) if site is None else site
+    index = table.index
+    levels = [(name, index.get_level_values(i)) for i, name in enumerate(index.names) if name]
+    found = {
+        name: column.array
+        for name, column in [*table.items(), *levels]
+        if _could_be_id(column, treated, site, name in measured)
+    }
+    return pd.DataFrame(found)
+
+
+def refuse_suspects(
+    found: pd.DataFrame, sample: Sample, outcomes: Floats, remedy: str, site: Ints | None
+) -> None:
+    """Raise if rows that share a suspect's value are alike in what the covariates leave over."""
+    if found.empty:
+        return
+    for outcome in _adjusted(sample, outcomes).T:
+        refuse_unstated_groups(
+            found, sample.treated, outcome, remedy, site=site, unit=sample.cluster
+        )
+
+
+def _could_be_id(column: pd.Series | pd.Index, treated: Bools, site: Ints, measured: bool) -> bool:
+    """Whether many values repeat, and none is in both arms."""
+    for rows in (slice(None, None, 1 + len(column) // GLANCE), slice(None)):
+        values = pd.Series(column.array[rows])
+        known = values.notna().to_numpy()
+        if values.dtype == object:  # which may hold lists, or anything else that has no hash
+            values = values.astype(str)
+        codes = pd.factorize(values)[0] * (site.max() + 1) + site[rows]
+        group, arm = pd.factorize(codes[known])[0], treated[rows][known]
+        counts = np.array([np.bincount(group, side) for side in (arm, ~arm)])
+        if counts.all(axis=0).any():
+            return False
+    if np.count_nonzero(counts > 1) < FEWEST_GROUPS:
+        return False  # a floor or a top code, among values that are otherwise all different
+    if measured or (values.dtype.kind == "f" and (values % 1 > 0).any()):
+        # A measurement that one source rounded repeats in that arm alone.
+        return bool(((counts * (counts > 1)).sum(axis=1) > counts.sum(axis=1) / 2).all())
+    return True
+
+
+def _adjusted(sample: Sample, outcomes: Floats) -> Floats:
+    """Each outcome's residual from a regression on the covariates within each arm."""
+    residuals = outcomes - outcomes[0]
+    for arm in (sample.treated, ~sample.treated):
+        pattern = sample.pattern[arm]
+        moments = sample.matrix.T @ totals(pattern, residuals[arm], len(sample.matrix))
+        slopes = inverse(gram(sample.matrix, sample.by_pattern(arm))) @ moments
+        residuals[arm] -= (sample.matrix @ slopes)[pattern]
+    exact = np.abs(residuals).max(axis=0) <= 1e-8 * np.ptp(outcomes, axis=0)
+    return residuals[:, ~exact]  # an exact fit leaves only rounding
