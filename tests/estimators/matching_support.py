@@ -86,3 +86,11 @@ def found_pairs(fit):
     position = np.where(treated, treated.cumsum(), (~treated).cumsum()) - 1
     pairs = fit.matches_
     return set(zip(position[pairs.treated_row], position[pairs.control_row], strict=True))
+
+
+def quarters(n=200, seed=0, rows=8, **settings):
+    """`people`, with several rows each that differ only in their outcome; and each row's id."""
+    X, y, treated = people(n, seed, **settings)
+    ids = pd.Series(np.repeat(np.arange(n), rows), name="id")
+    X, y, treated = (part.iloc[ids].reset_index(drop=True) for part in (X, y, treated))
+    return X, y + np.random.default_rng([seed, rows]).normal(0, 0.5, len(y)), treated, ids

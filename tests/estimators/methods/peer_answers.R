@@ -2,7 +2,7 @@
 # From the repository's root:  Rscript tests/estimators/methods/peer_answers.R
 suppressMessages({ library(MatchIt); library(Matching); library(jsonlite) })
 
-everyone <- read.csv("data/files/lalonde.csv.gz")
+everyone <- read.csv("data/datasets/files/lalonde.csv.gz")
 covariates <- c("age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75")
 formula <- reformulate(covariates, "treat")
 
