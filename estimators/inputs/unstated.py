@@ -64,6 +64,8 @@ def refuse_suspects(
 
 def _could_be_id(column: pd.Series | pd.Index, treated: Bools, site: Ints, measured: bool) -> bool:
     """Whether many values repeat, and none is in both arms."""
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.pyarrow_dtype.num_fields:
+        return False  # lists or records
     for rows in (slice(None, None, 1 + len(column) // GLANCE), slice(None)):
         values = pd.Series(column.array[rows])
         known = values.notna().to_numpy()
@@ -76,7 +78,7 @@ def _could_be_id(column: pd.Series | pd.Index, treated: Bools, site: Ints, measu
             return False
     if np.count_nonzero(counts > 1) < FEWEST_GROUPS:
         return False  # a floor or a top code, among values that are otherwise all different
-    if measured or (values.dtype.kind == "f" and (values % 1 > 0).any()):
+    if measured or (values.dtype.kind == "f" and (values != values.round())[known].any()):
         # A measurement that one source rounded repeats in that arm alone.
         return bool(((counts * (counts > 1)).sum(axis=1) > counts.sum(axis=1) / 2).all())
     return True

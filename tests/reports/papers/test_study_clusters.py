@@ -1,6 +1,8 @@
 """A study notices clusters, and hands those that are named to all that it fits."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from estimators.matching_support import quarters
 
@@ -71,6 +73,14 @@ def test_the_tables_allow_for_the_cluster(table):
 def test_a_bad_cluster_is_refused(table, cluster, message):
     with pytest.raises(ValueError, match=message):
         Study(table.assign(gaps=table.id.where(table.id > 0)), **ROLES, cluster=cluster)
+
+
+def test_columns_that_play_no_part_may_hold_anything(table):
+    lists = pd.Series([[1]] * len(table))
+    odd = {"lists": lists, "arrow": lists.astype(pd.ArrowDtype(pa.list_(pa.int64()))), "no": np.nan}
+    table = table.assign(**odd, id=(table.id + 0.5).astype("double[pyarrow]"))
+    with pytest.raises(UnstatedDesign, match="'id' makes 400 groups"):
+        Study(table, **ROLES)
 
 
 def test_a_real_trial_does_not_stop(jtpa):
