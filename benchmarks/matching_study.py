@@ -9,13 +9,9 @@ import pandas as pd
 
 from riverside import estimators as rs
 from riverside.data import load_lalonde, simulate_missouri
+from riverside.reports.papers.layout import side_by_side
 from riverside.reports.papers.study import Study
-from riverside.reports.papers.study_tables import (
-    estimates_table,
-    read_tests,
-    side_by_side,
-    specification_tests,
-)
+from riverside.reports.papers.study_tables import estimates_table, read_tests, specification_tests
 
 ESTIMATORS = {
     "Simple difference": rs.SimpleDifference(),

@@ -56,16 +56,18 @@ def average(design):
 
 def sites(design, named=("formula", "treatment", "site", "cluster", "blocks", "weights")):
     warnings.simplefilter("ignore", FitWarning)  # the runs are short on purpose
-    tables, failed = [], []
+    tables, misses, failed = [], [], []
     for run in site_runs(design):
-        table, roles, truth, _ = draw(design, run)
+        table, roles, truth, overall = draw(design, run)
         model = HierarchicalTobit(**{name: roles[name] for name in named if name in roles})
         fit = fit_chosen(model, table, random_state=run, **SHORT)[0]
         tables.append(fit.site_effects().assign(truth=truth))
+        misses.append(fit.average_effect()["effect"] - overall)
         failed.append((fit.effect_checks["verdict"] == "fails").any())
     table = pd.concat(tables)
     return {
         "rmse": np.sqrt(((table["effect"] - table["truth"]) ** 2).mean()),
+        "rmse_of_average": np.sqrt(np.mean(np.square(misses))),
         "covered": table["truth"].between(table["lower"], table["upper"]).mean(),
         "check_failed": np.mean(failed),
     }

@@ -93,7 +93,7 @@ def _one_arm_groups(
 
 
 def _groups_by_arm(group: np.ndarray, treated: np.ndarray) -> list[int] | None:
-    """How many groups of several rows each arm has, or None if more than the odd one has both arms."""
+    """Each arm's groups of several rows, or None if more than the odd one has both arms."""
     size, in_treated = np.bincount(group), np.bincount(group, treated)
     if size[(in_treated > 0) & (in_treated < size)].sum() > MISCODED * size[size > 1].sum():
         return None
@@ -102,7 +102,7 @@ def _groups_by_arm(group: np.ndarray, treated: np.ndarray) -> list[int] | None:
 
 def _codes(column: pd.Series) -> np.ndarray:
     """From 0 for each value, and -1 for a missing one."""
-    if column.dtype.kind == "O" and column.dtype not in ("str", "category"):  # lists have no hash
+    if column.dtype.kind == "O" and column.dtype not in ("str", "category"):  # such as lists
         column = column.astype(str).where(column.notna())
     return pd.factorize(column)[0]
 

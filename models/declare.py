@@ -34,10 +34,11 @@ def declare_tobit(
         if problem.data.unit is not None:
             omega = scale * _standard_deviation(f"{unit}_sd", PERSON_PRIOR)
             mu += pm.Deterministic(f"{unit}_sd", omega) * _intercepts(unit, trial, rows)
-        seen = pm.Censored(
-            "y", pm.Normal.dist(mu, sigma), lower=lower, observed=y[rows], dims="row"
-        )
-        _weigh(seen, y[rows], problem.data, trial, rows)
+        latent, y = pm.Normal.dist(mu, sigma), y[rows]
+        pm.Censored("y", latent, lower=lower, observed=y, dims="row")
+        if (weight := _weights(problem.data, trial, rows)) is not None:
+            each = pt.switch(y <= lower, pm.logcdf(latent, y), pm.logp(latent, y))
+            pm.Potential("weighting", (weight - 1) @ each)
     return model
 
 
@@ -54,15 +55,16 @@ def declare_linear(problem: Problem, trial: Trial, coords: dict[str, Any], unit:
         sd = pm.Deterministic("sigma", sigma, dims=("site", "arm")).ravel()[trial.cell[rows]]
         if problem.data.unit is not None:
             mu += ratio * sd * _intercepts(unit, trial, rows)
-        seen = pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
-        _weigh(seen, trial.y[rows], problem.data, trial, rows)
+        y = pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
+        if (weight := _weights(problem.data, trial, rows)) is not None:
+            pm.Potential("weighting", (weight - 1) @ pm.logp(y, trial.y[rows]))
     return model
 
 
-def _weigh(seen: Tensor, y: np.ndarray, data: Standardised, trial: Trial, rows: np.ndarray) -> None:
-    """Raise each row's likelihood to its weight, if there are sampling weights or blocks."""
+def _weights(data: Standardised, trial: Trial, rows: np.ndarray) -> np.ndarray | None:
+    """The power of each row's likelihood, if there are sampling weights or blocks."""
     if np.allclose(data.weight, 1):
-        return
+        return None
     if data.unit is not None:
         raise ValueError(
             "With people or clusters, weights and blocks act on the likelihood after the "
@@ -72,7 +74,7 @@ def _weigh(seen: Tensor, y: np.ndarray, data: Standardised, trial: Trial, rows: 
     weight = data.weight
     if data.sites < len(trial.sites):  # complete pooling has sorted the rows by arm
         weight = weight[np.argsort(np.argsort(trial.treated, kind="stable"))]
-    pm.Potential("weighting", (weight[rows] - 1) @ pm.logp(seen, y))
+    return weight[rows]
 
 
 def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from riverside.models.design.scales import kind_and_site_variances
+from riverside.models.design.scales import kind_and_site_variances, swamped
 from riverside.models.inputs.scaling import Standardised
 
 NORMAL_ROWS = 4.0  # the prior's weight, for normal outcomes
@@ -67,7 +67,7 @@ def _residuals(data: Standardised) -> np.ndarray:
         if spare - rank >= NORMAL_ROWS:
             residual[own] -= within[own, :-1] @ slopes
             residual[own] *= np.sqrt(spare / (spare - rank))
-    return residual
+    return np.where(swamped(within[:, -1], residual, data.cell // 2), within[:, -1], residual)
 
 
 def _redundancy(data: Standardised, residual: np.ndarray) -> float:

@@ -21,6 +21,7 @@ from riverside.models.samplers.site_draws import SiteDraws, flat
 from riverside.runtime.display import card, readable
 
 REPLICATES = 200
+FIRM = 30  # degrees of freedom, from which a site's standard error can overrule the model's
 TAIL = 0.95
 MATERIAL = 0.1  # a gap under this share of the effect changes no conclusion
 
@@ -86,7 +87,7 @@ def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
     material = gap > np.maximum(MATERIAL * np.abs(observed), error)
     table.loc[material & (table["verdict"] == "detectable"), "verdict"] = "fails"
     # A fit that is far less sure of a site than the site's own data are has misjudged its scale.
-    too_wide = (effects.std(axis=0) > -stdtrit(freedom, tail) * site_error) & (site_error > 0)
+    too_wide = (effects.std(axis=0) > limit[1:] * site_error) & (site_error > 0) & (freedom >= FIRM)
     table.loc[np.append(False, too_wide), "verdict"] = "fails"
     return table
 

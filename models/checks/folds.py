@@ -18,6 +18,7 @@ from riverside.models.effects.prediction import new_sites, outside, require_hier
 from riverside.models.effects.summaries import effect_table, interval
 from riverside.models.family import Family
 from riverside.models.inputs.roles import Encoding
+from riverside.models.inputs.support import require_sites
 from riverside.models.inputs.trial import Trial, run_starts, unit_means
 from riverside.models.samplers.importance import sample_reweighted
 from riverside.models.samplers.psis import log_sum_exp
@@ -49,6 +50,7 @@ def leave_sites_out(
 ) -> pd.DataFrame:
     """A row for each site, predicted without its group."""
     codes, names = pd.factorize(groups)
+    require_sites(trial.assigned_sites)
     require_hierarchy(model.pooling)
     require_level(options.level)  # now, and not after the first fold
     for code, name in enumerate(names.tolist()):

@@ -44,7 +44,9 @@ def loo(
 
     def leave_out(block: Block) -> np.ndarray:
         own = fitted(block)
-        log_weight, k = smooth(-power[trial.unit[block[2][:-1]], None] * own)
+        in_fit = power[trial.unit[block[2][:-1]]]
+        log_weight, k = smooth(-in_fit[:, None] * own)
+        k[in_fit == 0] = 0  # a unit that the fit never used needs no reweighting
         score = own if rescored is None else rescored(block)
         held_out = log_sum_exp(log_weight + score) - log_sum_exp(log_weight)
         bar.update(len(k))

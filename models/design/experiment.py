@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from riverside.models.design.scales import kind_and_site_variances
+from riverside.models.design.scales import kind_and_site_variances, swamped
 from riverside.models.inputs.trial import Trial, run_starts
 
 UNITS_PER_TERM = 3  # with fewer, adjusting for covariates adds more noise than it removes
@@ -117,7 +117,8 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
     estimating the slopes raises a variance.
 
     Each arm has its own slopes (Lin 2013), which all sites share, so small sites can be adjusted
-    too. Pairs leave nothing within an arm, so there the slopes are common (Fogarty 2018).
+    too. Pairs leave nothing within an arm, so there the slopes are common (Fogarty 2018). A site
+    that they would swamp is left as it is.
     """
     terms, cell = trial.c.shape[1] - 1, 2 * lottery + trial.treated
     if not terms:
@@ -141,13 +142,16 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
         within = gaps - t * np.column_stack(effects)[trial.site] / variance[trial.site, None]
         groups = [np.ones(len(cell), dtype=bool)]
         spare = np.array([len(first) - lotteries - len(np.unique(trial.site))])
-    y, spent = trial.y.copy(), np.zeros(len(groups))
+    y, spent, residual = trial.y.copy(), np.zeros(len(groups)), within[:, -1].copy()
+    within[:, :-1] *= within[:, :-1].std(axis=0) > 1e-9  # a term that the lotteries determine
     for number, rows in enumerate(groups):
         if spare[number] > UNITS_PER_TERM * terms:
             weighted = within[rows] * np.sqrt(trial.weight[rows, None])
             slopes, _, rank, _ = np.linalg.lstsq(weighted[:, :-1], weighted[:, -1], rcond=1e-9)
             y[rows] -= gaps[rows, :-1] @ slopes
+            residual[rows] -= within[rows, :-1] @ slopes
             spent[number] = rank / spare[number]
+    y = np.where(swamped(within[:, -1], residual, trial.site), trial.y, y)
     # The residuals are too small by what the slopes absorbed, and the slopes' own error is carried
     # across the chance gap between the arms.
     return y, float(np.mean((1 + spent / len(groups)) / (1 - spent)))

@@ -4,6 +4,8 @@ import numpy as np
 
 from riverside.data.variances import moderated
 
+SWAMPED = 2.0  # times a site's own variance
+
 
 def kind_and_site_variances(
     variance: np.ndarray, freedom: np.ndarray, kind: np.ndarray, site: np.ndarray, sites: int
@@ -30,3 +32,11 @@ def kind_and_site_variances(
     of_site = mean(variance / of_kind[kind], site, sites, freedom)
     of_site, prior = moderated(of_site * (of_site > 1e-20 * of_site.max()), own_freedom)
     return of_kind, of_site, np.minimum(own_freedom + prior, freedom.sum())
+
+
+def swamped(before: np.ndarray, after: np.ndarray, site: np.ndarray) -> np.ndarray:
+    """(n,) the rows of sites whose residuals are far larger ``after`` adjusting than ``before``.
+
+    Slopes that all sites share are much too steep for a site of small scale.
+    """
+    return (np.bincount(site, after**2) > SWAMPED * np.bincount(site, before**2))[site]

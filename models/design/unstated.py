@@ -18,7 +18,7 @@ _REMEDY = (
 
 def refuse_unstated_design(table: pd.DataFrame, trial: Trial, roles: Roles) -> None:
     """Look through every other column, with the outcome adjusted as the estimate adjusts it."""
-    stated = [roles.outcome, roles.treatment, roles.site, roles.person, roles.cluster]
+    stated = [roles.outcome, roles.treatment, roles.site, roles.person, *roles.design.values()]
     rows = np.argsort(trial.position)
     outcome = adjusted_outcome(replace(trial, block=None), trial.site)[0]
     refuse_unstated_groups(

@@ -64,7 +64,7 @@ def benchmarked(idata: xr.DataTree) -> xr.DataTree:
     means, shape = stored_means(posterior), posterior["average_effect"].shape
     average, control = stored_average(facts), float(facts["experimental_control"])
     shift = benchmark_shift(means, facts["compared"].to_numpy(), average, control)
-    variables = effect_variables(means + shift, facts["population"].to_numpy(), shape)
+    variables = effect_variables(means + shift, facts["compared"].to_numpy(), shape)
     variables["benchmark_shift"] = ((*SAMPLE, "site", "arm"), shift.reshape(*shape, -1, 2))
     idata = idata.copy()
     idata["posterior"] = posterior.assign(variables).assign_coords(arm=facts["arm"])

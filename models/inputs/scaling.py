@@ -161,4 +161,5 @@ def share_reliability(trial: Trial) -> float:
     treated, size = (np.bincount(trial.site[first], n) for n in (trial.treated[first], None))
     share = treated.sum() / size.sum()
     chi_square = ((treated - share * size) ** 2 / size).sum() / (share * (1 - share))
-    return max(1 - chdtri(len(size) - 1, 0.05) / chi_square, 0.01)
+    by_chance = chdtri(len(size) - 1, 0.05)
+    return max(1 - by_chance / max(chi_square, by_chance), 0.01)

@@ -64,6 +64,15 @@ def _require_comparison(trial: Trial, roles: Roles) -> None:
         )
 
 
+def require_sites(assigned_sites: int) -> None:
+    """Refuse a question about sites, if whole sites were assigned."""
+    if assigned_sites:
+        raise ValueError(
+            "Whole sites were assigned, so a site's effect cannot be told from its baseline. "
+            "Only average_effect() can be estimated."
+        )
+
+
 def require_independent(matrix: np.ndarray, names: list[str], across: str) -> None:
     """Refuse a column (after the constant) that does not vary, or that earlier ones determine."""
     centred = matrix[:, 1:] - matrix[:, 1:].mean(axis=0)

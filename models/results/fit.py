@@ -24,6 +24,7 @@ from riverside.models.inputs.reading import read_people, read_trial
 from riverside.models.inputs.records import Records, fingerprint
 from riverside.models.inputs.roles import Encoding
 from riverside.models.inputs.scaling import Scaling
+from riverside.models.inputs.support import require_sites
 from riverside.models.inputs.trial import People
 from riverside.models.priors import Wishart
 from riverside.models.results import storage
@@ -76,17 +77,17 @@ class Fit(SiteResults):
         self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
     ) -> pd.DataFrame:
         """Each site's effect on its own people, beside the ``experimental`` estimate there.
-        With sampling weights, ``share`` is the site's part in the average."""
-        self._require_site_effects()
+        Where the average does not simply count ``people``, ``share`` is the site's part in it."""
+        require_sites(self.assigned_sites)
         table = self._table(self._means(noise, data), self.sites, level)
         return self._beside_experiment(table)
 
     def average_effect(
         self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
     ) -> pd.Series:
-        """A row like those of `site_effects`, for all sites weighted by their population."""
-        facts = self.idata["constant_data"]
-        size = facts["population"].to_numpy()
+        """A row like those of `site_effects`, for all sites weighted by their people. If it is
+        benchmarked, it covers those who could be compared: not a site or block with one arm."""
+        facts, size = self.idata["constant_data"], self._shares
         means = np.average(self._means(noise, data), axis=1, weights=size, keepdims=True)
         table = self._table(means, pd.Index([ALL]), level).assign(
             experimental=float(facts["experimental_average"]),
@@ -104,7 +105,7 @@ class Fit(SiteResults):
         data: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
         """The effect on the people of site ``origin``, had they been at each site (row 5)."""
-        self._require_site_effects()
+        require_sites(self.assigned_sites)
         trial, j = self.rows(data).trial, self.position(origin)
         return self._table(self._apply(trial, self.site_draws, noise, j), self.sites, level)
 
@@ -170,7 +171,6 @@ class Fit(SiteResults):
             whether the prediction, widened by that estimate's own noise, ``covered`` it; and the
             ``log_score`` of the site's people, summed.
         """
-        self._require_site_effects()
         trial, options = self.rows(data).trial, folds.FoldOptions(level, noise, exact)
         groups, settings = self.groups(by, data), replace(self.settings, n_jobs=n_jobs)
         table = folds.leave_sites_out(self.model, trial, self.encoding, groups, settings, options)
@@ -276,7 +276,7 @@ class Fit(SiteResults):
 
     @property
     def own_estimates(self) -> SiteEstimates:
-        self._require_site_effects()
+        require_sites(self.assigned_sites)
         facts = self.idata["constant_data"].to_dataset()
         facts = facts.isel(site=facts["experimental_steady_se"].to_numpy() > 0)
         names = ("experimental", "experimental_steady_se", "experimental_freedom", "compared")
@@ -340,11 +340,18 @@ class Fit(SiteResults):
         return self.rows(data).groups(by).set_axis(self.sites)
 
     @property
+    def _shares(self) -> np.ndarray:
+        """Each site's weight in the average."""
+        whom = "compared" if "benchmark_shift" in self.posterior else "population"
+        size = self.idata["constant_data"][whom].to_numpy()
+        return size / size.sum()
+
+    @property
     def _site_covariates(self) -> np.ndarray:
         return self.idata["constant_data"]["site_covariates"].to_numpy()
 
     def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:
-        self._require_site_effects()
+        require_sites(self.assigned_sites)
         if self.model.pooling != "partial":
             raise ValueError("Site covariates apply only under pooling='partial'.")
         covariates = self.idata["constant_data"]["site_covariates"].to_pandas()
@@ -361,7 +368,7 @@ class Fit(SiteResults):
         return stored_means(self.posterior)
 
     def _afresh(self, people: People, noise: bool) -> np.ndarray:
-        self._require_site_effects()
+        require_sites(self.assigned_sites)
         rng = self._generator()
         draws = prediction.new_sites(
             self.model.pooling, self.posterior, self.scaling, people.z, rng
@@ -390,8 +397,8 @@ class Fit(SiteResults):
         facts = self.idata["constant_data"]
         columns = {name: facts[name].to_numpy() for name in ("experimental", "experimental_se")}
         table = table.assign(**columns, people=self.people.to_numpy())
-        if self.model.weights is not None:
-            table["share"] = facts["population"].to_numpy() / float(facts["population"].sum())
+        if not np.allclose(self._shares, self.people / self.people.sum()):
+            table["share"] = self._shares
         return table
 
     def _generator(self, stream: Stream = Stream.PREDICTIONS) -> np.random.Generator:

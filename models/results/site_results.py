@@ -13,6 +13,7 @@ import xarray as xr
 from riverside.models.design import heterogeneity
 from riverside.models.effects import league
 from riverside.models.effects.summaries import ALL, summarise
+from riverside.models.inputs.support import require_sites
 from riverside.models.samplers.site_draws import flat
 from riverside.runtime.display import card, readable
 
@@ -126,13 +127,6 @@ class SiteResults(ABC):
         """How many sites were assigned whole, so that none has an effect of its own; or 0."""
         return int(self.idata["constant_data"].to_dataset().get("assigned_sites", 0))
 
-    def _require_site_effects(self) -> None:
-        if self.assigned_sites:
-            raise ValueError(
-                "Whole sites were assigned, so a site's effect cannot be told from its baseline. "
-                "Only average_effect() can be estimated."
-            )
-
     @property
     def problems(self) -> list[str]:
         """Why the effects should not be trusted, and what to do; empty if all is well."""
@@ -148,7 +142,7 @@ class SiteResults(ABC):
 
     @property
     def effect_draws(self) -> np.ndarray:
-        self._require_site_effects()
+        require_sites(self.assigned_sites)
         return flat(self.posterior["site_effect"])
 
     @property
