@@ -67,6 +67,9 @@ def provide_input(words):
         "group": lambda: site // 2,
         "site": lambda: site,
         "person": lambda: person,
+        "cluster": lambda: person % 72,
+        "blocks": lambda: person // 18 % 2,
+        "weights": lambda: rng.uniform(0.5, 2, n).round(2),
     }
     columns = {}
     for flags, draw in parts.items():

@@ -1,7 +1,9 @@
 """The library's advice, which names Python's arguments, in terms of a command's flags."""
 
 import argparse
+import ast
 import re
+import shlex
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +14,11 @@ if TYPE_CHECKING:
 
 # Where a flag has another name than the argument.
 _FLAG_NAMES = {"n_bootstrap": "replicates", "n_neighbors": "neighbors", "n_jobs": "jobs"}
+_COLUMN_VALUED = ("by", "person", "cluster", "blocks", "weights")
 _PHRASES = {
+    "prior=Wishart()": "--smoothing 1",
+    "average_effect()": "the average effect",
+    "Leave out person.": "Leave out --person.",
     "HierarchicalLinear": "--model linear",
     "another power": "another --power",
     "prior=Wishart(smoothing=1e-4)": "--smoothing 1e-4",
@@ -40,7 +46,8 @@ _ADVICE = re.compile(
     (?<![\w=])(?:'(?:\\.|[^'\\])*'|"[^"]*"|“[^”]*”)     # a user's name, which is always quoted
     | (?P<phrase>{"|".join(map(re.escape, _PHRASES))})
     | (?P<python_half>Columns\(\w+=[^)]*\)\ or\ )       # before the same advice as a flag
-    | (?<![\w/-])(?P<name>\w+)=(?P<value>'[^']*'|"[^"]*"|None|-?\d+|\([-\d, ]+\)|(?=[\s.,]))
+    | (?<![\w/-])(?P<name>\w+)=
+      (?P<value>'(?:\\.|[^'\\])*'|"[^"]*"|None|True|-?\d+|\([-\d, ]+\)|(?=[\s.,]))
     | (?:^|(?<=:\ ))(?P<subject>\w+)(?=\ must\ |\ does\ not\ apply|\ counts\ from)
     """,
     re.VERBOSE,
@@ -62,7 +69,13 @@ def in_flags(message: str, args: argparse.Namespace) -> str:
         if not name:
             return found[0]
         value = found["value"]
-        if name != "by":  # whose value is a column
+        if name in _COLUMN_VALUED and value.startswith(("'", '"')):
+            value = shlex.quote(ast.literal_eval(value))
+        elif value == "True":
+            if not isinstance(vars(args).get(name), bool):
+                return found[0]
+            value = ""
+        else:
             value = re.sub("['(),]", "", value).lower()
         flag = f"{flag_of(name)} {value}".strip()
         if name in args:

@@ -44,7 +44,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 def read_columns(
     args: argparse.Namespace, names: Iterable[str], labels: Iterable[str] = ()
 ) -> "pd.DataFrame":
-    """The named columns of ``args.file``, complete, under the names that the user typed.
+    """The named columns of ``args.file``, with every row, under the names that the user typed.
 
     Parameters
     ----------
@@ -62,7 +62,6 @@ def read_columns(
         ``attrs["rows_in_file"]`` says how many it had.
     """
     from riverside.data import read_table
-    from riverside.data.checks import require_complete
     from riverside.data.reading.categories import as_codes, one_spelling, require_categories
     from riverside.data.reading.cells import MISSING, is_text
 
@@ -71,13 +70,14 @@ def read_columns(
     for name in [*args.categorical, *args.numeric]:
         if name not in names:
             raise ValueError(f"{name!r} is given a type, but is not among the columns used.")
+    quantities = (args.outcome, getattr(args, "weights", None), *args.numeric)
     with warnings.catch_warnings(record=True) as remarks:
         warnings.simplefilter("always", UserWarning)
         table = read_table(
             args.file,
             names,
             text=[*labels, *args.categorical],
-            numeric=[name for name in names if name in (args.outcome, *args.numeric)],
+            numeric=[name for name in names if name in quantities],
             missing=MISSING if args.missing is None else args.missing,
             **{name: getattr(args, name) for name in READING},
         )
@@ -94,18 +94,24 @@ def read_columns(
                 require_categories(
                     table[name], f"add --categorical {flag}", f"add --numeric {flag}"
                 )
-    rows = len(table)
+    for name in labels:
+        table[name] = as_codes(table[name])
+    table.attrs["rows_in_file"] = len(table)
+    return table
+
+
+def complete_rows(args: argparse.Namespace, table: "pd.DataFrame") -> "pd.DataFrame":
+    """The table, less its incomplete rows if ``--drop-missing`` allows that."""
+    from riverside.data.checks import require_complete
+
     if args.drop_missing:
-        table = _complete_rows(table, args)
+        table = _without_missing(table, args)
     try:
         require_complete(table)
     except ValueError as error:
         if not table.isna().any(axis=None):
             raise
         raise ValueError(f"{error} --drop-missing drops those with missing values.") from None
-    for name in labels:
-        table[name] = as_codes(table[name])
-    table.attrs["rows_in_file"] = rows
     return table
 
 
@@ -116,7 +122,7 @@ def source_notes(args: argparse.Namespace, table: "pd.DataFrame") -> dict[str, s
     return {"File": f"{args.file.name}: {rows:,} rows{dropped if rows > len(table) else ''}"}
 
 
-def _complete_rows(table: "pd.DataFrame", args: argparse.Namespace) -> "pd.DataFrame":
+def _without_missing(table: "pd.DataFrame", args: argparse.Namespace) -> "pd.DataFrame":
     complete = table.dropna()
     counts = ", ".join(f"{n:,} in {name!r}" for name, n in table.isna().sum().items() if n)
     if complete.empty:
@@ -125,4 +131,5 @@ def _complete_rows(table: "pd.DataFrame", args: argparse.Namespace) -> "pd.DataF
         gone = len(table) - len(complete)
         note = f"Dropped {gone:,} of {len(table):,} rows for missing values ({counts})."
         print_notes(args, [note])
-    return complete
+    # Codes needed a nullable type only for their missing values.
+    return complete.astype({name: "int64" for name in complete if complete[name].dtype == "Int64"})

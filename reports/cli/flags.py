@@ -23,6 +23,9 @@ _SHARED: dict[str, dict[str, Any]] = {
     "header_row": {"metavar": "N", "type": int, "help": "if the wrong row is taken"},
     "site": {"metavar": "COLUMN", "help": "also match within each area, then pool and rank them"},
     "site_covariates": COLUMNS | {"help": "columns whose means at a site predict its effect"},
+    "cluster": {"metavar": "COLUMN", "help": "what was assigned whole, such as a classroom"},
+    "person": {"metavar": "ID", "help": "needed where people have several rows"},
+    "independent": {"action": "store_true", "help": "look for no other grouping of the rows"},
     "methods": {
         "metavar": "NAME",
         "nargs": "+",

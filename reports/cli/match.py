@@ -5,12 +5,18 @@ import warnings
 from typing import TYPE_CHECKING
 
 from riverside.reports.cli.advice import report_in_flags
-from riverside.reports.cli.arguments import add_table_arguments, read_columns, source_notes
+from riverside.reports.cli.arguments import (
+    add_table_arguments,
+    complete_rows,
+    read_columns,
+    source_notes,
+)
 from riverside.reports.cli.flags import add_shared, flag_of
 from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
 from riverside.reports.cli.reporting import (
     add_report_arguments,
     costs_of,
+    print_finding,
     print_notes,
     print_outcome,
     print_table,
@@ -109,7 +115,7 @@ def run(args: argparse.Namespace) -> None:
         *(args.paths or []),
         *args.site_covariates,
     ]
-    table = read_columns(args, names, [args.site] if args.site else [])
+    table = complete_rows(args, read_columns(args, names, [args.site] if args.site else []))
     costs, notes = costs_of(args), source_notes(args, table)
 
     from riverside.estimators import MatchingWarning
@@ -159,6 +165,7 @@ def run(args: argparse.Namespace) -> None:
             if why:
                 print(f"{area} is predicted from the others. {why}")
         print()
+    print_finding(report)
     print_outcome(report, args.out, written)
 
 

@@ -34,8 +34,9 @@ def publishing(folder: Path, inputs: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table with its index, so that a spreadsheet reads its text as text."""
-    cells = table.reset_index().rename(columns=as_text)
+    """Write a table with any labels in its index, so that a spreadsheet reads its text as text."""
+    unlabelled = isinstance(table.index, pd.RangeIndex) and table.index.name is None
+    cells = table.reset_index(drop=unlabelled).rename(columns=as_text)
     for position, kind in enumerate(cells.dtypes):
         if kind.kind not in "biuf":
             cells.isetitem(position, cells.iloc[:, position].astype(object).map(as_text))

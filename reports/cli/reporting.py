@@ -69,11 +69,15 @@ def print_table(table: "pd.DataFrame", columns: Sequence[str]) -> None:
     print(f"\n{text.loc[:, (text != '').any()].replace('', '-').to_string()}\n")
 
 
+def print_finding(report: "Report") -> None:
+    print(textwrap.fill(" ".join(report.finding), 100, break_on_hyphens=False), end="\n\n")
+
+
 def print_outcome(report: "Report", folder: Path, written: Sequence[str]) -> None:
-    """The finding, its checks, and which files in the folder belong to this run."""
+    """The checks, and which files in the folder belong to this run."""
     cautions = [f"- {check.text}" for check in report.checks if check.status != "passed"]
     verdict = report.verdict if report.ok else f"NOT RELIABLE. {report.verdict}"
-    for text in (" ".join(report.finding), "", verdict, *cautions, ""):
+    for text in (verdict, *cautions, ""):
         indent = "  " if text.startswith("-") else ""
         print(textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False))
     print(f"Wrote {folder / 'report.html'}, and beside it", end=" ")

@@ -6,11 +6,17 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from riverside.reports.cli.advice import report_in_flags
-from riverside.reports.cli.arguments import add_table_arguments, read_columns, source_notes
+from riverside.reports.cli.arguments import (
+    add_table_arguments,
+    complete_rows,
+    read_columns,
+    source_notes,
+)
 from riverside.reports.cli.flags import add_shared
 from riverside.reports.cli.reporting import (
     add_report_arguments,
     costs_of,
+    print_finding,
     print_outcome,
     print_table,
     step,
@@ -21,6 +27,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from riverside.models import Fit
+    from riverside.reports.page.report import Report
+
+MOST_PRINTED = 60  # sites; more would push the finding off the screen
 
 EXAMPLES = """\
 examples:
@@ -30,6 +39,8 @@ examples:
       --covariates age quarter --person id --group county --out results
   riverside sites trial.csv --outcome earnings --treatment treated --site office \\
       --quick --cost 2500 --years 5 --discount 0.03 --export latex --out results
+  riverside sites pupils.csv --outcome score --treatment treated --site school \\
+      --cluster classroom --blocks grade --weights weight --drop-missing --out results
 """
 
 
@@ -46,11 +57,16 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     add = parser.add_argument
     add_shared(parser, "site", required=True, help="the site's column")
     add_shared(parser, "site_covariates")
-    add("--person", metavar="ID", help="needed where people have several rows")
     add("--group", metavar="COLUMN", help="predict each site without its whole group")
     add("--quick", action="store_true", help="skip the rival models and leaving sites out")
     add("--cross-check", action="store_true", help="also hold NUTS against the Gibbs sampler")
     add("--save-fit", action="store_true", help="also write fit.nc, for load_fit or ArviZ")
+
+    design = parser.add_argument_group("the design")
+    add_shared(design, "person", "cluster")
+    design.add_argument("--blocks", metavar="COLUMN", help="the groups that each had a lottery")
+    design.add_argument("--weights", metavar="COLUMN", help="sampling or nonresponse weights")
+    add_shared(design, "independent")
 
     add = parser.add_argument_group("the model").add_argument
     add(
@@ -85,9 +101,10 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--smoothing applies only to partial pooling.")
     if args.pooling == "none" and args.group:
         raise ValueError("--group predicts sites from others, which --pooling none cannot do.")
-    labels = [name for name in (args.site, args.person, args.group) if name]
+    labels = filter(None, [args.site, args.person, args.cluster, args.blocks, args.group])
     names = [args.outcome, args.treatment, *args.covariates, *args.site_covariates]
-    data = read_columns(args, names, labels)
+    randomized = read_columns(args, [*names, args.weights] if args.weights else names, labels)
+    data = complete_rows(args, randomized)
     costs = costs_of(args)
 
     from riverside.reports.cli.output import publishing
@@ -101,21 +118,33 @@ def run(args: argparse.Namespace) -> None:
         step("Making the report" if args.quick else "Fitting rivals and folds (--quick skips this)")
         notes = source_notes(args, data) | {"Why this model": reason}
         options = {name: getattr(args, name) for name in ("group", "quick", "cross_check")}
-        report = report_in_flags(site_report(fit, costs=costs, notes=notes, **options), args)
+        report = site_report(fit, costs=costs, notes=notes, randomized=randomized, **options)
+        report = report_in_flags(report, args)
         write_report(report, draft, args.export)
         if args.save_fit:
             fit.save(draft / "fit.nc")
         written = [file.name for file in draft.iterdir()]
 
+    print_finding(report)
     print(f"Effect of {args.treatment} on {args.outcome}, with 95% intervals")
     print(textwrap.fill(reason, 100))
-    columns = ["people", "treated", "control", "effect", "lower", "upper", "prob_positive"]
-    print_table(report.tables["effects"], [*columns, "experimental", "experimental_se"])
+    _print_effects(report)
     if args.group:
         print(f"Each site predicted without its {args.group}")
         columns = ["group", "effect", "lower", "upper", "experimental", "covered", "outside"]
         print_table(report.tables["leave_out"], [*columns, "reliable"])
     print_outcome(report, args.out, written)
+
+
+def _print_effects(report: "Report") -> None:
+    table = report.tables["effects"]
+    if not table["reliable"].all():
+        print("A check failed, so this table is not reliable.")
+    if len(table) > MOST_PRINTED + 1:
+        print(f"The {len(table) - 1:,} sites are in estimates.csv.")
+        table = table.tail(1)
+    columns = ["people", "treated", "control", "effect", "lower", "upper", "prob_positive"]
+    print_table(table, [*columns, "experimental", "experimental_se"])
 
 
 def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
@@ -124,19 +153,26 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     from riverside.models.inputs.formula import sum_of
     from riverside.models.inputs.reading import read_trial
     from riverside.models.inputs.records import Records
+    from riverside.reports.cli.other_columns import with_suspects
 
     formula = f"{sum_of([args.outcome])} ~ {sum_of(args.covariates)}"
     prior: models.LKJ | models.Wishart = models.LKJ()
     if args.smoothing is not None or args.sampler == "gibbs":
         prior = models.Wishart(1.0 if args.smoothing is None else args.smoothing)
-    shared = {name: getattr(args, name) for name in ("site_covariates", "person", "pooling")}
+    design = ("person", "cluster", "blocks", "weights", "independent")
+    shared = {name: getattr(args, name) for name in ("site_covariates", "pooling", *design)}
     shape = {
         name: getattr(args, name) for name in ("power", "lower") if getattr(args, name) is not None
     }
     kind: Any = models.HierarchicalLinear if args.model == "linear" else models.HierarchicalTobit
     model = kind(formula, args.treatment, args.site, prior=prior, **shared, **shape)
-    if args.group:  # a grouping that splits a site fails before the fit, not after
-        Records(data, read_trial(data, model.roles)[0]).groups(args.group)
+    if (wider := with_suspects(args, data, args.site)) is not data:
+        model.read(wider)  # for its check of the design; the fit never sees those columns
+    if args.group:  # a grouping that cannot be left out fails before the fit, not after
+        trial = read_trial(data, model.roles)[0]
+        if trial.assigned_sites:
+            raise ValueError("--group predicts sites' effects, but whole sites were assigned.")
+        Records(data, trial).groups(args.group)
 
     names = ("sampler", "draws", "tune", "chains", "target_accept", "thin")
     options = {name: getattr(args, name) for name in names}

@@ -14,6 +14,7 @@ from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
 from riverside.reports.cli.reporting import (
     add_report_arguments,
     costs_of,
+    print_finding,
     print_notes,
     print_outcome,
     print_table,
@@ -97,6 +98,7 @@ def run(args: argparse.Namespace) -> None:
             print("riverside: the report there is not from this run", file=sys.stderr)
     else:
         _print_estimates(report.tables["estimates"], args.by)
+        print_finding(report)
         print_outcome(report, args.out, written)
     print("The people*.csv files hold a row for each person. Guard them as you do the raw files.")
     print("\nTo analyse the table your own way:" if report else "\nTo analyse the table:")

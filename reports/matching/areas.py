@@ -3,15 +3,19 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from scipy.special import ndtr
 from sklearn.base import clone
 
 from riverside.data.checks import as_numbers, examples
 from riverside.estimators import Estimator, MatchingWarning
 from riverside.reports.page.effect_sections import Sites
+from riverside.reports.page.impacts import posterior_figures
 from riverside.reports.papers.study import Study
+
+if TYPE_CHECKING:
+    from riverside.models import PooledEstimates
 
 WITHIN = "Within areas, pooled"
 
@@ -20,6 +24,7 @@ WITHIN = "Within areas, pooled"
 class Areas:
     own: pd.DataFrame
     sites: Sites  # once pooled
+    population_mean: pd.Series
     tests: pd.DataFrame | None  # rows for `specification_tests`
 
 
@@ -34,7 +39,7 @@ def pool_areas(
         estimator = clone(estimator).set_params(random_state=study.random_state)
     facts = {name: _by_area(study.column(name), areas) for name in site_covariates}
 
-    def pool(outcome: str, baseline: str | None = None) -> tuple[pd.DataFrame, Sites]:
+    def pool(outcome: str, baseline: str | None = None) -> tuple[pd.DataFrame, "PooledEstimates"]:
         own = estimator.by_group(
             people[study.covariates],
             people[outcome],
@@ -48,24 +53,23 @@ def pool_areas(
                 f"Rename the site covariate {examples(clash)}: a result has that name."
             )
         pooled = pool_estimates(own.assign(**facts), list(facts), random_state=study.random_state)
-        return own, Sites(pooled, "area")
+        return own, pooled
 
     try:
         own, pooled = pool(study.outcome, study.baseline)
     except ValueError as error:
         raise ValueError(f"The areas in {site!r} cannot be pooled. {error}") from None
+    sites, mean = Sites(pooled, "area"), pooled.population_mean()
     if not test:
-        return Areas(own, pooled, None)
+        return Areas(own, sites, mean, None)
     with warnings.catch_warnings(action="ignore", category=MatchingWarning):  # said once already
         rows = {
-            ("all", WITHIN, name): pool(column)[1].average
+            ("all", WITHIN, name): posterior_figures(pool(column)[1].average_effect())
             for name, column in (("level", study.baseline), ("growth", study.growth))
             if column is not None
         }
-    tests = pd.DataFrame(rows).T[["effect", "sd", "lower", "upper"]].astype(float)
-    tests = tests.assign(p_value=2 * ndtr(-(tests["effect"] / tests["sd"]).abs()))
-    tests.index.names = ["group", "estimator", "test"]
-    return Areas(own, pooled, tests.rename(columns={"sd": "std_error"}))
+    tests = pd.DataFrame(rows).T.rename_axis(["group", "estimator", "test"])
+    return Areas(own, sites, mean, tests)
 
 
 def _by_area(column: pd.Series, areas: pd.Series) -> pd.Series:

@@ -141,7 +141,7 @@ class Evidence:
         """A check of the leading estimator in each group; none if the areas give the finding."""
         groups = self.study.rows if self.site is None else {}
         return [
-            Verdict(found.status, f"{group}: {found.text}") if len(groups) > 1 else found
+            Verdict(found.status, f"{group}: {found.text}", group) if len(groups) > 1 else found
             for group in groups
             for found in check(group)
         ]

@@ -11,6 +11,7 @@ from riverside.estimators.together import Estimators, named
 from riverside.reports.matching.evidence import Evidence
 from riverside.reports.matching.methods import METHODS, build
 from riverside.reports.page.effect_sections import quoted
+from riverside.reports.page.impacts import WHOLE, posterior_figures, with_impacts
 from riverside.reports.page.report import Outline, Report
 from riverside.reports.papers.study import Study
 
@@ -22,6 +23,7 @@ OUTLINE = Outline(
     [
         "areas",
         "league",
+        "site_covariates",
         "estimates",
         "value",
         "sample",
@@ -43,6 +45,7 @@ def match_report(
     site_covariates: Sequence[str] = (),
     costs: "CostBenefit | None" = None,
     notes: Mapping[str, str] | None = None,
+    person: str | None = None,
 ) -> Report:
     """One HTML page on a matching study: the finding, every estimator, and the checks.
 
@@ -68,16 +71,35 @@ def match_report(
         Adds whether the program pays.
     notes : dict, optional
         More lines for the settings, by label, such as where the data came from.
+    person : str, optional
+        A column of ids by which to count people, where they have several rows.
     """
     chosen = named(dict(map(build, METHODS)) if estimators is None else estimators)
     site_covariates = [site_covariates] if isinstance(site_covariates, str) else site_covariates
     evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs)
     _require_sense(evidence)
+    people = _count_people(study, person)
     title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}"
     report = OUTLINE.report(title, evidence, {**(notes or {}), **_settings(evidence)})
+    report = with_impacts(report, study.outcome, _headline(evidence, report).assign(people=people))
     if path is not None:
         report.save(path)
     return report
+
+
+def _count_people(study: Study, person: str | None) -> pd.Series:
+    """Participants and comparison people together, in each group."""
+    ids = pd.Series(range(len(study.table))) if person is None else study.column(person)
+    return pd.Series({group: ids.iloc[rows].nunique() for group, rows in study.rows.items()})
+
+
+def _headline(evidence: Evidence, report: Report) -> pd.DataFrame:
+    """The finding's figures for each group, which are reliable if none of its checks failed."""
+    table = evidence.headline
+    if evidence.areas is not None:
+        table = posterior_figures(evidence.areas.sites.average).to_frame(WHOLE).T
+    failed = {check.group for check in report.checks if check.status == "failed"}
+    return table.assign(reliable=[failed.isdisjoint({None, group}) for group in table.index])
 
 
 def _require_sense(evidence: Evidence) -> None:

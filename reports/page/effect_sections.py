@@ -1,4 +1,4 @@
-"""The sentences and sections that both reports share: an effect, the sites' ranks, and value."""
+"""The sentences and sections that both reports share: an effect, its sites, and value."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import pandas as pd
 
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import Figure, figure
-from riverside.reports.page.report import INTERVAL, Block, Headings, Section, Table
-from riverside.reports.plots.effects import draw_forest, effect_label, plot_league, rows_height
+from riverside.reports.page.report import Block, Headings, Section, Table
+from riverside.reports.plots.effects import draw_forest, effect_label, rows_height
 from riverside.runtime.display import readable
 
 if TYPE_CHECKING:
@@ -25,10 +25,19 @@ class Sites:
 
     fit: "SiteResults"
     noun: str  # what the report calls a site
+    trusted: bool = True  # False if a check beyond the fit's own has failed
+
+    @property
+    def reliable(self) -> bool:
+        return self.trusted and not self.fit.problems
+
+    def flagged(self, table: pd.DataFrame) -> pd.DataFrame:
+        """One of the fit's tables, whose ``reliable`` also heeds the report's checks."""
+        return table.assign(reliable=table["reliable"] & self.trusted)
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        return self.fit.site_effects()
+        return self.flagged(self.fit.site_effects())
 
     @cached_property
     def average(self) -> pd.Series:
@@ -37,8 +46,23 @@ class Sites:
     @cached_property
     def overview(self) -> pd.DataFrame:
         """The effects, with the average as a last row."""
-        last = self.average.to_frame().T.infer_objects()
-        return pd.concat([self.effects, last]).rename_axis(self.noun)
+        last = self.flagged(self.average.to_frame().T.infer_objects())
+        rows = [last] if self.fit.assigned_sites else [self.effects, last]
+        return pd.concat(rows).rename_axis(self.noun)
+
+    @cached_property
+    def league(self) -> pd.DataFrame:
+        return self.flagged(self.fit.league_table()).rename_axis(self.noun)
+
+    @cached_property
+    def spread(self) -> pd.Series | None:
+        """None if fewer than two sites have an estimate of their own."""
+        return self.fit.spread() if len(self.fit.own_estimates.effect) > 1 else None
+
+    @property
+    def differ(self) -> bool:
+        """Whether the sites clearly differ. If not, nothing may single one out."""
+        return self.spread is not None and bool(self.spread["lower"] > 0)
 
     @cached_property
     def amount(self) -> Amount:
@@ -61,6 +85,16 @@ def quoted(name: Hashable) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def people_count(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"
+
+
+def p_text(p_value: float) -> str:
+    if p_value < 0.001:
+        return "p < 0.001"
+    return f"p = {p_value:.3f}" if p_value < 0.1 else f"p = {p_value:.2f}"
 
 
 def chance(probability: float) -> str:
@@ -90,71 +124,17 @@ def effect_sentence(treatment: str, outcome: str, whom: str, row: pd.Series, amo
     return f"{estimate}, but it could be zero ({span(row, amount)})."
 
 
-def _sites_sentence(sites: Sites, league: pd.DataFrame) -> str:
-    """Where it worked, and whether the order of the sites means anything."""
-    effects, noun, amount = sites.effects, sites.noun, sites.amount
-
-    def name(site: Hashable) -> str:
-        return f"{noun} {site}" if str(site).isdecimal() else quoted(site)
-
-    clear = {"positive": (effects["lower"] > 0).sum(), "negative": (effects["upper"] < 0).sum()}
-    found = " and ".join(f"clearly {sign} at {count:,}" for sign, count in clear.items() if count)
-    where = f"The effect is {found or 'clear at none'} of the {counted(len(effects), noun)}."
-    low, high = effects["effect"].idxmin(), effects["effect"].idxmax()
-    ends = [amount(effects["effect"][site]) for site in (low, high)]
-    if ends[0] == ends[1]:
-        return where
-    best = league["prob_best"].idxmax()
-    sure = league["prob_best"].max() >= 0.9
-    order = f"{name(best)} very likely has" if sure else f"no {noun} is sure to have"
+def cost_clause(costs: "CostBenefit") -> str:
     return (
-        f"{where} Estimates run from {ends[0]} at {name(low)} to {ends[1]} at {name(high)}, and "
-        f"{order} the highest effect."
-    )
-
-
-def league_section(sites: Sites, *more_finding: str) -> Section:
-    noun = sites.noun
-    league, spread = sites.fit.league_table().rename_axis(noun), sites.fit.spread()
-    amount = amount_format(league)
-    headings: Headings = {
-        "rank": "Rank",
-        ("rank_lower", "rank_upper"): "Rank could be",
-        "prob_best": "Chance of highest",
-        **INTERVAL,
-        "raw_rank": "Rank by own estimate",
-        "shrinkage": "Shrunk by",
-    }
-    return Section(
-        "League table",
-        [
-            f"The true effects differ across these {noun}s by a standard deviation of about "
-            f"{amount(spread['sd'])} ({span(spread, amount)}). The {noun}s' own estimates, which "
-            f"include chance, differ by {amount(spread['raw_sd'])}. Rank 1 is the highest effect.",
-            figure(
-                f"Each {noun}'s rank, with its 95% interval.",
-                lambda ax: plot_league(league, ax),
-                rows_height(len(league)),
-            ),
-            Table(
-                "league",
-                f"Shrinkage of 100% means that the {noun} is judged wholly from the others.",
-                league,
-                headings,
-            ),
-        ],
-        finding=[_sites_sentence(sites, league), *more_finding],
+        f"At a cost of {readable(costs.cost)} a person and with benefits over "
+        f"{counted(int(costs.years), 'year')}, the chance that the program pays is"
     )
 
 
 def value_section(costs: "CostBenefit", effect: Any, new: bool = False) -> Section:
     """Whether the program pays. The last row of ``effect`` is the whole."""
     table = costs.evaluate(effect)
-    sentence = (
-        f"At a cost of {readable(costs.cost)} a person and with benefits over "
-        f"{counted(int(costs.years), 'year')}, the chance that the program pays is "
-        f"{chance(table['prob_pays'].iloc[-1])}"
-    )
+    sentence = f"{cost_clause(costs)} {chance(table['prob_pays'].iloc[-1])}"
     if list(table.index) == ["all"]:
         table = table.rename_axis(None).rename({"all": "The program"})
     if new:

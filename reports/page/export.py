@@ -10,7 +10,7 @@ from riverside.runtime.display import decimals_for, readable
 
 # Columns in the outcome's units, which are rounded alike.
 _AMOUNT = re.compile(
-    r"(cross_section_|benchmark_)?(effect|std_error)|lower|upper|sd|error|difference"
+    r"(cross_section_|benchmark_)?(effect|std_error)|lower|upper|least|most|sd|error|difference"
     r"|(treated|control)(_lower|_upper)?|(experimental|raw)(_se)?|npv(_lower|_upper)?"
 )
 _OTHER_ERRORS = ("experimental_se", "raw_se", "cross_section_std_error")
@@ -151,6 +151,8 @@ def _format_of(name: str, column: pd.Series) -> Callable:
         return probability
     if name.startswith("irr") or name in ("shrinkage", "coverage", "zeros_gap", "sd_gap"):
         return "{:z,.0%}".format
+    if name == "share_lost":
+        return "{:z.1%}".format
     if name == "r_hat":
         return "{:.3f}".format
     if re.fullmatch(r".*smd.*|variance_ratio.*|z(_mean|_sd)?|pareto_k|effect_gap", name):

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from importlib import import_module
@@ -20,6 +20,7 @@ from riverside.runtime.display import card
 
 type Headings = Mapping[str | tuple[str, str], str]
 
+IMPACTS = "impacts"  # the table that every report has
 INTERVAL: Headings = {"effect": "Effect", ("lower", "upper"): "95% interval"}
 _LIBRARIES = "numpy scipy pandas numba scikit-learn xarray pymc nutpie arviz matplotlib"
 
@@ -30,6 +31,7 @@ class Verdict:
 
     status: Literal["passed", "caution", "failed"]
     text: str
+    group: Hashable = None  # the one group that it is about, if it is not about all
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Report:
     settings: dict[str, str]
     details: dict[str, pd.DataFrame]
     csv: list[str]  # the tables that a command also writes as files
+    if_failed: str = "Do not rely on these figures."
 
     @property
     def ok(self) -> bool:
@@ -111,7 +114,7 @@ class Report:
         return {
             "passed": "The checks passed.",
             "caution": "The checks passed, with cautions.",
-            "failed": "A check failed. Do not rely on these figures.",
+            "failed": f"A check failed. {self.if_failed}",
         }[self.status]
 
     @property
@@ -181,7 +184,7 @@ class Outline:
 
     @property
     def csv(self) -> list[str]:
-        return [name for module in self.modules for name in getattr(module, "CSV", [])]
+        return [IMPACTS, *(name for part in self.modules for name in getattr(part, "CSV", []))]
 
     def report(self, title: str, evidence: object, settings: Mapping[str, str]) -> Report:
         """Build each section from the evidence. Failures come first among the checks."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from riverside.models import SiteResults
 
 MOST_LABELS = 60
+_RANKS = ("rank", "rank_lower", "rank_upper", "raw_rank")
 _OWN = {"experimental": "Experiment alone", "raw": "Own estimate"}
 
 
@@ -60,16 +61,17 @@ def draw_forest(
 def plot_league(league: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
     """Each site's rank with its interval, and where its own estimate alone would rank it.
 
-    ``league`` is any fit, or its ``league_table()``.
+    ``league`` is any fit, or its ``league_table()``. A site without a rank is left out.
 
     ``ax`` is where to draw; by default a new figure.
     """
     table = league if isinstance(league, pd.DataFrame) else league.league_table()
+    table = table[table["rank"].notna()].astype(dict.fromkeys(_RANKS, float))
     ax = axes(ax, (7, rows_height(len(table))))
     place, size = _rows(ax, table.index)
     ax.hlines(place, table["rank_lower"], table["rank_upper"], color=BLUE, linewidth=size / 2.5)
     ax.plot(table["rank"], place, "o", color=BLUE, markersize=size, label="Rank")
-    own = table["raw_rank"].astype(float)
+    own = table["raw_rank"]
     ax.plot(own, place + 0.3, "D", color=GREY, markersize=0.6 * size, label="By own estimate")
     ticks = np.linspace(1, len(table), min(len(table), 8)).round()
     ax.set(xlabel="Rank (1 is best)", xticks=ticks)
@@ -91,8 +93,15 @@ def plot_shrinkage(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = No
         table, label = effects.site_effects(), effect_label(effects)
         flag_unreliable(ax, table)
         effects = pd.DataFrame({"Own estimate": effects.raw["effect"], "Model": table["effect"]})
-    first = effects.iloc[:, 0]
-    named = {first.idxmin(), first.idxmax()}
+    return draw_shrinkage(effects, ax, name_ends=True, label=label)
+
+
+def draw_shrinkage(
+    effects: pd.DataFrame, ax: "Axes", name_ends: bool, label: str = "Effect"
+) -> "Axes":
+    """`plot_shrinkage` of a table. Only with ``name_ends`` does any site stand out."""
+    ax, first = axes(ax), effects.iloc[:, 0]
+    named = {first.idxmin(), first.idxmax()} if name_ends else set()
     for site, line in effects.iterrows():
         colour, alpha = (BLUE, 1.0) if site in named else (GREY, 0.5)
         ax.plot(line.to_numpy(), marker=".", linewidth=1, color=colour, alpha=alpha)

@@ -1,4 +1,4 @@
-"""The further fits behind a trial's report: rival models, sites left out, and the other sampler."""
+"""The calculations behind a trial's report: its headline, attrition, and the further fits."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,12 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from riverside import models
 from riverside.models.checks.diagnostics import CrossCheck
+from riverside.models.design.attrition import Attrition, count_losses, measure_attrition
+from riverside.models.inputs.trial import Trial
 from riverside.models.selection import POWERS
 from riverside.reports.page.effect_sections import Sites
+from riverside.reports.page.impacts import FIGURES, posterior_figures
 from riverside.runtime.seeds import Stream, generator
 
 if TYPE_CHECKING:
@@ -38,18 +42,75 @@ class Evidence:
     costs: models.CostBenefit | None
     quick: bool
     cross_check: bool
+    randomized: pd.DataFrame
+    analysed: np.ndarray  # which of those rows were fitted
     gaps: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.fit, "site")
+        return Sites(self.fit, "site", trusted=self.model_passed and not self.undermined)
+
+    @property
+    def trial(self) -> Trial:
+        return self.fit.rows().trial
+
+    @property
+    def model_passed(self) -> bool:
+        return not self.fit.problems and (self.samplers is None or self.samplers.ok)
+
+    @property
+    def by_experiment(self) -> bool:
+        """Whether the estimate is the experiment's. Only a sound Tobit keeps its own answer."""
+        return self.fit.model.benchmark or not self.model_passed
+
+    @cached_property
+    def described(self) -> Trial:
+        """The rows whose average effect the estimate is."""
+        return self.trial.take(self.trial.compared) if self.by_experiment else self.trial
+
+    @property
+    def people(self) -> int:
+        return int(self.described.size.sum())
+
+    @cached_property
+    def estimate(self) -> pd.Series:
+        """The average effect among those analysed."""
+        if not self.by_experiment:
+            return posterior_figures(self.sites.average)
+        found = self.fit.experiment
+        return pd.Series([found.effect, found.std_error, *found.interval(), found.p_value], FIGURES)
+
+    @property
+    def headline(self) -> dict[str, float]:
+        """The estimate, with the interval and p-value of the bounds if attrition undermines it."""
+        row = {**self.estimate, "people": self.people, "reliable": not self.undermined}
+        if self.attrition is not None and self.undermined:
+            row["lower"], row["upper"] = self.attrition.bounds.interval()
+            row["p_value"] = self.attrition.bounds.p_value
+        return row
+
+    @cached_property
+    def losses(self) -> pd.DataFrame:
+        return count_losses(self.randomized, self.analysed, self.fit.model.roles)
+
+    @cached_property
+    def attrition(self) -> Attrition | None:
+        """None if no row was lost, or if the lost rows contradict the design."""
+        if not self.analysed.all():
+            with self.trying("Attrition"):
+                return measure_attrition(self.randomized, self.analysed, self.fit.model.roles)
+        return None
+
+    @property
+    def undermined(self) -> bool:
+        return self.attrition is not None and self.attrition.undermines(self.fit.experiment)
 
     @cached_property
     def left_out(self) -> pd.DataFrame | None:
         """Each site, predicted without its data. A ``group`` that cannot be left out raises."""
         fit = self.fit
         if self.group is not None:
-            return fit.leave_out(self.group, n_jobs=fit.settings.n_jobs)
+            return self.sites.flagged(fit.leave_out(self.group, n_jobs=fit.settings.n_jobs))
         if self.quick:
             return None
         groups = fit.sites.to_series()
@@ -57,13 +118,15 @@ class Evidence:
             lots = generator(fit.settings.seed, Stream.FOLD_LOTS).permutation(len(groups))
             groups = pd.Series(1 + lots % 10, fit.sites)
         with self.trying("Leaving sites out"):
-            return fit.leave_out(groups, n_jobs=fit.settings.n_jobs)
+            return self.sites.flagged(fit.leave_out(groups, n_jobs=fit.settings.n_jobs))
         return None
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
         """How well each Tobit fits all sites at once."""
-        return models.choose_model(self.fit.model, self.fit.rows().table).candidates
+        with self.trying("The Tobits fitted to all sites at once"):
+            return models.choose_model(self.fit.model, self.fit.rows().table).candidates
+        return pd.DataFrame()
 
     @cached_property
     def fits(self) -> dict[str, models.Fit]:
@@ -72,7 +135,7 @@ class Evidence:
         if self.quick:
             return fits
         for pooling, words in POOLING.items():
-            if pooling != fit.model.pooling:
+            if pooling != fit.model.pooling and not fit.assigned_sites:
                 with self.trying(f"The fit with {words}"):
                     refit = fit.refit(pooling=pooling)
                     fits[name_of(refit.model)] = refit

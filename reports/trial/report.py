@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from riverside.models import CostBenefit, Fit, FitWarning
+from riverside.models.design.attrition import analysed_rows
 from riverside.reports.page.effect_sections import quoted
+from riverside.reports.page.impacts import WHOLE, with_impacts
 from riverside.reports.page.report import Outline, Report
 from riverside.reports.trial.evidence import Evidence
 
@@ -21,8 +23,12 @@ OUTLINE = Outline(
     [
         "effects",
         "league",
+        "site_covariates",
         "value",
         "left_out",
+        "randomization.design",
+        "randomization.attrition",
+        "randomization.balance",
         "pooling",
         "comparison",
         "fit_checks",
@@ -43,6 +49,7 @@ def site_report(
     cross_check: bool = False,
     notes: Mapping[str, str] | None = None,
     data: pd.DataFrame | None = None,
+    randomized: pd.DataFrame | None = None,
 ) -> Report:
     """One HTML page on a trial: the finding, each site, the next site, and the checks.
 
@@ -67,15 +74,28 @@ def site_report(
         More lines for the settings, by label, such as where the data came from.
     data : DataFrame, optional
         The fitted data, for a fit that was saved without them.
+    randomized : DataFrame, optional
+        The table before rows with missing values were dropped. Loss is then tested by arm, and
+        the effect is bounded.
     """
     if not isinstance(fit, Fit):
         raise ValueError(f"site_report needs the fit of a trial, not a {type(fit).__name__}.")
-    evidence = Evidence(replace(fit, records=fit.rows(data)), group, costs, quick, cross_check)
-    roles = fit.model.roles
-    title = f"Effect of {quoted(roles.treatment)} on {quoted(roles.outcome)}, by site"
+    fit, roles = replace(fit, records=fit.rows(data)), fit.model.roles
+    randomized = fit.rows().table if randomized is None else randomized
+    analysed = analysed_rows(randomized, fit.rows().table, roles)
+    evidence = Evidence(fit, group, costs, quick, cross_check, randomized, analysed)
+    title = f"Effect of {quoted(roles.treatment)} on {quoted(roles.outcome)}"
+    if not fit.assigned_sites:
+        title += ", by site"
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # the page says so
         _ = evidence.samplers  # a cross-check that cannot be made raises before the slow refits
         report = OUTLINE.report(title, evidence, notes or {})
+    report = with_impacts(report, roles.outcome, pd.DataFrame(evidence.headline, [WHOLE]))
+    if evidence.undermined:
+        report = replace(report, if_failed="Do not rely on any figure but the bounds.")
+    elif not evidence.model_passed:
+        advice = "Do not rely on the model's figures. The opening estimate does not rest on them."
+        report = replace(report, if_failed=advice)
     if path is not None:
         report.save(path)
     return report

@@ -10,7 +10,7 @@ from riverside.reports.page.effect_sections import (
 )
 from riverside.reports.page.figures import figure
 from riverside.reports.page.report import INTERVAL, Headings, Section, Table, Verdict
-from riverside.reports.plots.effects import plot_shrinkage
+from riverside.reports.plots.effects import draw_shrinkage
 
 CSV = ["areas"]
 
@@ -48,7 +48,7 @@ def section(evidence: Evidence) -> Section | None:
             *unusable,
             figure(
                 "Each line is an area, before and after pooling.",
-                lambda ax: plot_shrinkage(moves, ax),
+                lambda ax: draw_shrinkage(moves, ax, sites.differ),
             ),
         ],
         finding=[

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from riverside.reports.page.figures import figure
-from riverside.reports.page.report import Headings, Section, Table, Verdict
+from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
 from riverside.reports.style import BLUE, axes
 from riverside.reports.trial.evidence import Evidence
 
@@ -24,15 +24,16 @@ def section(evidence: Evidence) -> Section | None:
     largest = result.table[["z_mean", "z_sd"]].abs().groupby("variable", sort=False).max()
     headings: Headings = {"z_mean": "In its mean", "z_sd": "In its standard deviation"}
     text = f"NUTS and Gibbs {'agree' if result.ok else 'differ'} on the paper's Tobit."
+    blocks: list[Block] = [
+        "Two samplers that work in different ways were run on the Tobit with the paper's "
+        f"Wishart prior, the one model that both can fit. {result}"
+    ]
+    if not evidence.fit.assigned_sites:
+        caption = "Each site's effect by the two samplers. They are equal on the line."
+        blocks.append(figure(caption, scatter))
+    caption = "The largest gaps, in Monte Carlo standard errors."
     return Section(
         "NUTS against Gibbs",
-        [
-            "Two samplers that work in different ways were run on the Tobit with the paper's "
-            f"Wishart prior, the one model that both can fit. {result}",
-            figure("Each site's effect by the two samplers. They are equal on the line.", scatter),
-            Table(
-                "samplers", "The largest gaps, in Monte Carlo standard errors.", largest, headings
-            ),
-        ],
+        [*blocks, Table("samplers", caption, largest, headings)],
         verdicts=[Verdict("passed" if result.ok else "failed", text)],
     )

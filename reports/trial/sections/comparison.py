@@ -15,8 +15,14 @@ def section(evidence: Evidence) -> Section | None:
         return None
     fits, own = evidence.fits, name_of(evidence.fit.model)
     averages = pd.DataFrame({name: fit.average_effect() for name, fit in fits.items()}).T
-    table = compare(fits).join(averages[["effect", "lower", "upper"]])
+    scores = None
+    with evidence.trying("The model comparison"):
+        scores = compare(fits)
+    if scores is None:
+        return None
+    table = scores.join(averages[["effect", "lower", "upper"]])
     table = table.infer_objects().rename_axis("model")
+    unit = "person's outcome" if evidence.fit.model.cluster is None else "cluster's outcomes"
     experiment, amount = evidence.sites.average, amount_format(table)
     headings: Headings = {
         "elpd_diff": "Score, less the best",
@@ -27,10 +33,11 @@ def section(evidence: Evidence) -> Section | None:
         "reliable": "Passes its checks",
     }
     blocks: list[Block] = [
-        "The score is how well a model predicts one person's outcome from everyone else's "
-        "(leave-one-out, in log points). A model can score well and still get the average effect "
-        f"wrong, so hold each against the experiment's {amount(experiment['experimental'])} "
-        f"(standard error {amount(experiment['experimental_se'])}).",
+        f"The score is how well a model predicts one {unit} from all the rest (leave-one-out, in "
+        "log points). A model can score well and still get the average effect wrong, so hold each "
+        f"against the experiment's {amount(experiment['experimental'])} (standard error "
+        f"{amount(experiment['experimental_se'])}). The linear model, and a Tobit that was chosen "
+        "by rule, are made to agree with it.",
         Table(
             "models",
             "Best score first. A warning counts the people whose own score is unreliable.",

@@ -18,7 +18,8 @@ def section(evidence: Evidence) -> Section:
     people = fit.idata["constant_data"]["people"].to_pandas()
     size = people.assign(both=people.min(axis=1)).stack()
     small = check.table.index.droplevel("statistic").isin(size.index[size < FEWEST])
-    shown = replace(check, table=check.table[~small])
+    whole = check.table.index.get_level_values("site") == ALL
+    shown = replace(check, table=check.table[whole if fit.assigned_sites else ~small])
     headings: Headings = {
         "observed": "Observed",
         "fitted": "Fitted",
@@ -29,23 +30,33 @@ def section(evidence: Evidence) -> Section:
     # Shares and amounts stand in one column here, so each value is rounded by itself.
     overall = check.table.xs(ALL, level="site").rename(columns={"lower": "low", "upper": "high"})
     hidden = f" Arms of under {FEWEST} people are not drawn." if small.any() else ""
+    marks = "A point is a site, or one arm of it, with its 95% range, and a square is all sites."
+    if fit.assigned_sites:
+        marks = "A square is the whole trial, or one arm of it, with its 95% range."
     problems = [text for text in fit.problems if text not in fit.convergence.problems]
     verdicts = [Verdict("failed", text) for text in problems]
-    if not verdicts:
-        text = "The model's effects are in line with the randomized comparison."
-        verdicts.append(Verdict("passed", text))
-    if wrong := level_problem(check.table, fit.model.remedy):
+    if not verdicts and not (fit.model.benchmark and fit.assigned_sites):
+        subject = "Each site's effect is" if fit.model.benchmark else "The model's effects are"
+        verdicts.append(Verdict("passed", f"{subject} in line with the randomized comparison."))
+    held = "The model's effects are held against the experiment's, and data simulated from it"
+    if fit.model.benchmark:
+        sites = (
+            "" if fit.assigned_sites else "Each site's effect is held against its own estimate. "
+        )
+        held = (
+            "The average effect and the arms' overall means agree with the experiment by "
+            f"construction, so they test nothing. {sites}Data simulated from the model are held"
+        )
+    elif wrong := level_problem(check.table, fit.model.remedy):
         verdicts.append(Verdict("caution", wrong))
     return Section(
         "Fit checks",
         [
-            "The model's effects are held against the experiment's, and data simulated from it "
-            "against the real data. A gap is detectable if it is beyond chance, and fails if it "
-            "changes the effect. Large samples nearly always show some misfit, as does a linear "
-            "model of an outcome with many zeros.",
+            f"{held} against the real data. A gap is detectable if it is beyond chance, and fails "
+            "if it changes the effect. Large samples nearly always show some misfit, as does a "
+            "linear model of an outcome with many zeros.",
             figure(
-                "A point is a site, or one arm of it, with its 95% range, and a square is all "
-                f"sites. A good fit lies along the line.{hidden}",
+                f"{marks} A good fit lies along the line.{hidden}",
                 lambda panels: plot_check(shown, panels),
                 2.8,
                 len(shown.table.index.unique("statistic")),
@@ -53,5 +64,5 @@ def section(evidence: Evidence) -> Section:
             Table("overall_checks", "All sites together.", overall, headings),
         ],
         verdicts=verdicts,
-        details={"checks": check.table},
+        details={"checks": shown.table},
     )

@@ -1,15 +1,16 @@
 """How the sites differ, and what to expect at a new one."""
 
-from riverside.reports.page.effect_sections import chance, league_section, span
+from riverside.reports.page.effect_sections import chance, span
 from riverside.reports.page.report import Section, Verdict
+from riverside.reports.page.site_sections import league_section
 from riverside.reports.trial.evidence import Evidence
 
-CSV = ["league"]
+CSV = ["league", "spread"]
 
 
 def section(evidence: Evidence) -> Section | None:
     fit, amount = evidence.fit, evidence.sites.amount
-    if len(fit.sites) == 1:
+    if len(fit.sites) == 1:  # as it is where whole sites were assigned
         return None
     if fit.model.pooling == "complete":
         text = "Complete pooling assumes that the sites are alike, so it cannot compare them."
@@ -17,8 +18,8 @@ def section(evidence: Evidence) -> Section | None:
     if fit.model.pooling == "none":
         return league_section(evidence.sites)
     new = fit.next_site()
-    return league_section(
-        evidence.sites,
+    forecast = (
         f"At a new site like these, expect about {amount(new['effect'])} ({span(new, amount)}). "
-        f"The chance that its effect is positive is {chance(new['prob_positive'])}.",
+        f"The chance that its effect is positive is {chance(new['prob_positive'])}."
     )
+    return league_section(evidence.sites, [forecast])

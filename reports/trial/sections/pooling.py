@@ -6,12 +6,12 @@ import pandas as pd
 
 from riverside.reports.page.figures import figure
 from riverside.reports.page.report import Section
-from riverside.reports.plots.effects import plot_shrinkage
+from riverside.reports.plots.effects import draw_shrinkage
 from riverside.reports.trial.evidence import POOLING, Evidence, name_of
 
 
 def section(evidence: Evidence) -> Section | None:
-    if len(evidence.fits) == 1:
+    if len(evidence.fits) == 1 or evidence.fit.assigned_sites:
         return None
     fit = evidence.fit
     names = {key: name_of(replace(fit.model, pooling=key)) for key in POOLING}
@@ -28,7 +28,7 @@ def section(evidence: Evidence) -> Section | None:
             "people are. Partial pooling lies between, and moves the least certain sites most.",
             figure(
                 "Each line is a site's effect, as pooling grows.",
-                lambda ax: plot_shrinkage(table, ax).set_xlabel("Pooling"),
+                lambda ax: draw_shrinkage(table, ax, evidence.sites.differ).set_xlabel("Pooling"),
             ),
         ],
     )

@@ -10,6 +10,7 @@ from riverside.reports.cli import main
 from riverside.reports.cli.advice import in_flags
 
 ARGS = Namespace(pooling="partial", inference="auto", person=None, by="x", draws=0, site="s")
+ARGS.cluster, ARGS.independent, ARGS.sampler = None, False, "nuts"
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,11 @@ ARGS = Namespace(pooling="partial", inference="auto", person=None, by="x", draws
         ("set support='treated' to", "set --support treated (in riverside match) to"),
         ("by='Sex (M,F)' makes", "--by 'Sex (M,F)' makes"),
         ("Raise tune and draws or thin.", "Raise --tune and --draws or --thin."),
+        ("pass person='ID' or independent=True.", "pass --person ID or --independent."),
+        ("pass cluster='Room (A, B)'.", "pass --cluster 'Room (A, B)'."),
+        ("pass blocks='Course'.", "pass blocks='Course'."),  # a flag that this command lacks
+        ("and prior=Wishart(). Use sampler='nuts'.", "and --smoothing 1. Use --sampler nuts."),
+        ("Only average_effect() can", "Only the average effect can"),
         ("draws must be positive", "--draws must be positive"),
     ],
 )

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from riverside.reports.cli.arguments import add_table_arguments, read_columns
+from riverside.reports.cli.arguments import add_table_arguments, complete_rows, read_columns
 
 
 @pytest.fixture
@@ -15,7 +15,8 @@ def read(tmp_path):
         parser = argparse.ArgumentParser()
         add_table_arguments(parser)
         usual = [str(path), "--outcome", "y", "--treatment", "d", "--out", str(tmp_path)]
-        return read_columns(parser.parse_args([*usual, *flags]), names, labels)
+        args = parser.parse_args([*usual, *flags])
+        return complete_rows(args, read_columns(args, names, labels))
 
     return read
 

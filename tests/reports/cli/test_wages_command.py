@@ -90,6 +90,8 @@ def test_the_printed_match_command_gives_the_same_estimates(wages, records, caps
 def test_groups_are_analysed_on_their_own(wages):
     assert wages("--drop-missing --by sex --methods regression") == 0
     assert written("estimates")["group"].tolist() == ["female", "male"]
+    columns = ["group", "effect", "lower", "upper", "p_value"]
+    pd.testing.assert_frame_equal(written("impacts")[columns], written("estimates")[columns])
 
 
 def test_each_file_has_its_own_format_names_and_options(wages, records):

@@ -93,6 +93,7 @@ def test_a_dip_before_the_program_fails_the_checks():
     study = study_of(make_people(dip=400), baseline="before", growth="growth")
     report = match_report(study, estimators=FEW)
     assert not report.ok and "speaks against" in Page(report.html()).opening
+    assert not report.tables["impacts"]["reliable"].item()
 
 
 def test_an_unbalanced_comparison_fails_the_checks():
@@ -103,6 +104,17 @@ def test_each_group_has_its_own_finding():
     report = match_report(study_of(make_people(), by="sex"), estimators=FEW)
     assert "“men”" in report.finding[0] and "“women”" in report.finding[1]
     assert {"men", "women"} <= Page(report.html()).plot_text
+    impacts = report.tables["impacts"].set_index("group")
+    assert impacts["people"].to_dict() == make_people()["sex"].value_counts().to_dict()
+    assert f"about {impacts['effect'].iloc[0]:.0f} " in report.finding[0]
+
+
+def test_only_the_group_that_fails_a_check_is_unreliable():
+    people = make_people()
+    people["growth"] -= 400 * (people["treated"] & (people["sex"] == "women"))
+    study = study_of(people, by="sex", baseline="before", growth="growth")
+    impacts = match_report(study, estimators=FEW, lead="Neighbours").tables["impacts"]
+    assert impacts["reliable"].tolist() == [True, False]
 
 
 def test_areas_are_matched_within_and_pooled(tmp_path, capsys):
@@ -124,11 +136,16 @@ def test_areas_are_matched_within_and_pooled(tmp_path, capsys):
     assert "0 comparison people" in areas.loc[HOSTILE[0], "problem"] and "'=1+1" in areas.index
 
     page = Page((tmp_path / "report.html").read_text("utf-8"))
-    assert page.headings[:2] == ["Each area", "League table"] and set(HOSTILE) <= page.labels
+    assert page.headings[:2] == ["Each area", "Do the areas differ?"]
+    assert set(HOSTILE) <= page.labels and "may not differ" in page.opening
+    assert all(words in page.text for words in ("Q = ", "I²", "population of areas"))
+    assert pd.read_csv(tmp_path / "league.csv")["rank"].isna().sum() == 1
+    columns, impacts = ["effect", "lower", "upper"], pd.read_csv(tmp_path / "impacts.csv")
+    assert impacts.loc[0, columns].tolist() == areas.loc["all sites", columns].tolist()
     assert "No usable comparison in 1 area" in page.opening and "a different answer" in page.opening
     assert str(tmp_path) not in page.text and "a new site" in page.labels
     assert r"\toprule" in (tmp_path / "tables.tex").read_text("utf-8")
-    assert "## League" in (tmp_path / "tables.md").read_text("utf-8")
+    assert "## Areas" in (tmp_path / "tables.md").read_text("utf-8")
     assert "no usable comparison" in capsys.readouterr().err
 
 
@@ -137,6 +154,8 @@ def test_the_areas_are_tested_within_areas():
     report = match_report(study, estimators=FEW, site="area", site_covariates="wealth")
     level = report.tables["tests"].xs("level", level="test")["p_value"]
     assert level["Within areas, pooled"] > 0.05 > level["Neighbours"] and report.ok
+    slope = report.tables["site_covariates"].loc["wealth"]
+    assert slope["lower"] < 0 < slope["upper"] and "no clear link" in Page(report.html()).text
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""The sections on the lottery itself: how it was held, whom it lost, and how it came out."""
