@@ -86,6 +86,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     )
     add_shared(parser.add_argument_group("local areas"), "site", "site_covariates")
     errors = parser.add_argument_group("standard errors")
+    add_shared(errors, "person", "cluster", "independent")
     errors.add_argument(
         "--inference",
         choices=["auto", "bootstrap", "none"],
@@ -115,10 +116,12 @@ def run(args: argparse.Namespace) -> None:
         *(args.paths or []),
         *args.site_covariates,
     ]
-    table = complete_rows(args, read_columns(args, names, [args.site] if args.site else []))
+    labels = filter(None, [args.site, args.person, args.cluster])
+    table = complete_rows(args, read_columns(args, names, labels))
     costs, notes = costs_of(args), source_notes(args, table)
 
     from riverside.estimators import MatchingWarning
+    from riverside.reports.cli.other_columns import with_suspects
     from riverside.reports.cli.output import publishing
     from riverside.reports.matching.report import match_report
     from riverside.reports.papers.study import Study
@@ -128,7 +131,15 @@ def run(args: argparse.Namespace) -> None:
         for name in ("treatment", "outcome", "baseline", "growth", "scores")
     }
     paths = table[args.paths] if args.paths else None
-    study = Study(table, covariates=covariates, paths=paths, random_state=args.seed, **roles)
+    study = Study(
+        with_suspects(args, table, site=None),
+        covariates=covariates,
+        paths=paths,
+        cluster=_cluster(args, table),
+        independent=args.independent,
+        random_state=args.seed,
+        **roles,
+    )
     chosen = chosen_estimators(args)
     with (
         publishing(args.out, (args.file,)) as draft,
@@ -145,6 +156,7 @@ def run(args: argparse.Namespace) -> None:
             site_covariates=args.site_covariates,
             costs=costs,
             notes=notes,
+            person=args.person,
         )
         report = report_in_flags(report, args)
         write_report(report, draft, args.export)
@@ -154,7 +166,8 @@ def run(args: argparse.Namespace) -> None:
     kind = f", difference-in-differences from {args.baseline}" if args.baseline else ""
     treated = int(study.table[args.treatment].sum())
     print(f"Effect of {args.treatment} on {args.outcome} for {_WHOM[args.estimand]}{kind}")
-    print(f"{treated:,} treated and {len(table) - treated:,} comparison people; 95% intervals")
+    noun = "rows" if args.person else "people"
+    print(f"{treated:,} treated and {len(table) - treated:,} comparison {noun}; 95% intervals")
     estimates, amounts = report.tables["estimates"], ["effect", "std_error", "lower", "upper"]
     print_table(estimates, [*amounts, "cross_section_effect", "n_treated", "worst_smd"])
     print(_notes(estimates))
@@ -186,6 +199,18 @@ def _check(args: argparse.Namespace) -> list[str]:
         if getattr(args, flag) and not getattr(args, needed):
             raise ValueError(f"{flag_of(flag)} applies only with --{needed}.")
     return covariates
+
+
+def _cluster(args: argparse.Namespace, table: "pd.DataFrame") -> str | None:
+    """A person's rows are a cluster too, unless a larger one holds them."""
+    if args.person and args.cluster:
+        clusters = table[args.cluster].groupby(table[args.person]).nunique()
+        if split := int((clusters > 1).sum()):
+            raise ValueError(
+                f"{args.cluster!r} changes within {split:,} of the ids in {args.person!r}. Each "
+                "must lie wholly in one cluster."
+            )
+    return args.cluster or args.person
 
 
 def _flow(table: "pd.DataFrame") -> "pd.DataFrame | None":

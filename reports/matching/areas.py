@@ -47,6 +47,8 @@ def pool_areas(
             groups=areas,
             baseline=people.get(baseline),
             scores=people.get(study.scores) if hasattr(estimator, "propensity") else None,
+            clusters=study.clusters,
+            independent=True,  # the study has looked for other clusters, in more columns
         )
         if clash := set(facts) & set(own):
             raise ValueError(

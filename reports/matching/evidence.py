@@ -42,6 +42,7 @@ class Evidence:
     site: str | None
     site_covariates: Sequence[str]
     costs: "CostBenefit | None"
+    person: str | None
 
     @property
     def design(self) -> str:

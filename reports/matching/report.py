@@ -76,7 +76,7 @@ def match_report(
     """
     chosen = named(dict(map(build, METHODS)) if estimators is None else estimators)
     site_covariates = [site_covariates] if isinstance(site_covariates, str) else site_covariates
-    evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs)
+    evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs, person)
     _require_sense(evidence)
     people = _count_people(study, person)
     title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}"
@@ -128,7 +128,9 @@ def _require_sense(evidence: Evidence) -> None:
 def _settings(evidence: Evidence) -> dict[str, str]:
     study, chosen = evidence.study, evidence.estimators
     roles = {"Baseline": study.baseline, "Growth": study.growth, "Scores": study.scores}
-    roles |= {"Groups": study.by}
+    roles |= {"Groups": study.by, "Person": evidence.person}
+    if study.clusters is not None:
+        roles["Clusters"] = f"{study.cluster}: {study.clusters.nunique():,}"
     return {
         "Design": evidence.design,
         "Covariates": ", ".join(map(str, study.covariates)),

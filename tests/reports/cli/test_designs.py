@@ -165,3 +165,24 @@ def test_a_failed_fit_leads_with_the_experiment(sites, capsys):
     assert f"by about {experiment.effect:.0f} " in capsys.readouterr().out.splitlines()[0]
     assert "differ" not in page().soup.select(".finding")[-1].text
     assert "new site" not in page().opening and len(pd.read_csv("out/value.csv")) == 1
+
+
+@pytest.mark.parametrize("areas", [[], ["--site", "s"]])
+def test_matching_counts_a_person_once(tmp_path, monkeypatch, capsys, areas):
+    monkeypatch.chdir(tmp_path)
+    people = individuals(400).assign(id=[f"p{i}" for i in range(400)])
+    people.to_csv("people.csv", index=False)
+    people.loc[people.index.repeat(6)].assign(k=np.arange(2400)).to_csv("rows.csv", index=False)
+
+    def match(name, *flags):
+        roles = "--outcome y --treatment t --covariates x --methods regression --out out"
+        return main(["match", name, *roles.split(), *areas, *flags])
+
+    assert match("people.csv") == 0
+    once = headline()
+    assert match("rows.csv") == 2 and "--cluster id." in capsys.readouterr().err
+    assert match("rows.csv", "--person", "id", "--cluster", "k") == 2
+    assert match("rows.csv", "--person", "id") == 0 and headline()["people"] == 400
+    assert headline()["std_error"] == pytest.approx(once["std_error"], rel=0.05)
+    assert match("rows.csv", "--independent") == 0
+    assert headline()["std_error"] < once["std_error"] / 2
