@@ -44,8 +44,9 @@ def section(evidence: Evidence) -> Section:
             "" if fit.assigned_sites else "Each site's effect is held against its own estimate. "
         )
         held = (
-            "The average effect and the arms' overall means agree with the experiment by "
-            f"construction, so they test nothing. {sites}Data simulated from the model are held"
+            "The average effect and the overall means that are reported agree with the experiment "
+            f"by construction, so they test nothing. {sites}Data simulated from the model, before "
+            "its means were moved, are held"
         )
     elif wrong := level_problem(check.table, fit.model.remedy):
         verdicts.append(Verdict("caution", wrong))

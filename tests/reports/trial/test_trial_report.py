@@ -89,9 +89,10 @@ def test_other_pooling_makes_no_forecast(pooling, tmp_path):
     quick_fit(tobit("y ~ 1", pooling=pooling), DATA).save(tmp_path / "fit.nc")
     with pytest.raises(ValueError, match="saved without them"):
         site_report(load_fit(tmp_path / "fit.nc"))
-    page = Page(site_report(load_fit(tmp_path / "fit.nc"), data=DATA, quick=True).html())
+    report = site_report(load_fit(tmp_path / "fit.nc"), data=DATA, quick=True)
+    page = Page(report.html())
     assert "new site" not in page.opening
-    assert ("League table" in page.headings) == (pooling == "none")
+    assert ("league" in report.tables) == (pooling == "none")
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,15 @@ FEW_DEGREES = 10  # of freedom, under which a standard error is itself unsure
 def section(evidence: Evidence) -> Section:
     model, trial = evidence.fit.model, evidence.trial
     arms = np.bincount(trial.treated[run_starts(trial.unit)])
-    split = f"{arms[1]:,} to the program and {arms[0]:,} to control"
+    split = f"{arms[1]:,} treated and {arms[0]:,} control"
+    people = people_count(trial.size.sum())
     if model.cluster is None:
-        text = [f"{people_count(int(arms.sum()))} were assigned one by one, {split}."]
+        text = [f"The analysis has {people}, taken to have been assigned one by one: {split}."]
     else:
         text = [
-            f"{counted(int(arms.sum()), 'cluster')} of {quoted(model.cluster)} were assigned whole, "
-            f"{split}. They hold {people_count(trial.size.sum())}, and every interval allows for "
-            "them."
+            f"The analysis has {people} in {counted(int(arms.sum()), 'cluster')} of "
+            f"{quoted(model.cluster)}, which were assigned whole: {split}. Every interval allows "
+            "for them."
         ]
     if trial.assigned_sites:
         text.append(
