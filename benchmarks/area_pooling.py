@@ -48,14 +48,14 @@ def one_run(method, seed, design):
     table, average = fit.league_table().sort_index(), fit.average_effect()
     seen, true_average = table["raw"].notna(), np.average(truth, weights=own["people"])
     covered = (table["lower"] <= truth) & (truth <= table["upper"])
-    place = pd.Series(truth).rank(ascending=False)
+    place = pd.Series(truth)[seen].rank(ascending=False)
     return {
         "own error": ((table["raw"] - truth)[seen] ** 2).mean(),
         "pooled error": ((table["effect"] - truth)[seen] ** 2).mean(),
         "own cover": ((own["lower"] <= truth) & (truth <= own["upper"]))[seen].mean(),
         "pooled cover": covered[seen].mean(),
         "predicted cover": covered[~seen].mean(),
-        "rank cover": place.between(table["rank_lower"], table["rank_upper"]).mean(),
+        "rank cover": place.between(table["rank_lower"][seen], table["rank_upper"][seen]).mean(),
         "average bias": average["effect"] - true_average,
         "average cover": average["lower"] <= true_average <= average["upper"],
     }

@@ -30,8 +30,9 @@ RUN = {"draws": 500, "tune": 400, "chains": 2}
 
 
 def gain_model(**settings):
+    """The paper's model, which takes a person's quarters as independent unless told of them."""
     return HierarchicalTobit(
-        FORMULA, "treated", "site", site_covariates=SITE_COVARIATES, **settings
+        FORMULA, "treated", "site", site_covariates=SITE_COVARIATES, independent=True, **settings
     )
 
 

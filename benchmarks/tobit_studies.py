@@ -115,7 +115,7 @@ def panel(jobs):
     def run(rng, seed):
         data = people(rng, [60] * 24, rng.uniform(0.5, 0.8, 24), rows=13)
         data = tobit_trial(rng, data, rng.normal(-0.7, 0.2, 24), persistence=0.7)
-        models = {"person=": tobit(person="id"), "as published": tobit()}
+        models = {"person=": tobit(person="id"), "as published": tobit(independent=True)}
         fits = {name: m.fit(data, random_state=seed, **SHORT) for name, m in models.items()}
         return pd.concat(against(f.site_effects(), by_site(data), model=n) for n, f in fits.items())
 
@@ -238,7 +238,8 @@ def from_prior(rng, prior, rows):
         y += sd[0] * rng.normal(size=n) + (rows > 1) * sd[1] * rng.normal(size=96)[person]
         y = np.maximum(y, 0)
         if 0.15 < (y == 0).mean() < 0.8 and y.std() < 4:
-            data = Standardised(c, y, y == 0, 0.0, cell, person if rows > 1 else None, z)
+            data = Standardised.plain(c, (y, y == 0, 0.0), cell, J, person if rows > 1 else None)
+            data = replace(data, z=z)
             truth = {"beta": beta, "gamma": gamma, "precision": np.linalg.inv(root @ root.T)}
             return data, truth | {"log_sd": np.log(sd[: 1 + (rows > 1)])}
 
@@ -268,7 +269,7 @@ def calibration(jobs):
         def run(rng, seed, sampler=sampler, prior=prior, rows=rows):
             data, truth = from_prior(rng, prior, rows)
             settings = Sampling(sampler, 396, 200, 1, seed, n_jobs=1, progress=False)
-            draws = tobit().sample(Problem(data, prior, None, np.zeros(4)), settings)
+            draws = tobit().sample(Problem(data, prior, None, np.zeros((6, 4))), settings)
             kept = quantities(**{name: getattr(draws, name)[0, ::4] for name in truth})
             return pd.DataFrame([{k: (kept[k] < v).sum() for k, v in quantities(**truth).items()}])
 

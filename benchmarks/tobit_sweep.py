@@ -50,7 +50,7 @@ def trial(sites, size, rows, terms, zeros):
 def calls(models, data, draws, path):
     """Each call by name. Those after the fits use the first Tobit and linear fits."""
     covariates = " + ".join(["time", *data.filter(regex=r"^x\d").columns])
-    tobit = models.HierarchicalTobit(f"y ~ {covariates}", "treated", "site")
+    tobit = models.HierarchicalTobit(f"y ~ {covariates}", "treated", "site", independent=True)
     run = {"draws": draws, "tune": min(draws, 150), "chains": 2, "random_state": 0}
     kinds = {
         "Tobit": tobit,

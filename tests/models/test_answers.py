@@ -101,7 +101,9 @@ def test_effects_are_expectations_in_the_outcomes_units(power, lower):
 
 def test_person_intercepts_recover_the_persistence_and_widen_intervals():
     data = make_trial(5, size=60, rows=10, persistence=0.7)
-    panel, independent = (quick_fit(tobit(person=p, pooling="none"), data) for p in ("id", None))
+    panel, independent = (
+        quick_fit(tobit(person=p, pooling="none", independent=True), data) for p in ("id", None)
+    )
     share = 1 / (1 + (panel.posterior["sigma"] / panel.posterior["person_sd"]) ** 2)
     assert abs(share.mean() - 0.7) < 3 * share.std()
     widening = (panel.site_effects()["sd"] / independent.site_effects()["sd"]).mean()

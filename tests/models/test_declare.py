@@ -6,11 +6,13 @@ import pytensor.tensor as pt
 import pytest
 from densities import differences, prepared, whitened
 from pytensor.graph import vectorize_graph
+from pytensor.graph.basic import Constant
 from scipy.special import logsumexp
 from scipy.stats import norm
-from trials import make_trial
+from trials import designed, linear, make_grouped, make_trial, tobit
 
 from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
+from riverside.models.variances import variance_prior
 
 INTERCEPTS, LOG_PRECISIONS = np.linspace(-9, 9, 181), np.linspace(-5, 5, 81)
 
@@ -31,7 +33,7 @@ def pymc_values(problem, density, x, scales):
         L = np.linalg.inv(np.linalg.cholesky(p["precision"])).T
         draws = problem.prior.d_inverse[:, None] ** 0.5 * np.linalg.solve(L, p["gamma"].T).T
         values |= {"precision_std": p["precision"], "gamma_draws": draws}
-    offsets = p["beta"] - problem.data.z @ p["gamma"]
+    offsets = p["beta"] - problem.data.scaled_z @ p["gamma"]  # both in units of the site's scale
     return values | {"site_draws": np.linalg.solve(L, offsets.T).T}
 
 
@@ -40,15 +42,19 @@ def coordinates(values):
     return np.concatenate([np.ravel(np.asarray(v)[free.get(k, ...)]) for k, v in values.items()])
 
 
-def declared_logp(model, person, cell):
-    """The model's log density without PyMC's transforms. Person intercepts and the precisions of
-    cells, which NUTS never sees, are summed out on grids."""
-    hidden = {"person_draws", "precision_by_cell_std"} & set(model.named_vars)
+def declared_logp(model, person, cell, centre):
+    """The model's log density without PyMC's transforms. The units' intercepts and the precisions
+    of cells, which NUTS never sees, are summed out on grids; the log precisions about ``centre``."""
+    hidden = {"person_draws", "cluster_draws", "precision_by_cell_std"} & set(model.named_vars)
+    intercepts = next((name for name in hidden if name.endswith("_draws")), None)
     kept = [rv for rv in model.free_RVs if rv.name not in hidden]
     inputs = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs}
     rows = model.logp([model["y"]], sum=False)[0]
-    if "person_draws" in hidden:
-        draws = inputs.pop("person_draws")
+    if "weighting" in model.named_vars:  # a weighted sum over the rows, which is needed by cell
+        (extra,) = (x.data for x in model["weighting"].owner.inputs if isinstance(x, Constant))
+        rows += extra * rows
+    if intercepts:
+        draws = inputs.pop(intercepts)
         grid = np.tile(INTERCEPTS[:, None], person.max() + 1)
         rows = vectorize_graph(rows, {draws: pt.as_tensor(grid)})
     outputs = [model.logp(kept, jacobian=False), rows]
@@ -59,7 +65,7 @@ def declared_logp(model, person, cell):
     )
 
     def by_cell(rows):
-        if "person_draws" not in hidden:
+        if not intercepts:
             return np.bincount(cell, rows)
         people = rows @ np.eye(person.max() + 1)[person] + norm.logpdf(INTERCEPTS[:, None])
         return np.bincount(cell[np.unique(person, return_index=True)[1]], logsumexp(people, 0))
@@ -76,12 +82,36 @@ def declared_logp(model, person, cell):
             return prior + by_cell(rows).sum()
         cells = []
         for log_precision in LOG_PRECISIONS:
-            point["precision_by_cell_std"] = np.full((cell.max() // 2 + 1, 2), log_precision)
+            point["precision_by_cell_std"] = centre + log_precision
             prior, rows, own = parts(*(point[name] for name in inputs))
             cells.append(own.ravel() + by_cell(rows))
         return prior + logsumexp(cells, axis=0).sum()
 
     return at
+
+
+def disagreement(model, data):
+    """How far the two log densities are from being equal up to a constant."""
+    units = model.roles.unit is not None
+    scales = ["ratio"] if units else []
+    if model.floor == 0:
+        scales = ["sigma", f"{model.unit_kind}_sd"] if units else ["sigma"]
+    (density, peak), problem = whitened(model, data), prepared(model, data)
+    built, prior = model.build(data), variance_prior(problem.data)
+    data = data.iloc[list(built.coords["row"])]  # blocks with one arm are not declared
+    cell = data["treated"] + (0 if model.pooling == "complete" else 2 * (data["site"] - 1))
+    unit, centre = data[model.roles.unit or "id"], np.log(prior.r / prior.ss).reshape(-1, 2)
+    logp = declared_logp(built, unit.to_numpy(), cell.to_numpy(), centre)
+
+    def values(x):
+        return pymc_values(problem, density, x, scales)
+
+    gaps = []
+    for seed in range(4):
+        x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
+        jacobian = differences(lambda at: coordinates(values(at)), x)
+        gaps.append(density(x)[0] - logp(values(x)) - np.linalg.slogdet(jacobian)[1])
+    return np.ptp(gaps)
 
 
 CASES = {
@@ -100,19 +130,43 @@ def test_posterior_is_the_declared_model_under_a_change_of_variables(family, cas
     data = make_trial(0, 9, 10 if people else 30, 1 + 2 * people, 0.4 * people, share=shares)
     root = {"power": 0.5} if (family, case) == (HierarchicalTobit, "lkj") else {}
     model = family("y ~ age", "treated", "site", **CASES[case], **root)
-    scales = ["sigma", "person_sd"][: 1 + people] if model.floor == 0 else ["ratio"][:people]
-    cell = data["treated"] + (0 if case == "complete" else 2 * (data["site"] - 1))
-    density, peak = whitened(model, data)
-    problem = prepared(model, data)
-    logp = declared_logp(model.build(data), data["id"].to_numpy(), cell.to_numpy())
+    # The Tobit's own quadrature is good to 1e-4 for each of 90 people.
+    assert disagreement(model, data) < (90e-4 if people and model.floor == 0 else 1e-5)
 
-    def values(x):
-        return pymc_values(problem, density, x, scales)
 
-    gaps = []
-    for seed in range(4):
-        x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
-        jacobian = differences(lambda at: coordinates(values(at)), x)
-        gaps.append(density(x)[0] - logp(values(x)) - np.linalg.slogdet(jacobian)[1])
-    # Equal up to a constant; the Tobit's own quadrature is good to 1e-4 for each of 90 people.
-    assert np.ptp(gaps) < (90e-4 if people and model.floor == 0 else 1e-5)
+@pytest.mark.parametrize(
+    ("family", "stated"),
+    [
+        (tobit, {"weights": "w"}),
+        (linear, {"weights": "w", "blocks": "block"}),
+        (tobit, {"blocks": "block", "pooling": "none"}),
+        (tobit, {"weights": "w", "pooling": "complete"}),
+        (linear, {"blocks": "block", "pooling": "complete"}),
+    ],
+    ids=lambda value: " ".join(value.values()) if isinstance(value, dict) else value.__name__,
+)
+def test_weights_and_blocks_are_declared_as_they_are_sampled(family, stated):
+    data = make_grouped(sites=3, blocks=3, units=12, share=[0.25, 0.6, 1], censor=True)
+    assert disagreement(family(**stated), data.sample(frac=1, random_state=0)) < 1e-5
+
+
+@pytest.mark.parametrize("family", [tobit, linear])
+def test_clusters_are_declared_as_they_are_sampled(family):
+    data = make_grouped(sites=3, units=10, size=3, rows=2, censor=True)
+    gap = disagreement(family(cluster="room", person="id"), data)
+    assert gap < (30e-4 if family is tobit else 1e-5)  # 30 rooms
+
+
+@pytest.mark.parametrize("prior", [LKJ(), Wishart()], ids=["lkj", "wishart"])
+def test_sites_of_very_different_scale_are_declared_as_they_are_sampled(prior):
+    data = make_trial(sites=5, size=60, censor=False)
+    data["y"] *= np.array([0.02, 0.3, 1, 1, 2])[data["site"] - 1]
+    scale = prepared(linear(prior=prior), data).data.site_scale
+    assert scale.max() > 3 * scale.min()
+    assert disagreement(linear(prior=prior), data) < 1e-5
+
+
+def test_weighted_clusters_cannot_be_declared():
+    data, stated = designed("everything")
+    with pytest.raises(ValueError, match="PyMC cannot declare"):
+        linear(**stated).build(data)

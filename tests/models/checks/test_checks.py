@@ -119,7 +119,9 @@ def test_comparison_finds_the_true_power_in_any_units():
 
 def test_loo_leaves_out_whole_people_and_refuses_unlike_units():
     data = make_trial(size=20, rows=3, persistence=0.5)
-    panel, rows = (quick_fit(tobit(person=p), data, draws=100) for p in ("id", None))
+    panel, rows = (
+        quick_fit(m, data, draws=100) for m in (tobit(person="id"), tobit(independent=True))
+    )
     assert (panel.loo().n_data_points, rows.loo().n_data_points) == (160, 480)
     with pytest.raises(ValueError, match="same person column"):
         compare({"panel": panel, "rows": rows})

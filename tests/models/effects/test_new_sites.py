@@ -38,7 +38,9 @@ def test_moving_people_applies_each_sites_coefficients(fit):
 def test_outcome_noise_adds_the_variance_of_two_means(person):
     data = make_trial(1, sites=4, size=50, rows=4, persistence=0.6, censor=False)
     fit = quick_fit(
-        HierarchicalLinear("y ~ age", "treated", "site", person=person), data, draws=2000
+        HierarchicalLinear("y ~ age", "treated", "site", person=person, independent=True),
+        data,
+        draws=2000,
     )
     plain, noisy = fit.site_effects(), fit.site_effects(noise=True)
     ratio = fit.posterior.get("person_ratio", 0)

@@ -93,7 +93,7 @@ def brute_force_people(data, beta, log_sd):
     rows = np.where(
         data.censored, special.log_ndtr(z), -(z**2) / 2 - np.log(sigma * (2 * np.pi) ** 0.5)
     )
-    people = np.add.reduceat(rows, np.flatnonzero(np.diff(data.person, prepend=-1)), axis=1)
+    people = np.add.reduceat(rows, np.flatnonzero(np.diff(data.unit, prepend=-1)), axis=1)
     prior = stats.norm.logpdf(alpha, 0, omega) + np.log(alpha[1] - alpha[0])
     return special.logsumexp(people + prior[:, None], axis=0)
 
@@ -142,7 +142,7 @@ def test_linear_likelihood_is_a_multivariate_t_in_each_cell(person):
         own = data.cell == cell
         shape = np.eye(own.sum())
         if person:
-            shape += 0.8**2 * (data.person[own] == data.person[own, None])
+            shape += 0.8**2 * (data.unit[own] == data.unit[own, None])
         t = stats.multivariate_t(shape=shape / shape[0, 0] * prior.ss[cell] / prior.r, df=prior.r)
         expected += t.logpdf(residual[own])
     assert LinearLikelihood(data)(beta, log_sd)[0] == pytest.approx(expected, rel=1e-10)
@@ -158,8 +158,10 @@ def test_the_variance_prior_firms_up_for_heavy_tails_but_not_for_unequal_sites()
     problem = prepared(model, unequal)
     prior = variance_prior(problem.data)
     assert prior.r == pytest.approx(4, rel=0.05)
-    typical = problem.scaling.scale**2 * prior.ss[:2] / prior.r
-    np.testing.assert_allclose(typical, [25.5, 102], rtol=0.05)  # the mean of 1, 4, ..., 64
+    typical = problem.scaling.scale**2 * prior.ss / prior.r
+    sd = np.arange(1, 9)
+    np.testing.assert_allclose(typical, np.outer(sd, [1, 2]).ravel() ** 2, rtol=0.05)
+    np.testing.assert_allclose(prior.scale, sd / np.sqrt(25.5), rtol=0.05)  # the mean of sd**2
     heavy = variance_prior(prepared(model, data.assign(y=rng.exponential(size=len(data)))).data)
     assert heavy.r == pytest.approx(2 * (9 - 1), rel=0.15)  # an exponential's kurtosis is 9
 

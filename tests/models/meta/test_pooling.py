@@ -88,16 +88,15 @@ def test_pooling_cuts_the_error_and_keeps_its_coverage():
         given = table.assign(effect=table["effect"].where(table.index >= 5))
         fit = pool_estimates(given, "x", draws=250, random_state=seed)
         league = fit.league_table().sort_index()
-        results.append(
-            league.assign(truth=table["truth"], place=table["truth"].rank(ascending=False))
-        )
+        place = table["truth"][5:].rank(ascending=False)  # among the sites that have a rank
+        results.append(league.assign(truth=table["truth"], place=place))
     both = pd.concat(results)
     seen = both.dropna(subset="raw")
     errors = seen[["effect", "raw"]].sub(seen["truth"], axis=0).pow(2).mean()
     assert errors["effect"] < 0.35 * errors["raw"]
     covered = both["truth"].between(both["lower"], both["upper"])
     assert covered.groupby(both["raw"].isna()).mean().between(0.90, 0.98).all()
-    assert both["place"].between(both["rank_lower"], both["rank_upper"]).mean() > 0.93
+    assert seen["place"].between(seen["rank_lower"], seen["rank_upper"]).mean() > 0.93
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

@@ -1,10 +1,12 @@
 """The Gibbs sampler by Geweke's joint-distribution test, and against NUTS."""
 
 import arviz as az
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
-from trials import JTPA, make_trial, quick_fit, tobit
+from trials import JTPA, designed, make_grouped, make_trial, quick_fit, tobit
 
 from riverside.models import HierarchicalTobit, Wishart, cross_check
 from riverside.models.inputs.scaling import Standardised
@@ -37,7 +39,8 @@ def from_prior(rng, z, people):
 def given_parameters(state, rng, z, people):
     mean = (X * state.beta[CELL // 2]).sum(axis=1) + (state.alpha[PERSON] if people else 0)
     y = np.maximum(mean + state.sigma * rng.normal(size=15), LOWER)
-    return gibbs_data(Standardised(C, y, y == LOWER, LOWER, CELL, PERSON if people else None, z))
+    data = Standardised.plain(C, (y, y == LOWER, LOWER), CELL, J, PERSON if people else None)
+    return gibbs_data(replace(data, z=z))
 
 
 def features(state):
@@ -99,11 +102,37 @@ def test_truncated_normal(bound):
 )
 def test_agrees_with_nuts(options):
     data = make_trial(4, size=40, rows=4, persistence=0.6, share=np.linspace(0.4, 0.8, 8))
-    data, model = data.sample(frac=0.8, random_state=0), tobit(prior=Wishart(), **options)
+    data, model = (
+        data.sample(frac=0.8, random_state=0),
+        tobit(prior=Wishart(), independent=True, **options),
+    )
     nuts, gibbs = (quick_fit(model, data, sampler=s, draws=1000) for s in ("nuts", "gibbs"))
     assert cross_check(nuts, gibbs).ok
     assert nuts.posterior.coords.equals(gibbs.posterior.coords)
     assert list(nuts.posterior) == list(gibbs.posterior)
+
+
+@pytest.mark.parametrize("design", ["clusters of people", "whole sites"])
+def test_agrees_with_nuts_on_clusters(design):
+    data, stated = designed(design, censor=True)
+    model = tobit(prior=Wishart(), **stated)
+    nuts, gibbs = (quick_fit(model, data, sampler=s, draws=1000) for s in ("nuts", "gibbs"))
+    result = cross_check(nuts, gibbs)
+    assert result.ok
+    assert "cluster_sd" in result.table.index.unique("variable")
+
+
+def test_agrees_with_nuts_on_blocks_that_treat_one_share():
+    data, model = make_grouped(blocks=3, censor=True), tobit(prior=Wishart(), blocks="block")
+    nuts, gibbs = (quick_fit(model, data, sampler=s, draws=600) for s in ("nuts", "gibbs"))
+    assert cross_check(nuts, gibbs).ok
+
+
+@pytest.mark.parametrize("design", ["weights", "blocks"])
+def test_rows_that_need_weighting_are_refused(design):
+    data, stated = designed(design, censor=True)
+    with pytest.raises(ValueError, match=r"cannot weight rows.*sampler='nuts'"):
+        tobit(prior=Wishart(), **stated).fit(data, sampler="gibbs")
 
 
 def test_agrees_with_nuts_on_jtpa(jtpa):

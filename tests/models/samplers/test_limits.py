@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from trials import make_trial, tobit
 
-from riverside.models.inputs import trial
+from riverside.models.inputs import reading
 from riverside.models.inputs.formula import Terms
 from riverside.runtime import memory
 
@@ -33,7 +33,7 @@ def test_terms_of_many_values_and_few_columns_pass():
 
 
 def test_an_id_given_as_the_site(monkeypatch):
-    monkeypatch.setattr(trial, "MAX_SITES", 300)
+    monkeypatch.setattr(reading, "MAX_SITES", 300)
     with pytest.raises(ValueError, match="'site' holds 320 sites, and the limit is 300"):
         tobit().fit(DATA.assign(site=DATA["id"] // 2))
 
