@@ -63,6 +63,18 @@ def test_ids_may_be_used_afresh_at_each_site():
     assert not message({"room": ROOM % 6}, TREATED, Y)
 
 
+def test_a_miscoded_row_does_not_hide_the_groups():
+    assert "'room' makes" in message({"room": ROOM}, TREATED ^ (np.arange(600) == 7), Y)
+
+
+def test_one_room_in_each_arm_of_each_site_is_seen():
+    assert "'room' makes 60 groups" in message({"room": ROOM}, ROOM % 2 == 1, Y, site=ROOM // 2)
+
+
+def test_of_columns_that_make_the_same_groups_the_id_is_named():
+    assert "Name room." in message({"size": np.sqrt(ROOM), "room": ROOM}, TREATED, Y)
+
+
 def test_some_ids_may_be_missing():
     room = pd.Series(ROOM).where(ROOM >= 3)
     assert "'room' makes" in message({"room": room}, TREATED, Y)

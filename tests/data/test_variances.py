@@ -6,7 +6,7 @@ import pytest
 from riverside.data.variances import moderated
 
 
-def drawn(prior, groups=4000):
+def drawn(prior, groups=50_000):
     """True variances from a prior centred on 3, their estimates, and the estimates' freedom."""
     rng = np.random.default_rng(0)
     truth, freedom = 3 * prior / rng.chisquare(prior, groups), rng.integers(1, 12, groups)
@@ -36,9 +36,10 @@ def test_large_groups_that_differ_widely_are_left_alone():
 
 
 def test_groups_with_no_variance_of_their_own_borrow_one():
-    found = moderated(np.array([4, 5, 0, 0.0]), np.array([20, 20, 0, 3.0]))[0]
-    assert 4 < found[2] < 5
-    assert 0 < found[3] < found[2]
+    variance, freedom = np.array([4, 5] * 10 + [0, 0.0]), np.array([20] * 20 + [0, 3.0])
+    *_, unseen, constant = moderated(variance, freedom)[0]
+    assert 4 < unseen < 5
+    assert 0 < constant < unseen
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e12])

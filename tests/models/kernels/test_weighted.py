@@ -18,8 +18,9 @@ POINT = np.random.default_rng(0).normal(0, 0.3, 10)  # two sites' beta, and then
 
 
 def residuals(data, beta):
-    x = np.hstack([data.c, (data.cell % 2)[:, None] * data.c])
-    return data.y - (x * (beta * data.site_scale[:, None])[data.cell // 2]).sum(axis=1)
+    site, treated = np.divmod(data.cell, 2)
+    x = np.hstack([data.c, (treated - data.site_share[site])[:, None] * data.c])
+    return data.y - data.site_scale[site] * (x * beta[site]).sum(axis=1)
 
 
 def log_densities(data, residual, sigma):
@@ -57,7 +58,7 @@ def test_tobit():
 
 def exact_panel(data, beta, log_sd):
     (of_unit, within), (sigma, omega) = split_weights(data), np.exp(log_sd)
-    alpha = omega * np.linspace(-7, 7, 701)[:, None]
+    alpha = omega * np.linspace(-7, 7, 351)[:, None]
     units = log_densities(data, residuals(data, beta) - alpha, sigma) @ within
     prior = stats.norm.logpdf(alpha, 0, omega) + np.log(alpha[1] - alpha[0])
     return of_unit @ special.logsumexp(units + prior, axis=0)
@@ -79,7 +80,7 @@ def test_tobit_with_clusters_as_large_as_sites():
 @pytest.mark.parametrize("cluster", [None, "room"])
 def test_linear(cluster):
     data = prepared(linear(weights="w", cluster=cluster), TABLE).data
-    data = replace(data, site_scale=np.array([0.4, 1.5]))
+    data = replace(data, site_scale=np.array([0.4, 1.5]), site_share=np.array([0.3, 0.6]))
     prior, log_precision = variance_prior(data), np.linspace(-4, 4, 161)[:, None]
 
     def exact(beta, log_sd):
