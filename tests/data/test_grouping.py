@@ -64,7 +64,9 @@ def test_ids_may_be_used_afresh_at_each_site():
 
 
 def test_a_miscoded_row_does_not_hide_the_groups():
-    assert "'room' makes" in message({"room": ROOM}, TREATED ^ (np.arange(600) == 7), Y)
+    room, treated, y = classrooms(rooms=200)
+    treated[7] = not treated[7]
+    assert "'room' makes" in message({"room": room}, treated, y)
 
 
 def test_one_room_in_each_arm_of_each_site_is_seen():

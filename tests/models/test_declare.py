@@ -6,7 +6,6 @@ import pytensor.tensor as pt
 import pytest
 from densities import differences, prepared, whitened
 from pytensor.graph import vectorize_graph
-from pytensor.graph.basic import Constant
 from scipy.special import logsumexp
 from scipy.stats import norm
 from trials import designed, linear, make_grouped, make_trial, tobit
@@ -42,7 +41,7 @@ def coordinates(values):
     return np.concatenate([np.ravel(np.asarray(v)[free.get(k, ...)]) for k, v in values.items()])
 
 
-def declared_logp(model, person, cell, centre):
+def declared_logp(model, person, cell, weight, centre):
     """The model's log density without PyMC's transforms. The units' intercepts and the precisions
     of cells, which NUTS never sees, are summed out on grids; the log precisions about ``centre``."""
     hidden = {"person_draws", "cluster_draws", "precision_by_cell_std"} & set(model.named_vars)
@@ -50,14 +49,17 @@ def declared_logp(model, person, cell, centre):
     kept = [rv for rv in model.free_RVs if rv.name not in hidden]
     inputs = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs}
     rows = model.logp([model["y"]], sum=False)[0]
-    if "weighting" in model.named_vars:  # a weighted sum over the rows, which is needed by cell
-        (extra,) = (x.data for x in model["weighting"].owner.inputs if isinstance(x, Constant))
-        rows += extra * rows
+    # The model weights its rows in one sum, and they are needed by cell. So the weights are applied
+    # here, and whatever the model's own sum differs by is added to the rest.
+    rest = model.logp(kept, jacobian=False)
+    if model.potentials:
+        rest += model.potentiallogp - (weight - 1) @ rows
+        rows *= weight
     if intercepts:
         draws = inputs.pop(intercepts)
         grid = np.tile(INTERCEPTS[:, None], person.max() + 1)
         rows = vectorize_graph(rows, {draws: pt.as_tensor(grid)})
-    outputs = [model.logp(kept, jacobian=False), rows]
+    outputs = [rest, rows]
     if "precision_by_cell_std" in hidden:
         outputs += model.logp([model["precision_by_cell_std"]], sum=False)
     parts = pytensor.function(
@@ -98,10 +100,12 @@ def disagreement(model, data):
         scales = ["sigma", f"{model.unit_kind}_sd"] if units else ["sigma"]
     (density, peak), problem = whitened(model, data), prepared(model, data)
     built, prior = model.build(data), variance_prior(problem.data)
-    data = data.iloc[list(built.coords["row"])]  # blocks with one arm are not declared
+    trial = model.read(data)[1]
+    weight = model.likelihood_weights(trial)[np.argsort(trial.position)]
+    data = data[weight > 0]  # blocks with one arm are not declared
     cell = data["treated"] + (0 if model.pooling == "complete" else 2 * (data["site"] - 1))
     unit, centre = data[model.roles.unit or "id"], np.log(prior.r / prior.ss).reshape(-1, 2)
-    logp = declared_logp(built, unit.to_numpy(), cell.to_numpy(), centre)
+    logp = declared_logp(built, unit.to_numpy(), cell.to_numpy(), weight[weight > 0], centre)
 
     def values(x):
         return pymc_values(problem, density, x, scales)

@@ -58,6 +58,12 @@ def test_a_grouping_that_the_covariates_explain_does_not_matter():
     assert len(linear("y ~ age").read(data)[1].y) == len(data)
 
 
+def test_weights_that_undo_each_sites_treated_share_are_no_grouping():
+    data = make_trial(1, sites=16, size=700, share=np.linspace(0.2, 0.45, 16))
+    data["w"] = 700 / data.groupby(["site", "treated"])["y"].transform("size")
+    assert len(linear(weights="w").read(data)[1].y) == len(data)
+
+
 def from_folder(name):
     path = Path(os.environ.get("RIVERSIDE_DATA", "")) / f"{name}.csv.gz"
     if not path.exists():

@@ -53,7 +53,7 @@ def test_the_linear_models_sites_add_up_to_the_difference_in_means(pooling, weig
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("kind", ["HierarchicalTobit", "HierarchicalLinear"])
 def test_so_do_those_of_whichever_model_is_chosen(kind, weights):
-    data = skewed() if kind == "HierarchicalLinear" else make_trial(size=300)
+    data = skewed() if kind == "HierarchicalLinear" else make_trial(1, size=300)
     data["w"] = data["site"] + data["id"] % 3
     fit, choice = fit_chosen(tobit("y ~ 1", weights=weights), data, **RUN)
     assert type(choice.model).__name__ == kind

@@ -207,7 +207,7 @@ def test_awkward_trials_get_a_sound_answer(case):
         average["experimental"]
     )
     assert (sites["lower"] < sites["upper"]).all()
-    assert not fit.check().table.query("check == 'effect'")["verdict"].eq("fails").any()
+    assert not fit.check().table.query("statistic == 'effect'")["verdict"].eq("fails").any()
     assert fit.convergence.table["r_hat"].max() < 1.05
     assert fit.league_table()["rank"].count() == len(seen)
     assert np.isfinite([*fit.spread(), *fit.next_site()[EFFECT], fit.loo().elpd]).all()
