@@ -13,7 +13,7 @@ from trials import designed, linear, make_grouped, make_trial, tobit
 from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
 from riverside.models.variances import variance_prior
 
-INTERCEPTS, LOG_PRECISIONS = np.linspace(-9, 9, 181), np.linspace(-5, 5, 81)
+INTERCEPTS, LOG_PRECISIONS = np.linspace(-9, 9, 181), np.linspace(-4, 4, 101)
 
 
 def pymc_values(problem, density, x, scales):

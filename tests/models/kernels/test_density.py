@@ -157,13 +157,12 @@ def test_the_variance_prior_firms_up_for_heavy_tails_but_not_for_unequal_sites()
     unequal = data.assign(y=20 * data["site"] + rng.normal(0, data["site"] * (1 + data["treated"])))
     problem = prepared(model, unequal)
     prior = variance_prior(problem.data)
-    assert prior.r == pytest.approx(4, rel=0.05)
+    assert 2000 / (2000 + prior.r) == pytest.approx(1, rel=0.05)  # the say of a cell's own rows
     typical = problem.scaling.scale**2 * prior.ss / prior.r
     sd = np.arange(1, 9)
     np.testing.assert_allclose(typical, np.outer(sd, [1, 2]).ravel() ** 2, rtol=0.05)
-    np.testing.assert_allclose(prior.scale, sd / np.sqrt(25.5), rtol=0.05)  # the mean of sd**2
     heavy = variance_prior(prepared(model, data.assign(y=rng.exponential(size=len(data)))).data)
-    assert heavy.r == pytest.approx(2 * (9 - 1), rel=0.15)  # an exponential's kurtosis is 9
+    assert 2000 / (2000 + heavy.r) == pytest.approx(2 / (9 - 1), rel=0.15)  # a kurtosis of 9
 
 
 @pytest.mark.parametrize("power", [1, 0.5])

@@ -10,7 +10,7 @@ from trials import DESIGNS, designed, linear, make_grouped, make_trial, quick_fi
 from riverside.models import CostBenefit, choose_model, compare, fit_chosen, load_fit
 
 pytestmark = pytest.mark.filterwarnings(
-    "default::RuntimeWarning", "ignore::riverside.models.FitWarning", "ignore:Estimated shape"
+    "error::RuntimeWarning", "ignore::riverside.models.FitWarning", "ignore:Estimated shape"
 )
 DATA, STATED = designed("everything", sites=5, censor=True)
 BRIEF = {"draws": 150, "tune": 150}

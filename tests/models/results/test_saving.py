@@ -15,6 +15,7 @@ from riverside.models.results.storage import FORMAT, checksum
 
 DATA = make_trial(size=30, rows=2, persistence=0.5, share=np.linspace(0.4, 0.7, 8))
 DATA = DATA.assign(secret="person " + DATA["id"].astype(str), **{"pay/week": DATA["age"] % 7})
+REFERENCE = Path(__file__).parents[1] / "reference"
 RICH = "y ~ poly(age, 2) + center(`pay/week`) + race + C(quarter)"
 
 
@@ -153,7 +154,7 @@ def test_code_in_a_stored_formula_is_refused_and_never_run(path, place, term):
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_every_released_format_still_opens(version):
-    stem = Path(__file__).parents[1] / "reference" / f"format_{version}"
+    stem = REFERENCE / f"format_{version}"
     fit, answers = (
         load_fit(stem.with_suffix(".nc")),
         pd.read_csv(stem.with_suffix(".csv"), index_col=[0, 1]),
@@ -166,6 +167,42 @@ def test_every_released_format_still_opens(version):
         np.testing.assert_allclose(pooled.site_effects()[columns], answers.loc["pooled", columns])
         predicted = pooled.predict_sites(pd.DataFrame({"kind": list("aabb")}))
         np.testing.assert_allclose(predicted[columns], answers.loc["pooled_new", columns])
+
+
+@pytest.mark.filterwarnings("ignore::riverside.models.FitWarning", "ignore:Estimated shape")
+@pytest.mark.parametrize("name", ["format_1", "format_2", "format_3", "format_3_design"])
+def test_every_method_works_on_a_file_of_any_format(name, tmp_path):
+    fit = load_fit(REFERENCE / f"{name}.nc")
+    sites = fit.site_effects()
+    for table in (fit.site_effects(noise=True), fit.reimplement(), fit.move_people(1)):
+        assert (table["lower"] < table["upper"]).sum() == len(sites)
+    assert fit.league_table()["rank"].count() == len(fit.prob_beats()) == len(sites)
+    assert fit.spread()["raw_sd"] == pytest.approx(sites["experimental"].std())
+    assert fit.experiment.effect == fit.average_effect()["experimental"]
+    assert np.isfinite([fit.next_site()["effect"], fit.loo().elpd]).all()
+    assert list(fit.site_covariate_effects().index) == ["age"]
+    assert len(fit.effect_checks) == 1 + len(sites) < len(fit.check().table)
+    assert fit.posterior_predictive(2)["posterior_predictive"].sizes["row"] == len(fit.rows().table)
+    assert "all sites" in repr(fit) and "all sites" in fit._repr_html_()
+    assert fit.leave_out(n_jobs=1)["log_score"].lt(0).all()
+    assert fit.refit(pooling="complete").people.equals(fit.people)
+
+    fit.save(tmp_path / "bare.nc")
+    bare = load_fit(tmp_path / "bare.nc")
+    pd.testing.assert_frame_equal(bare.league_table(), fit.league_table())
+    new = fit.rows().table
+    pd.testing.assert_frame_equal(bare.predict_sites(new), fit.predict_sites(new))
+
+
+def test_a_stored_fit_keeps_its_design_its_scales_and_its_benchmark():
+    fit = load_fit(REFERENCE / "format_3_design.nc")
+    answers = pd.read_csv(REFERENCE / "format_3.csv", index_col=[0, 1])
+    assert fit.model.roles.design == {"cluster": "room", "blocks": "block", "weights": "w"}
+    assert np.ptp(fit.scaling.site_scale) > 0
+    assert fit.average_effect()["effect"] == pytest.approx(fit.experiment.effect)
+    np.testing.assert_allclose(fit.site_effects()[answers.columns], answers.loc["design"])
+    predicted = fit.predict_sites(fit.rows().table)[answers.columns]
+    np.testing.assert_allclose(predicted, answers.loc["design_new"], rtol=1e-6)
 
 
 def test_the_advice_on_missing_rows_works_where_no_data_can_be_passed(fit, path):
