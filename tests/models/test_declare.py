@@ -43,7 +43,7 @@ def coordinates(values):
 
 def declared_logp(model, person, cell, weight, centre):
     """The model's log density without PyMC's transforms. The units' intercepts and the precisions
-    of cells, which NUTS never sees, are summed out on grids; the log precisions about ``centre``."""
+    of cells, which NUTS never sees, are summed out on grids. ``centre`` is the precisions' log."""
     hidden = {"person_draws", "cluster_draws", "precision_by_cell_std"} & set(model.named_vars)
     intercepts = next((name for name in hidden if name.endswith("_draws")), None)
     kept = [rv for rv in model.free_RVs if rv.name not in hidden]

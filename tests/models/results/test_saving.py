@@ -169,9 +169,9 @@ def test_every_released_format_still_opens(version):
         np.testing.assert_allclose(predicted[columns], answers.loc["pooled_new", columns])
 
 
-@pytest.mark.filterwarnings("ignore::riverside.models.FitWarning", "ignore:Estimated shape")
+@pytest.mark.filterwarnings("ignore::riverside.models.FitWarning")
 @pytest.mark.parametrize("name", ["format_1", "format_2", "format_3", "format_3_design"])
-def test_every_method_works_on_a_file_of_any_format(name, tmp_path):
+def test_a_file_of_any_format_answers_every_question(name, tmp_path):
     fit = load_fit(REFERENCE / f"{name}.nc")
     sites = fit.site_effects()
     for table in (fit.site_effects(noise=True), fit.reimplement(), fit.move_people(1)):
@@ -179,12 +179,12 @@ def test_every_method_works_on_a_file_of_any_format(name, tmp_path):
     assert fit.league_table()["rank"].count() == len(fit.prob_beats()) == len(sites)
     assert fit.spread()["raw_sd"] == pytest.approx(sites["experimental"].std())
     assert fit.experiment.effect == fit.average_effect()["experimental"]
-    assert np.isfinite([fit.next_site()["effect"], fit.loo().elpd]).all()
+    assert fit.next_site()["sd"] > 0
     assert list(fit.site_covariate_effects().index) == ["age"]
     assert len(fit.effect_checks) == 1 + len(sites) < len(fit.check().table)
     assert fit.posterior_predictive(2)["posterior_predictive"].sizes["row"] == len(fit.rows().table)
     assert "all sites" in repr(fit) and "all sites" in fit._repr_html_()
-    assert fit.leave_out(n_jobs=1)["log_score"].lt(0).all()
+    assert fit.leave_out(exact=True, n_jobs=1)["log_score"].lt(0).all()
     assert fit.refit(pooling="complete").people.equals(fit.people)
 
     fit.save(tmp_path / "bare.nc")

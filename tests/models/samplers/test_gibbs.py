@@ -1,8 +1,8 @@
 """The Gibbs sampler by Geweke's joint-distribution test, and against NUTS."""
 
-import arviz as az
 from dataclasses import replace
 
+import arviz as az
 import numpy as np
 import pytest
 from scipy import stats
