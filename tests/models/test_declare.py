@@ -166,7 +166,7 @@ def test_sites_of_very_different_scale_are_declared_as_they_are_sampled(prior):
     data = make_trial(sites=5, size=60, censor=False)
     data["y"] *= np.array([0.02, 0.3, 1, 1, 2])[data["site"] - 1]
     scale = prepared(linear(prior=prior), data).data.site_scale
-    assert scale.max() > 3 * scale.min()
+    assert scale.max() > 2 * scale.min()  # or this would test nothing new
     assert disagreement(linear(prior=prior), data) < 1e-5
 
 

@@ -63,7 +63,7 @@ def received(client):
 
 
 def new_bar():
-    return tqdm(file=io.StringIO())
+    return tqdm(file=io.StringIO(), position=1)  # never closed, so kept off the first line
 
 
 def holds_data(client):

@@ -27,7 +27,7 @@ PLACES = [(1, None), (2, "threads"), (2, None)]
 
 
 def new_bar():
-    return tqdm(file=io.StringIO())
+    return tqdm(file=io.StringIO(), position=1)  # never closed, so kept off the first line
 
 
 @pytest.mark.parametrize(("n_jobs", "prefer"), PLACES)

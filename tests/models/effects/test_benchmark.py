@@ -92,13 +92,13 @@ def test_the_average_adds_up_over_people_in_blocks_with_one_arm_too():
 def test_precise_sites_move_less_and_draws_keep_their_order():
     sd = np.array([0.1, 4, 8])
     means = np.random.default_rng(0).normal(0, sd[:, None], (2000, 3, 2))
-    shift = benchmark_shift(means, np.array([2, 1, 1]), sd, Average(10, 1, 7), 50)
+    shift = benchmark_shift(means, np.array([2, 1, 1]), Average(10, 1, 7), 50)
     before, after = (np.diff(x)[..., 0] @ [0.5, 0.25, 0.25] for x in (means, means + shift))
     assert stats.kstest(after, stats.t(7, 10, 1).cdf).statistic < 1e-3
     np.testing.assert_array_equal(before.argsort(), after.argsort())
     assert (means + shift)[..., 0].mean(axis=0) @ [0.5, 0.25, 0.25] == pytest.approx(50)
     moved = np.diff(shift)[..., 0].mean(axis=0)
-    assert 0 < 10 * moved[0] < moved[1] == pytest.approx(moved[2])
+    np.testing.assert_allclose(moved / moved[1], sd / sd[1], rtol=0.1)
 
 
 @pytest.fixture(scope="module")
