@@ -11,7 +11,7 @@ from .papers.study_tables import drop_covariates as drop_covariates
 from .papers.study_tables import earnings_paths as earnings_paths
 from .papers.study_tables import estimates_table as estimates_table
 from .papers.study_tables import read_tests as read_tests
-from .papers.study_tables import regression_table as regression_table
+from .papers.coefficients import regression_table as regression_table
 from .papers.study_tables import sample_table as sample_table
 from .papers.study_tables import shrink_samples as shrink_samples
 from .papers.study_tables import side_by_side as side_by_side

@@ -23,7 +23,7 @@ class SiteEstimates:
     effect: np.ndarray
     std_error: np.ndarray
     freedom: np.ndarray  # of the standard error; infinite if it is known
-    size: np.ndarray | None = None  # if sites differ in scale, the people at each
+    any_scale: bool = False  # whether effects may differ most where they are measured worst
 
     def q(self, sd: float) -> float:
         """Q if true effects had this SD.
@@ -40,14 +40,12 @@ class SiteEstimates:
         """The chance of a Q as large, at this SD."""
         return float(chdtrc(len(self.effect) - 1, self.q(sd)))
 
-    def tail_by_size(self, sd: float) -> float:
-        """The same for a Q that weights sites by their people (DerSimonian and Kacker 2007), and
-        so also hears the sites of large scale, where effects may differ most."""
-        assert self.size is not None
-        share = self.size / self.size.sum()
-        q = share @ (self.effect - share @ self.effect) ** 2
-        expected = share * (1 - share) * (self.std_error**2 + sd**2)
-        freedom = min(expected.sum() ** 2 / (expected @ expected), len(share) - 1)
+    def unweighted_tail(self, sd: float) -> float:
+        """The same for a Q that weights the sites alike (DerSimonian and Kacker 2007), and so also
+        hears those of large scale."""
+        q = ((self.effect - self.effect.mean()) ** 2).sum()
+        expected = (1 - 1 / len(self.effect)) * (self.std_error**2 + sd**2)
+        freedom = min(expected.sum() ** 2 / (expected @ expected), len(expected) - 1)
         return float(chdtrc(freedom, freedom * q / expected.sum()))
 
 
@@ -71,8 +69,8 @@ def spread(sites: SiteEstimates, level: float) -> dict[str, float]:
     effects = stretch * sites.effect if q > 0 else sites.std_error * (-1) ** np.arange(freedom + 1)
     ordinary = replace(sites, effect=effects)
     upper = where(ordinary.tail, (1 + level) / 2)
-    if sites.size is not None:
-        upper = max(upper, where(sites.tail_by_size, (1 + level) / 2))
+    if sites.any_scale:
+        upper = max(upper, where(sites.unweighted_tail, (1 + level) / 2))
     return {
         "sd": where(lambda sd: -sites.q(sd), -freedom),
         "lower": where(sites.tail, (1 - level) / 2),

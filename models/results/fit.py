@@ -279,8 +279,8 @@ class Fit(SiteResults):
         require_sites(self.assigned_sites)
         facts = self.idata["constant_data"].to_dataset()
         facts = facts.isel(site=facts["experimental_steady_se"].to_numpy() > 0)
-        names = ("experimental", "experimental_steady_se", "experimental_freedom", "compared")
-        return SiteEstimates(*(facts[name].to_numpy() for name in names))
+        names = ("experimental", "experimental_steady_se", "experimental_freedom")
+        return SiteEstimates(*(facts[name].to_numpy() for name in names), any_scale=True)
 
     @property
     def title(self) -> str:
