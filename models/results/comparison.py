@@ -1,6 +1,7 @@
 """Which model predicts better: a new person at these sites, or the people of a new site?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,10 @@ def compare(
         )
         for name, fit in fits.items()
     }
+    # Stacking takes exp() of each person's scores, which is 0 for an extreme outcome. Only their
+    # differences matter to it.
+    best = np.max([score.elpd_i for score in scores.values()], axis=0)
+    scores = {name: replace(score, elpd_i=score.elpd_i - best) for name, score in scores.items()}
     return pd.DataFrame(az.compare(scores, round_to="none")).assign(reliable=reliable)
 
 

@@ -117,6 +117,18 @@ def test_comparison_finds_the_true_power_in_any_units():
     np.testing.assert_allclose(*gaps, atol=5)  # zeros scored as densities would move this by 1,000s
 
 
+def test_an_extreme_outcome_leaves_the_stacking_weights_meaningful():
+    data = make_trial(sites=2, size=6000)
+    data["y"] += 3 * data["y"].std() * (data["site"] % 2)
+    data.loc[0, "y"] = 100 * data["y"].std()
+    model = replace(LINEAR, formula="y ~ 1")
+    fits = {p: quick_fit(replace(model, pooling=p), data, draws=50) for p in ("none", "complete")}
+    assert all(fit.loo().elpd_i.min() < -750 for fit in fits.values())  # where exp() gives 0
+    table = compare(fits)
+    assert table.loc["none", "weight"] > 0.9
+    assert table.loc["none", "elpd"] == pytest.approx(fits["none"].loo().elpd)
+
+
 def test_loo_leaves_out_whole_people_and_refuses_unlike_units():
     data = make_trial(size=20, rows=3, persistence=0.5)
     panel, rows = (
