@@ -15,7 +15,8 @@ WIDENING = 1.25  # of the interval, from which a grouping matters
 FEWEST_GROUPS = 20  # fewer could be the program's own variants, such as the plans of an insurer
 FEWEST_IN_ARM = 4
 MISCODED = 0.01  # the share of rows that may be in groups with both arms
-GLANCE = 5_000  # rows, in which most columns already show a value that both arms share
+GLANCE = 2_000  # rows, in which most columns already show many values that both arms share
+GLANCE_MISCODED = 0.25  # the same share among so few rows, where chance can raise it far
 
 
 class UnstatedDesign(ValueError):
@@ -52,7 +53,7 @@ def refuse_unstated_groups(
     found: list[tuple[float, bool, int, Hashable]] = []
     for name, column in [*columns.items(), *index]:
         values = pd.Series(column.array)
-        group = _one_arm_groups(values, treated, site, unit)
+        group = _many_groups(values, treated, site, unit)
         if group is not None and not _restates(values, outcome):
             widening = _widening(outcome, cell, group, unit)
             if widening > WIDENING:
@@ -70,32 +71,47 @@ def refuse_unstated_groups(
         )
 
 
-def _one_arm_groups(
+def one_arm_groups(
+    column: pd.Series, treated: np.ndarray, site: np.ndarray, miscoded: float = MISCODED
+) -> np.ndarray | None:
+    """Each row's group of equal values within its site, or -1 if it has no value. None if more
+    than the share ``miscoded`` of the rows with a partner have one in the other arm."""
+    glance = (slice(None, None, 1 + len(column) // GLANCE), max(miscoded, GLANCE_MISCODED))
+    for rows, allowed in (glance, (slice(None), miscoded)):
+        group = _codes(column.iloc[rows])
+        known = group >= 0
+        group[known] = pd.factorize((group * (site.max() + 1) + site[rows])[known])[0]
+        if _groups_by_arm(group[known], treated[rows][known], allowed) is None:
+            return None
+    return group
+
+
+def _many_groups(
     column: pd.Series, treated: np.ndarray, site: np.ndarray, unit: np.ndarray
 ) -> np.ndarray | None:
-    """Each row's group, if the column makes many groups of whole units and none has both arms."""
-    for rows in (slice(None, None, 1 + len(column) // GLANCE), slice(None)):
-        codes = _codes(column[rows])
-        known = codes >= 0
-        within = pd.factorize(codes[known] * (site.max() + 1) + site[rows][known])[0]
-        if (arms := _groups_by_arm(within, treated[rows][known])) is None:
-            return None
+    """Each row's group, if the column makes many groups of whole units, each in one arm."""
+    if (within := one_arm_groups(column, treated, site)) is None:
+        return None
+    known = within >= 0
+    within, arm = within[known], treated[known]
     # Values that mean one arm at every site count once, as an insurer's plans do. Others are ids
     # that each site has used afresh.
-    arms = _groups_by_arm(codes[known], treated[known]) or arms
+    arms = _groups_by_arm(_codes(column)[known], arm) or _groups_by_arm(within, arm)
     if arms is None or sum(arms) < FEWEST_GROUPS or min(arms) < FEWEST_IN_ARM:
         return None
     group = -1 - unit  # a unit that lacks a value stands alone
-    group[known] = 2 * within + treated[known]
+    group[known] = 2 * within + arm
     group, of_unit = pd.factorize(group)[0], np.zeros(unit.max() + 1, dtype=int)
     of_unit[unit] = group
     return group if group.max() < unit.max() and (of_unit[unit] == group).all() else None
 
 
-def _groups_by_arm(group: np.ndarray, treated: np.ndarray) -> list[int] | None:
+def _groups_by_arm(
+    group: np.ndarray, treated: np.ndarray, miscoded: float = MISCODED
+) -> list[int] | None:
     """Each arm's groups of several rows, or None if more than the odd one has both arms."""
     size, in_treated = np.bincount(group), np.bincount(group, treated)
-    if size[(in_treated > 0) & (in_treated < size)].sum() > MISCODED * size[size > 1].sum():
+    if size[(in_treated > 0) & (in_treated < size)].sum() > miscoded * size[size > 1].sum():
         return None
     return np.bincount((in_treated > 0)[size > 1], minlength=2).tolist()
 

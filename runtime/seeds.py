@@ -18,6 +18,7 @@ class Stream(IntEnum):
     OUTCOME_NOISE = 6
     NEXT_SITE = 7
     FOLD_LOTS = 8
+    SAMPLED_ROWS = 9
 
 
 def as_seed(random_state: Seed) -> int:

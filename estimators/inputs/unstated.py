@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
-from riverside.data.grouping import FEWEST_GROUPS, refuse_unstated_groups
+from riverside.data.grouping import FEWEST_GROUPS, one_arm_groups, refuse_unstated_groups
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse, totals
 from riverside.estimators.inputs.sample import Sample
 
@@ -13,7 +13,6 @@ REMEDY = (
     "If they are people or were assigned together, pass their labels to {call}() as clusters=. "
     "If each row was assigned on its own, pass independent=True."
 )
-GLANCE = 1_000  # rows, in which most columns already show a value that both arms share
 
 
 def refuse_unstated_clusters(
@@ -63,19 +62,14 @@ def refuse_suspects(
 
 
 def _could_be_id(column: pd.Series | pd.Index, treated: Bools, site: Ints, measured: bool) -> bool:
-    """Whether many values repeat, and none is in both arms."""
+    """Whether many values repeat, each in one arm."""
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.pyarrow_dtype.num_fields:
         return False  # lists or records
-    for rows in (slice(None, None, 1 + len(column) // GLANCE), slice(None)):
-        values = pd.Series(column.array[rows])
-        known = values.notna().to_numpy()
-        if values.dtype == object:  # which may hold lists, or anything else that has no hash
-            values = values.astype(str)
-        codes = pd.factorize(values)[0] * (site.max() + 1) + site[rows]
-        group, arm = pd.factorize(codes[known])[0], treated[rows][known]
-        counts = np.array([np.bincount(group, side) for side in (arm, ~arm)])
-        if counts.all(axis=0).any():
-            return False
+    values = pd.Series(column.array)
+    if (group := one_arm_groups(values, treated, site)) is None:
+        return False
+    known = group >= 0
+    counts = np.array([np.bincount(group[known], side[known]) for side in (treated, ~treated)])
     if np.count_nonzero(counts > 1) < FEWEST_GROUPS:
         return False  # a floor or a top code, among values that are otherwise all different
     if measured or (values.dtype.kind == "f" and (values != values.round())[known].any()):

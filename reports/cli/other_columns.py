@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 
 from riverside.data.checks import as_treatment
-from riverside.data.grouping import FEWEST_IN_ARM
-from riverside.data.reading.cells import MISSING, as_text, is_text, without_markers
+from riverside.data.grouping import FEWEST_IN_ARM, GLANCE_MISCODED, one_arm_groups
+from riverside.data.reading.cells import MISSING, is_text, without_markers
 from riverside.data.reading.delimited import TextFile, inspect_text
 from riverside.data.reading.formats import is_delimited
 from riverside.data.reading.layout import ReadOptions, find_column
@@ -48,7 +48,7 @@ def with_suspects(args: argparse.Namespace, table: pd.DataFrame, site: str | Non
 def _suspects(args: argparse.Namespace, table: pd.DataFrame, site: str | None) -> list[pd.Series]:
     options = ReadOptions(args.sheet, args.encoding, args.separator, args.header_row)
     size = min(len(table), SAMPLE_FACTOR * math.isqrt(len(table)))
-    chosen = generator(args.seed, Stream.RESAMPLING).choice(len(table), size, replace=False)
+    chosen = generator(args.seed, Stream.SAMPLED_ROWS).choice(len(table), size, replace=False)
     sample = table.iloc[np.sort(chosen)]
     treated = as_treatment(sample[args.treatment])
     sites = np.zeros(size, dtype=int) if site is None else pd.factorize(sample[site])[0]
@@ -60,8 +60,11 @@ def _suspects(args: argparse.Namespace, table: pd.DataFrame, site: str | None) -
 
     def is_suspect(column: pd.Series) -> bool:
         """Of columns that group the sample alike, only the first is."""
-        group = _one_arm_groups(plain(column), treated, sites)
+        group = one_arm_groups(plain(column), treated, sites, GLANCE_MISCODED)
         if group is None or group.tobytes() in groupings:
+            return False
+        size = np.bincount(group[group >= 0])
+        if len(size) < FEWEST_IN_ARM or (size - 1).sum() < FEWEST_REPEATS:
             return False
         groupings.add(group.tobytes())
         return True
@@ -122,17 +125,6 @@ def _filled_rows(chunk: pa.Table) -> np.ndarray:
         if filled.all():
             break
     return np.flatnonzero(filled)
-
-
-def _one_arm_groups(column: pd.Series, treated: np.ndarray, site: np.ndarray) -> np.ndarray | None:
-    """Each row's group, or -1 for none, if values repeat but never in both arms of a site."""
-    codes = pd.factorize(as_text(column) if column.dtype == object else column)[0]
-    known, group = codes >= 0, np.full(len(codes), -1)
-    group[known] = pd.factorize((codes * (site.max() + 1) + site)[known])[0]
-    size, in_treated = np.bincount(group[known]), np.bincount(group[known], treated[known])
-    mixed = ((in_treated > 0) & (in_treated < size)).any()
-    enough = len(size) >= FEWEST_IN_ARM and (size - 1).sum() >= FEWEST_REPEATS
-    return group if enough and not mixed else None
 
 
 def _compact(column: pd.Series) -> pd.Series:

@@ -186,3 +186,16 @@ def test_matching_counts_a_person_once(tmp_path, monkeypatch, capsys, areas):
     assert headline()["std_error"] == pytest.approx(once["std_error"], rel=0.05)
     assert match("rows.csv", "--independent") == 0
     assert headline()["std_error"] < once["std_error"] / 2
+
+
+@pytest.mark.parametrize("command", ["sites --site s --quick", "match --covariates x"])
+def test_a_miscoded_row_does_not_hide_the_people(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.chdir(tmp_path)
+    people = individuals(200).assign(id=[f"p{i}" for i in range(200)])
+    rows = people.loc[people.index.repeat(4)].reset_index(drop=True)
+    rows = rows.assign(x=np.random.default_rng(0).normal(size=800), y=rows["y"] + rows.index % 50)
+    rows.loc[5, "t"] = 1 - rows.loc[5, "t"]
+    rows.to_csv("rows.csv", index=False)
+    name, *flags = command.split()
+    assert main([name, "rows.csv", "--outcome", "y", "--treatment", "t", "--out", "o", *flags]) == 2
+    assert "--cluster id." in capsys.readouterr().err
