@@ -2,6 +2,8 @@ from .matching.report import match_report as match_report
 from .page.export import to_latex as to_latex
 from .page.export import to_markdown as to_markdown
 from .page.report import Report as Report
+from .papers.coefficients import regression_table as regression_table
+from .papers.layout import side_by_side as side_by_side
 from .papers.site_tables import site_table as site_table
 from .papers.site_tables import smoothing_path as smoothing_path
 from .papers.study import Study as Study
@@ -11,10 +13,8 @@ from .papers.study_tables import drop_covariates as drop_covariates
 from .papers.study_tables import earnings_paths as earnings_paths
 from .papers.study_tables import estimates_table as estimates_table
 from .papers.study_tables import read_tests as read_tests
-from .papers.coefficients import regression_table as regression_table
 from .papers.study_tables import sample_table as sample_table
 from .papers.study_tables import shrink_samples as shrink_samples
-from .papers.study_tables import side_by_side as side_by_side
 from .papers.study_tables import specification_tests as specification_tests
 from .plots.effects import plot_forest as plot_forest
 from .plots.effects import plot_league as plot_league

@@ -13,6 +13,7 @@ from scipy.special import ndtri, stdtrit
 
 from riverside.data.checks import examples
 from riverside.models.checks.diagnostics import Convergence
+from riverside.models.design.experiment import MATERIAL
 from riverside.models.effects.posterior import stored_average
 from riverside.models.effects.summaries import ALL, interval
 from riverside.models.family import Family
@@ -23,7 +24,6 @@ from riverside.runtime.display import card, readable
 REPLICATES = 200
 FIRM = 30  # degrees of freedom, from which a site's standard error can overrule the model's
 TAIL = 0.95
-MATERIAL = 0.1  # a gap under this share of the effect changes no conclusion
 
 
 @dataclass(frozen=True, repr=False)

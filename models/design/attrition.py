@@ -14,14 +14,13 @@ from scipy.special import stdtr, stdtrit
 
 from riverside.data.checks import as_numbers, as_treatment, require_columns
 from riverside.models.design.balance import arm_weights, each_person_once, randomization_test
-from riverside.models.design.experiment import Average, experimental_estimate
+from riverside.models.design.experiment import MATERIAL, Average, experimental_estimate
 from riverside.models.inputs.formula import sum_of
 from riverside.models.inputs.reading import read_trial
 from riverside.models.inputs.roles import Roles
 from riverside.models.inputs.trial import Trial
 
 BEYOND_CHANCE = 0.01  # the p-value under which a difference in loss can fail a trial
-MATERIAL = 0.1  # bounds closer than this share of the effect change no conclusion
 
 
 @dataclass(frozen=True)

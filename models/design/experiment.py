@@ -14,6 +14,7 @@ from riverside.models.design.scales import kind_and_site_variances, swamped
 from riverside.models.inputs.trial import Trial, run_starts
 
 UNITS_PER_TERM = 3  # with fewer, adjusting for covariates adds more noise than it removes
+MATERIAL = 0.1  # a gap under this share of the effect changes no conclusion
 PAIRED = 2  # beside the two arms, the third kind of `Parts`
 
 

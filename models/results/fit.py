@@ -279,8 +279,10 @@ class Fit(SiteResults):
         require_sites(self.assigned_sites)
         facts = self.idata["constant_data"].to_dataset()
         facts = facts.isel(site=facts["experimental_steady_se"].to_numpy() > 0)
-        names = ("experimental", "experimental_steady_se", "experimental_freedom")
-        return SiteEstimates(*(facts[name].to_numpy() for name in names), any_scale=True)
+        effect, error, freedom = (
+            facts[f"experimental{name}"].to_numpy() for name in ("", "_steady_se", "_freedom")
+        )
+        return SiteEstimates(effect, error, freedom, any_scale=True)
 
     @property
     def title(self) -> str:

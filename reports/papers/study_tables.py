@@ -17,8 +17,6 @@ from riverside.estimators.inputs.encoding import encode, find_levels
 from riverside.estimators.inputs.sample import determined_by, read_outcomes
 from riverside.estimators.inputs.settings import require_count, require_share, require_size
 from riverside.estimators.together import Estimators, effects_of, named
-from riverside.reports.papers.coefficients import regression_table as regression_table
-from riverside.reports.papers.layout import side_by_side as side_by_side
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study, paper_estimators
 
 # By whether the level test and the growth test find a difference.

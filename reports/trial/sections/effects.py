@@ -54,7 +54,7 @@ def section(evidence: Evidence) -> Section:
 def _overview(evidence: Evidence) -> pd.DataFrame:
     """Where the last row is the experiment's, it has the finding's exact ends, not the draws'."""
     table = evidence.sites.overview.copy()
-    if evidence.fit.model.benchmark and evidence.trial.compared.all():
+    if evidence.fit.model.benchmark:
         table.loc[table.index[-1], ["lower", "upper"]] = evidence.fit.experiment.interval()
     return table
 
@@ -78,8 +78,6 @@ def _description(evidence: Evidence) -> str:
             " The model says only how the sites differ. Their effects and their means are moved "
             "to add up to the experiment's, so the average rests on no model."
         )
-        if not evidence.trial.compared.all():
-            text += " Unlike the finding, the last row also counts people with no other arm."
     return text
 
 

@@ -50,14 +50,14 @@ def test_the_population_mean_is_that_of_a_random_effects_meta_analysis():
 
 
 def spreads(sd):
-    """The spread in 200 trials whose outcome is skewed, with an SD of 1."""
+    """The spread in 1,000 trials whose outcome is skewed, with an SD of 1."""
     data = make_trial(sites=16, size=np.geomspace(20, 300, 16).astype(int), share=2 / 3)
     trial, rng, runs = read_trial(data, linear().roles)[0], np.random.default_rng(0), []
-    for _ in range(200):
+    for _ in range(1000):
         effects = rng.normal(0, sd, 16)
         y = rng.gamma(0.5, np.sqrt(2), len(trial.y)) + trial.treated * effects[trial.site]
         own = experimental_estimate(replace(trial, y=y))
-        sites = SiteEstimates(own.effect, own.steady_error, own.steady_freedom, own.compared)
+        sites = SiteEstimates(own.effect, own.steady_error, own.steady_freedom, any_scale=True)
         runs.append(spread(sites, 0.95))
     return pd.DataFrame(runs)
 

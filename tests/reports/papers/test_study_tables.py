@@ -10,6 +10,7 @@ from scipy import stats
 from riverside import estimators as rs
 from riverside.data import simulate_missouri
 from riverside.estimators.scores import propensity as score_module
+from riverside.reports import regression_table, side_by_side
 from riverside.reports.papers import study_tables as tables
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study, paper_estimators
 from riverside.reports.plots import matching as plots
@@ -83,7 +84,7 @@ def test_table_4_fits_one_score_for_each_group_and_replicate(study, monkeypatch)
         study, paper_estimators(4, inference="bootstrap", n_bootstrap=5)
     )
     tables.specification_tests(study)
-    assert tables.side_by_side(estimates).shape == (13, 4)
+    assert side_by_side(estimates).shape == (13, 4)
     assert len(fits) == 2 * (1 + 5)
 
 
@@ -132,7 +133,7 @@ def test_benchmarks(study):
     assert (row.difference, row.p_value) == pytest.approx(
         (ours.effect - 2.5, 2 * stats.norm.sf(abs(z)))
     )
-    assert tables.side_by_side(beside).loc["late", ("m", DIFFERENCES)] == "2.50 (0.30)"
+    assert side_by_side(beside).loc["late", ("m", DIFFERENCES)] == "2.50 (0.30)"
     assert list(tables.benchmark_table(estimates, 2).difference) == list(estimates.effect - 2)
     with pytest.raises(ValueError, match="differ in the group 'f'"):
         tables.benchmark_table(estimates, given[:2])
@@ -140,7 +141,7 @@ def test_benchmarks(study):
 
 def test_regression_table_is_least_squares_with_hc2_errors(table, men):
     study = study_of(table.assign(twice=2 * table.a), covariates=[*COVARIATES, "twice"])
-    ours = tables.regression_table(study).xs(("m", DIFFERENCES), level=["group", "design"])
+    ours = regression_table(study).xs(("m", DIFFERENCES), level=["group", "design"])
     A = np.column_stack(
         [men.d, pd.get_dummies(men[COVARIATES], drop_first=True), np.ones(len(men))]
     )
