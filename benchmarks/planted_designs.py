@@ -44,6 +44,7 @@ TUNING = [
     *map(Design._make, product(list(OUTCOMES)[:5], ["none", "prop", "vary", "wide"], ["people"])),
     *(Design("microcredit", effect) for effect in ("none", "prop", "vary", "wide")),
     *map(Design._make, product(["JTPA", "India"], ["vary"], ["clusters", "blocks", "weights"])),
+    Design("India", "none", "blocks"),
 ]
 UNSEEN = [
     *(Design(name, "constant") for name in PLAIN),
@@ -57,7 +58,10 @@ UNSEEN = [
         Design._make,
         product(["JTPA, covariates", "RAND, covariates"], ["prop", "wide"], ["pairs", "all"]),
     ),
+    *(Design(name, "none", "blocks") for name in list(OUTCOMES)[-2:]),
+    *(Design(name, "none", "all") for name in ("India", "JTPA earlier earnings")),
 ]
+UNSEEN = [design for design in UNSEEN if design not in TUNING]
 
 
 @cache

@@ -1,6 +1,6 @@
 """How the default does on real outcomes with a planted effect; see planted_designs.py.
 
-python benchmarks/planted_effects.py JOB {tuning,unseen} FOLDER [--jobs N] [--only TEXT]
+python benchmarks/planted_effects.py JOB {tuning,unseen} FOLDER [--jobs N] [--only PATTERN]
 
 Each job stores its figures in FOLDER, and `table` sets them side by side.
     average     the experimental estimate, which is the default's average, and the spread
@@ -10,6 +10,8 @@ Each job stores its figures in FOLDER, and `table` sets them side by side.
 """
 
 import argparse
+import os
+import re
 import subprocess
 import tempfile
 import warnings
@@ -23,7 +25,7 @@ from planted_designs import TUNING, UNSEEN, Design, draw
 from riverside.models import FitWarning, HierarchicalTobit, fit_chosen
 
 SHORT = {"draws": 400, "tune": 200, "chains": 1, "n_jobs": 1, "progress": False}
-RUNS = 500
+RUNS = int(os.environ.get("RUNS", 500))  # of the job `average`
 
 
 def site_runs(design):
@@ -116,9 +118,11 @@ if __name__ == "__main__":
         table = side_by_side(args.folder, args.which)
     else:
         designs = {"tuning": TUNING, "unseen": UNSEEN}[args.which]
-        designs = [design for design in designs if args.only in " ".join(design)]
+        designs = [design for design in designs if re.search(args.only, " ".join(design))]
         rows = Parallel(args.jobs)(delayed(JOBS[args.job])(design) for design in designs)
         table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(designs, names=Design._fields))
         args.folder.mkdir(parents=True, exist_ok=True)
-        table.to_csv(args.folder / f"{args.which}_{args.job}.csv")
+        file = args.folder / f"{args.which}_{args.job}.csv"
+        earlier = pd.read_csv(file, index_col=[0, 1, 2]) if args.only and file.exists() else table
+        table.combine_first(earlier).to_csv(file)
     print(table.round(3).to_string())

@@ -58,6 +58,7 @@ class Parts(NamedTuple):
     """Independent parts of the sites' errors: an arm of a lottery, or a site's small lotteries."""
 
     site: np.ndarray
+    lottery: np.ndarray  # a site's small lotteries count as one
     kind: np.ndarray  # 0 for control, 1 for treated, or PAIRED
     variance: np.ndarray  # NaN for a lone unit
     unit_variance: np.ndarray  # the same, were each unit's outcome of variance 1
@@ -179,12 +180,14 @@ def _parts(
     paired = small & (np.bincount(site, small)[site] > 1)
     cells = np.flatnonzero(~paired.repeat(2))
     scale = in_site[cells // 2] ** 2
-    arms = site[cells // 2], cells % 2, scale * variance[cells], scale * unit[cells], freedom[cells]
+    labels = site[cells // 2], cells // 2, cells % 2
+    arms = *labels, scale * variance[cells], scale * unit[cells], freedom[cells]
     if not paired.any():
         return Parts(*arms)
     sites, group = np.unique(site[paired], return_inverse=True)
     effects, unit = (means[:, 1] - means[:, 0])[paired], unit.reshape(-1, 2).sum(axis=1)[paired]
-    pairs = sites, np.full(len(sites), PAIRED), *_between(effects, unit, in_site[paired], group)
+    labels = sites, len(site) + sites, np.full(len(sites), PAIRED)
+    pairs = *labels, *_between(effects, unit, in_site[paired], group)
     return Parts(*map(np.concatenate, zip(arms, pairs, strict=True)))
 
 
@@ -213,9 +216,27 @@ def _steadied(parts: Parts, sites: int) -> tuple[np.ndarray, np.ndarray]:
     """Each part's variance as that of its kind times that of its site, and each site's freedom."""
     each = np.nan_to_num(parts.variance / parts.unit_variance)
     of_kind, of_site, freedom = kind_and_site_variances(
-        each, parts.freedom, parts.kind, parts.site, sites
+        each, _say(parts, each, sites), parts.kind, parts.site, sites, parts.lottery
     )
     return parts.unit_variance * of_kind[parts.kind] * of_site[parts.site], freedom
+
+
+def _say(parts: Parts, each: np.ndarray, sites: int) -> np.ndarray:
+    """Each part's share of its site's degrees of freedom. Only a lottery's arms are taken to have
+    one variance. Blocks may differ widely, so they count by their part in the site's error, and one
+    that outweighs the rest leaves the site only its own freedom, as in `_welch`."""
+    own, unit = (
+        np.bincount(parts.lottery, x)[parts.lottery] for x in (parts.freedom, parts.unit_variance)
+    )
+    within = parts.freedom / np.where(own > 0, own, 1)
+    variance = unit * np.bincount(parts.lottery, within * each)[parts.lottery]
+    total, squares, weight, most = (
+        np.bincount(parts.site, x, sites)[parts.site]
+        for x in (within * variance, within * variance**2 / (own + 2), within * unit, parts.freedom)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        freedom = np.fmin(total**2 / squares - 2, most)
+        return np.nan_to_num(freedom * within * unit / weight)
 
 
 def _welch(variances: np.ndarray, freedom: np.ndarray) -> float:

@@ -8,12 +8,18 @@ SWAMPED = 2.0  # times a site's own variance
 
 
 def kind_and_site_variances(
-    variance: np.ndarray, freedom: np.ndarray, kind: np.ndarray, site: np.ndarray, sites: int
+    variance: np.ndarray,
+    freedom: np.ndarray,
+    kind: np.ndarray,
+    site: np.ndarray,
+    sites: int,
+    lottery: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fit variances as a factor for their kind, such as the arm, times one for their site.
 
     One large outcome then raises its site's variance alike whichever arm it fell in. Returns both
-    factors, with the sites' moderated, and the sites' degrees of freedom.
+    factors, with the sites' moderated, and the sites' degrees of freedom. Given each one's
+    ``lottery``, the kinds are compared within those, and not within sites.
     """
 
     def mean(values: np.ndarray, group: np.ndarray, groups: int, weight: np.ndarray) -> np.ndarray:
@@ -23,10 +29,11 @@ def kind_and_site_variances(
     own_freedom, of_kind = np.bincount(site, freedom, sites), np.ones(kind.max() + 1)
     if not (variance * freedom).any():
         return of_kind, np.zeros(sites), np.full(sites, freedom.sum())
+    peers = site if lottery is None else lottery
     for _ in range(3):
-        of_site = mean(variance / of_kind[kind], site, sites, freedom)[site]
-        weight = freedom * (of_site > 0)
-        relative = variance / np.where(of_site > 0, of_site, 1)
+        usual = mean(variance / of_kind[kind], peers, 0, freedom)[peers]
+        weight = freedom * (usual > 0)
+        relative = variance / np.where(usual > 0, usual, 1)
         # One more observation of 1 settles a kind that has no variance of its own.
         of_kind = (np.bincount(kind, weight * relative) + 1) / (np.bincount(kind, weight) + 1)
     of_site = mean(variance / of_kind[kind], site, sites, freedom)

@@ -101,3 +101,16 @@ def test_the_spread_needs_two_estimates_and_a_level():
         fit.spread()
     with pytest.raises(ValueError, match="level must lie between 0 and 1"):
         pooled("few").spread(95)
+
+
+def test_a_noisy_block_that_treats_most_is_not_taken_for_variation():
+    rng, sites = np.random.default_rng(0), 150
+    place = np.tile(np.arange(24), sites)
+    table = pd.DataFrame({"site": np.arange(24 * sites) // 24, "block": place // 12, "y": place})
+    table["treated"] = np.where(place < 12, place < 6, place < 21).astype(int)
+    trial, p_values = read_trial(table, linear("y ~ 1", blocks="block").roles)[0], []
+    for _ in range(200):
+        y = rng.lognormal(size=len(place)) * np.where(place < 12, 1, 10)
+        own = experimental_estimate(replace(trial, y=y[trial.position]))
+        p_values.append(SiteEstimates(own.effect, own.steady_error, own.steady_freedom).tail(0))
+    assert np.mean(np.less(p_values, 0.025)) <= 0.07
