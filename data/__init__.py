@@ -1,5 +1,6 @@
 """Reading and checking tables, wage records, data sets and simulators."""
 
+from riverside.data.arms import choose_arms
 from riverside.data.datasets.gain import simulate_gain
 from riverside.data.datasets.missouri import SimulatedRecords, simulate_missouri
 from riverside.data.datasets.real import fetch_jtpa, load_lalonde, load_rand_hie
@@ -16,6 +17,7 @@ __all__ = [
     "WageFile",
     "Windows",
     "build_sample",
+    "choose_arms",
     "fetch_jtpa",
     "load_lalonde",
     "load_rand_hie",

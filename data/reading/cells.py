@@ -1,14 +1,14 @@
 """From the text in a column's cells to numbers, yes/no answers, ids or words."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riverside.data.checks import examples
+from riverside.data.checks import not_numbers
 from riverside.data.reading.numerals import ambiguous_number, parse_numbers, shows_mark
 from riverside.data.reading.text import (
     HEAD,
@@ -21,13 +21,17 @@ from riverside.data.reading.text import (
     trimmed,
 )
 
+DASHES = ("-", "\u2013", "\u2014")
 # "None" is left out: it is a real answer to questions such as "highest degree".
-MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", r"\n", ".", "-")
+MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", r"\n", ".", *DASHES)
 _YES_NO = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0}
 # A float would lose the leading zeros of an id, or the end of a long one.
 _CODE = r"0\d+|\d{16,}"
-# No digit, a letter other than an exponent's, or the inside of a date or a time.
-_NO_NUMBER = re.compile(r"(?i)^(?![+-]?inf)(\D*$|.*[a-df-z]|.*\d[-/:]\d)")
+# Zeros after a decimal mark. Three of them might be thousands.
+_ZEROS = r"(?:[.,](?:0{0,2}|0{4,}))?"
+_WHOLE = re.compile(rf"([+-]?)0*([0-9]+){_ZEROS}")
+# No digit (but for `$ -`), a letter other than an exponent's, or the inside of a date or a time.
+_NO_NUMBER = re.compile(r"(?i)^(?![+-]?inf|\W*[$€£¥])(\D*$|.*[a-df-z]|.*\d[-/:]\d)")
 
 
 def is_text(column: pd.Series) -> bool:
@@ -45,11 +49,18 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def without_markers(text: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
-    """Text in which markers such as ``NA``, in any letter case, have become missing values."""
+    """Text in which markers such as ``NA``, in any letter case, have become missing values.
+
+    The marker ``-9`` also matches ``-9.0`` and ``-09``.
+    """
     cells = to_cells(text)
     markers = [marker.strip().lower() for marker in missing]
-    only_digits = pc.all(pc.ascii_is_decimal(cells)).as_py()  # which spares most long columns
-    if not markers or (only_digits and not any(map(str.isdigit, markers))):
+    wholes = [found for marker in markers if (found := _WHOLE.fullmatch(marker))]
+    if wholes:
+        spellings = "|".join(rf"{'-' if w[1] == '-' else '[+]?'}0*{w[2]}" for w in wholes)
+        cells = missing_where(cells, pc.match_substring_regex(cells, f"^({spellings}){_ZEROS}$"))
+        text = from_cells(cells, text)
+    if not markers or pc.all(pc.ascii_is_decimal(cells)).as_py():  # which spares most long columns
         return text
     longest = pa.scalar(max(len(marker.encode()) for marker in markers))
     short = cells.filter(pc.less_equal(pc.binary_length(cells), longest)).unique()
@@ -57,11 +68,24 @@ def without_markers(text: pd.Series, missing: Collection[str] = MISSING) -> pd.S
     return from_cells(missing_where(cells, pc.is_in(cells, found)), text) if len(found) else text
 
 
-def without_marked_numbers(numbers: pd.Series, missing: Collection[str]) -> pd.Series:
+def without_marked_numbers(
+    numbers: pd.Series, missing: Collection[str], decimal: str | None = None
+) -> pd.Series:
     """Numbers in which markers such as ``-99`` have become missing values."""
-    markers = [marker.strip().replace(",", ".") for marker in missing]
-    values = [float(marker) for marker in markers if re.fullmatch(r"[+-]?\d+(\.\d*)?", marker)]
-    return numbers.mask(numbers.isin(values)) if values else numbers
+    figures = pd.Series([mark.strip() for mark in missing if re.search(r"\d", mark)], dtype="str")
+    if figures.empty:
+        return numbers
+    first, second = (parse_numbers(figures, mark) for mark in (",." if decimal == "," else ".,"))
+    values = np.where(np.isnan(first), second, first)
+    if numbers.dtype.kind == "f":  # the file may have held them in single precision
+        values = np.append(values, values.astype(np.float32))
+    return numbers.mask(numbers.isin(values))
+
+
+def is_yes_no(words: Iterable[str]) -> bool:
+    """Whether these are all answers such as yes and no. A lone N or Y may be a region."""
+    found = {word.strip().lower() for word in words}
+    return found <= _YES_NO.keys() and found not in ({"n"}, {"y"})
 
 
 def infer_type(text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool) -> pd.Series:
@@ -87,9 +111,10 @@ def infer_type(text: pd.Series, decimal: Callable[[bool], str | None], numeric: 
             return text
         codes, distinct = pd.factorize(text)
         values = pd.Series(distinct, dtype="str", name=text.name)
-        numbers = _yes_no_numbers(values) if answers else None
+        if answers and is_yes_no(values):
+            numbers = values.str.lower().map(_YES_NO).to_numpy(dtype=float)
         if numbers is None and (numeric or not values.str.fullmatch(_CODE).any()):
-            numbers = _numbers(values, decimal, numeric)
+            numbers = _numbers(values, text, decimal, numeric)
         if numbers is None:
             return text
         # A missing value has code -1, and so takes the NaN at the end.
@@ -133,17 +158,10 @@ def _has_code(cells: Cells) -> bool:
     return bool(pc.any(pc.and_(pc.ascii_is_decimal(cells), pc.or_(padded, too_long))).as_py())
 
 
-def _yes_no_numbers(values: pd.Series) -> np.ndarray | None:
-    words = values.str.lower()
-    # A lone N or Y may be a region or a grade.
-    if words.isin(_YES_NO).all() and set(words) not in ({"n"}, {"y"}):
-        return words.map(_YES_NO).to_numpy(dtype=float)
-    return None
-
-
 def _numbers(
-    values: pd.Series, decimal: Callable[[bool], str | None], numeric: bool
+    values: pd.Series, text: pd.Series, decimal: Callable[[bool], str | None], numeric: bool
 ) -> np.ndarray | None:
+    """The number for each of the distinct ``values`` of the column ``text``."""
     # In a long column, the first values usually rule out one decimal mark, or both.
     readings = _readings(values.head(HEAD), ".,")
     if len(values) > HEAD:
@@ -152,12 +170,13 @@ def _numbers(
         if not numeric:
             return None
         strays = values[min((np.isnan(parse_numbers(values, mark)) for mark in ".,"), key=np.sum)]
-        raise ValueError(f"Column {values.name!r} must hold numbers, but has {examples(strays)}.")
+        raise not_numbers(text, text.isin(strays).to_numpy())
     if len(readings) == 1 or np.array_equal(readings["."], readings[","]):
         return next(iter(readings.values()))
     mark = decimal(bool(values.str.contains(",").any()))
     if mark is None:
-        raise ambiguous_number(values.name, values[readings["."] != readings[","]].iloc[0])
+        first = values[readings["."] != readings[","]].iloc[0]
+        raise ambiguous_number(text.name, first, int((text == first).argmax()))
     return readings[mark]
 
 

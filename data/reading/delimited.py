@@ -1,8 +1,10 @@
 """CSV and its relatives, as a stream of text cells."""
 
+import codecs
 import csv
 import io
-from collections import Counter
+import re
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,7 +30,10 @@ from riverside.data.reading.text import holds_any
 _SAMPLE_BYTES = 1 << 20
 _BLOCK_BYTES, _CHUNK_BYTES = 1 << 23, 1 << 21  # parsed at a time, for a table and for a stream
 _SAMPLE_CELLS = 25_000
+_STRAY = 0.01  # the share of NUL bytes beyond which a file is not text
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # and any that a byte-order mark names
+_BLANK = ' \t"\x1a'
 _SEPARATORS = "\t;|,"  # the comma loses ties, because it also occurs inside numbers
 
 
@@ -42,10 +47,13 @@ class TextFile:
     skip: int
     names: list[str]
 
-    def read(self) -> pa.Table:
-        """All the cells below the header, in columns named 0, 1, ... An empty one is null."""
-        (table,) = self._parse(_at_once, range(len(self.names)), _BLOCK_BYTES)
-        return table
+    def read(self, needed: Sequence[int]) -> pa.Table:
+        """All the cells below the header, in columns named 0, 1, ... An empty one is null.
+
+        A byte that is no letter is an error only in the columns that are ``needed``.
+        """
+        (table,) = self._parse(_at_once, needed, _BLOCK_BYTES)
+        return pa.table(list(map(_decoded, table.columns)), table.column_names)
 
     def read_some(self, positions: Sequence[int]) -> pa.Table | None:
         """Some of those columns, or None if the file's last row may be a total or a note."""
@@ -72,15 +80,12 @@ class TextFile:
         faults, notes = [], []
 
         def on_odd_row(row: arrow_csv.InvalidRow) -> str:
-            if not row.text.strip(f' \t"\x1a{self.separator}'):
+            if not row.text.strip(_BLANK + self.separator):
                 return "skip"
             if row.actual_columns < row.expected_columns and is_note(row.text):
                 notes.append(row.text)
                 return "skip"
-            faults.append(
-                f"the row {row.text[:60]!r} has {row.actual_columns} fields, where the others "
-                f"have {row.expected_columns}. Mend it, or delete it if it is a note."
-            )
+            faults.append(row.actual_columns)
             return "error"
 
         labels = [str(j) for j in range(len(self.names))]
@@ -108,30 +113,60 @@ class TextFile:
                     yield table
         except pa.ArrowInvalid as error:
             if "UTF8 data" in str(error):
-                hint = "UTF-8 text. Give the file's encoding, such as 'cp1252'."
-                raise UnicodeError(str(error).replace("UTF8 data", hint)) from None
-            if faults or "straddl" in str(error):  # Arrow's word for a row longer than a block
-                self._require_paired_quotes()
-            raise ValueError(faults[0] if faults else str(error)) from None
+                column = re.search(r"column #(\d+)", str(error))
+                where = f"column {self.names[int(column[1])]!r}" if column else "it"
+                raise UnicodeError(
+                    f"{where} is not all UTF-8 text. Mend it, or give the file's encoding, such "
+                    "as 'cp1252'."
+                ) from None
+            self._require_paired_quotes()
+            if not faults and "columns, got" not in str(error):  # which quotes the row
+                raise ValueError(str(error)) from None
+            raise self._ragged() from None
         for note in notes:
             warn_left_out(note, self.path.name)
 
+    def line_of(self, position: int) -> int:
+        """The line on which a row of the table starts."""
+        return next(islice(self._records(), position, None))[0]
+
+    def _ragged(self) -> ValueError:
+        width = len(self.names)
+        line, fields = next((line, n) for line, n in self._records() if n != width)
+        return ValueError(
+            f"line {line:,} has {fields} fields, where the others have {width}. Mend it, or delete "
+            "it if it is a note."
+        )
+
     def _require_paired_quotes(self) -> None:
         """Refuse a stray quotation mark, which would swallow the rows up to the next one."""
+        deque(self._records(strict=True), maxlen=0)
+
+    def _records(self, strict: bool = False) -> Iterator[tuple[int, int]]:
+        """Each row's first line and its number of fields. Slow, and so only for finding a fault."""
         with open_bytes(self.path) as stream:
-            lines = io.TextIOWrapper(stream, self.encoding, errors="replace", newline="")
-            reader = csv.reader(
-                islice(lines, self.skip, None), delimiter=self.separator, strict=True
-            )
-            done = 0
+            text = io.TextIOWrapper(stream, self.encoding, errors="replace", newline="")
+            lines = islice(text, self.skip, None)
+            reader, line = csv.reader(lines, delimiter=self.separator, strict=strict), self.skip + 1
             try:
-                for _ in reader:
-                    done = reader.line_num
+                for row in reader:
+                    whole = self.separator.join(row)
+                    note = len(row) < len(self.names) and is_note(whole)
+                    if whole.strip(_BLANK + self.separator) and not note:
+                        yield line, len(row)
+                    line = self.skip + reader.line_num + 1
             except csv.Error:
-                line = self.skip + done + 1
                 raise ValueError(
                     f"line {line:,} has a quotation mark that is not closed."
                 ) from None
+
+
+def _decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    try:
+        return cells.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        text = [cell and cell.decode(errors="replace") for cell in cells.to_pylist()]
+        return pa.chunked_array([text], pa.large_string())
 
 
 def _at_once(*arguments: Any) -> list[pa.Table]:
@@ -152,13 +187,13 @@ def inspect_text(path: Path, options: ReadOptions, sample: int | None = _SAMPLE_
         head = stream.read() if sample is None else stream.read(sample)
     if len(head) == sample:
         head = head.rpartition(b"\n")[0] or head  # whole lines, and so whole characters
-    if not encoding and not head.isascii():
+    if not encoding and not _mostly_utf8(head):
         from bs4 import UnicodeDammit
 
         encoding = UnicodeDammit(head, user_encodings=_ENCODINGS).original_encoding
     encoding = encoding or "utf-8"
     text = head[:_SAMPLE_BYTES].decode(encoding, errors="ignore").removeprefix("\ufeff")
-    if "\0" in text:
+    if "\0" in text.partition("\n")[0] or text.count("\0") > _STRAY * len(text) + 1:
         raise ValueError(
             f"it has NUL bytes, so is not {encoding} text. Check its format and encoding."
         )
@@ -171,6 +206,15 @@ def inspect_text(path: Path, options: ReadOptions, sample: int | None = _SAMPLE_
     width = max(_usual_width(rows[header + 1 :]), _last_filled(rows[header]))
     names = header_names([*rows[header], *[""] * width][:width])
     return TextFile(path, encoding, separator, ends[header], names)
+
+
+def _mostly_utf8(head: bytes) -> bool:
+    """Whether bad bytes are no more than the accented letters, and so strays in UTF-8 text."""
+    if head.isascii():
+        return True
+    good = head.decode(errors="ignore")
+    accented = len(good) - len(good.encode("ascii", errors="ignore"))
+    return len(head) - len(good.encode()) <= accented and not head.startswith(_UTF16)
 
 
 def _rows(text: str, separator: str, above: int = 0) -> tuple[list[list[str]], list[int]]:

@@ -13,16 +13,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from riverside.data.checks import examples
 from riverside.data.reading.cells import as_text
+from riverside.data.reading.dates import as_dates
 from riverside.data.reading.layout import SAMPLE_ROWS, find_header, header_names
+from riverside.data.reading.value_labels import LABELS
 
 SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
+R_FILES = {".rds", ".rdata", ".rda"}
 STATISTICAL = {  # the reader in pyreadstat
     ".dta": "read_dta",
     ".sav": "read_sav",
@@ -45,7 +47,7 @@ def format_of(path: Path) -> str:
 
 def is_delimited(path: Path) -> bool:
     """Whether a file is to be read as text, as is any whose extension says nothing else."""
-    return format_of(path) not in {*SPREADSHEETS, *PARQUET, *STATISTICAL}
+    return format_of(path) not in {*SPREADSHEETS, *PARQUET, *R_FILES, *STATISTICAL}
 
 
 @contextmanager
@@ -140,33 +142,34 @@ def read_statistical(
     encoding: str | None,
     needed: Collection[str] | None = None,
     labels: bool = True,
+    *,
+    whole: bool = False,
     **options: object,
 ) -> pd.DataFrame:
-    """A Stata, SPSS or SAS file, with value labels in place of the codes of categories."""
+    """A Stata, SPSS or SAS file, with its dates as dates and any value ``labels`` in ``attrs``.
+
+    Numeric columns that are not needed are left out, unless the ``whole`` is asked for.
+    """
     meta = _readstat(path, encoding, metadataonly=True)[1]
-    kept = [
-        name
-        for name, kind in meta.readstat_variable_types.items()
-        if needed is None or name in needed or kind == "string"
-    ]
-    if not (encoding or options) and _is_plain_stata(path, meta, kept):
+    kinds = meta.readstat_variable_types
+    wanted = [name for name in kinds if needed is None or name in needed]
+    others = [name for name in kinds if name not in wanted and (whole or kinds[name] == "string")]
+    if not (encoding or options) and _is_recent_stata(path):
         raw: dict[str, Any] = {"convert_dates": False, "convert_categoricals": False}
-        table = pd.read_stata(path, columns=kept, preserve_dtypes=False, **raw)
+        with warnings.catch_warnings(action="ignore", category=UnicodeWarning):
+            table = pd.read_stata(path, columns=wanted + others, preserve_dtypes=False, **raw)
     else:
-        table, meta = _readstat(path, encoding, **{"usecols": kept} | options)
+        options = {"usecols": wanted, "disable_datetime_conversion": True} | options
+        table = _readstat(path, encoding, **options)[0]
+        if others:  # they only show which rows are data, and every byte is a letter of Latin-1
+            table = table.join(_readstat(path, "latin1", **options | {"usecols": others})[0])
+    table = table[[name for name in kinds if name in table]]
     for name, column in table.items():
-        words = meta.variable_value_labels.get(name) if labels else None
-        # A 0/1 column is already what an analysis needs, and a partly labelled one is a quantity.
-        if (
-            words
-            and (values := set(column.dropna().unique())) <= words.keys()
-            and not values <= {0, 1}
-        ):
-            table[name] = column.map(words)
-        # Stata counts quarters and months from 1960, which pyreadstat leaves as numbers.
-        elif months := {"%tq": 3, "%tm": 1}.get(str(meta.original_variable_types[name])[:3]):
-            elapsed = (months * column.to_numpy(dtype=float)).astype("timedelta64[M]")
-            table[name] = (np.datetime64("1960-01") + elapsed).astype("datetime64[s]")
+        style = str(meta.original_variable_types[name])
+        if (dates := as_dates(column, format_of(path), style)) is not column:
+            table[name] = dates
+    if labels:
+        table.attrs[LABELS] = meta.variable_value_labels
     return table
 
 
@@ -178,13 +181,11 @@ def _readstat(path: Path, encoding: str | None, **options: object) -> tuple[pd.D
     return getattr(pyreadstat, STATISTICAL[format_of(path)])(str(path), **options)
 
 
-def _is_plain_stata(path: Path, meta: Any, names: list[str]) -> bool:
+def _is_recent_stata(path: Path) -> bool:
     """Whether pandas, which is much faster, gives what pyreadstat would: in Stata 14's format,
-    whose text is UTF-8, with no days or times."""
+    whose text is UTF-8."""
     with path.open("rb") as stream:
-        recent = re.match(rb"<stata_dta><header><release>11[89]", stream.read(40))
-    styles = [str(meta.original_variable_types[name]) for name in names]
-    return bool(recent) and not any(re.match(r"%-?(d|t[^qm])", style) for style in styles)
+        return bool(re.match(rb"<stata_dta><header><release>11[89]", stream.read(40)))
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:

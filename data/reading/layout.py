@@ -10,11 +10,10 @@ from functools import cache, lru_cache
 
 import pandas as pd
 
-from riverside.data.checks import require_columns
+from riverside.data.checks import FIGURE, no_column
 from riverside.data.reading.cells import MISSING
 
 SAMPLE_ROWS = 500  # the rows from which a file's layout is judged
-_FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")  # a number, a date or an id: digits and no letters
 _NOTE = re.compile(r"(?i)# |\*+ ?[a-z]|(sources?|notes?) ?:|\(\d+ rows|[-=_]{3,}$")
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?")
 
@@ -85,7 +84,7 @@ def without_footer(cells: pd.DataFrame, file: str) -> pd.DataFrame:
     while end > 1 and cells.shape[1] > 1:
         first, *rest = map(str, cells.iloc[end - 1].dropna())
         # In a table that has such rows higher up too, "Total" is one of its labels.
-        total = _TOTAL.fullmatch(first) and all(_FIGURE.fullmatch(cell) for cell in rest)
+        total = _TOTAL.fullmatch(first) and all(FIGURE.fullmatch(cell) for cell in rest)
         if not ((total and (cells == first).sum(axis=None) == 1) or (is_note(first) and not rest)):
             break
         warn_left_out(first, file)
@@ -94,8 +93,10 @@ def without_footer(cells: pd.DataFrame, file: str) -> pd.DataFrame:
 
 
 def warn_left_out(text: str, file: str) -> None:
-    """Say that a row was not read as data."""
-    warnings.warn(f"In {file}, the row {text[:60]!r} is not data, and was left out.", stacklevel=2)
+    """Say that a row was not read as data. Only its opening is shown: a note may name people."""
+    opening = _NOTE.match(text.strip(' "'))
+    row = repr(text) if opening is None else f"that starts {opening[0]!r}"
+    warnings.warn(f"In {file}, the row {row} is not data, and was left out.", stacklevel=2)
 
 
 def header_names(cells: Iterable[str]) -> list[str]:
@@ -108,11 +109,14 @@ def unnamed(position: int) -> str:
     return f"(column {position + 1})"
 
 
-def find_column(headers: Sequence[object], name: str) -> int:
-    """The position of the header that a name means, whatever its letter case and spaces."""
+def find_column(headers: Sequence[object], name: str, surely_names: bool = False) -> int:
+    """The position of the header that a name means, whatever its letter case and spaces.
+
+    An error lists the headers only if they are ``surely_names``, and not somebody's row.
+    """
     found = matching_columns(headers, name)
     if not found:
-        require_columns(pd.DataFrame(columns=list(headers)), [name])
+        raise no_column(name, headers, surely_names)
     if len(found) > 1:
         same = " and ".join(f"{headers[j]!r} (column {j + 1})" for j in found)
         raise ValueError(f"More than one column is named {name!r}: {same}.")
@@ -132,4 +136,4 @@ def _folded(name: object) -> str:
 
 
 def _is_word(cell: str) -> bool:
-    return not _FIGURE.fullmatch(cell) and cell.lower() not in MISSING
+    return not FIGURE.fullmatch(cell) and cell.lower() not in MISSING

@@ -41,7 +41,11 @@ def test_numbers_come_back_as_a_copy():
 
 @pytest.mark.parametrize(
     ("values", "message"),
-    [(["1", "two"], "has 'two'"), ([1, None], "1 missing"), (pd.to_datetime(["2020"]), "datetime")],
+    [
+        (["1", "two"], "at position 1"),
+        ([1, None], "1 missing"),
+        (pd.to_datetime(["2020"]), "datetime"),
+    ],
 )
 def test_what_is_not_a_number_is_named(values, message):
     with pytest.raises(ValueError, match=f"'y'.*{message}"):

@@ -242,7 +242,7 @@ def test_the_file_shows_its_decimal_mark(read, content, expected):
 
 @pytest.mark.parametrize("content", ["y;x\n1.200;1\n", "y\tx\n1,200\t1\n", 'y,x\n1.200,"1,5"\n'])
 def test_an_ambiguous_number_asks_for_the_mark(read, content):
-    with pytest.raises(ValueError, match=r"'y' has '1.200'.*decimal"):
+    with pytest.raises(ValueError, match=r"'y' has .* '1.200' at line 2.*decimal"):
         read(content)
     assert {read(content, decimal=mark)["y"][0] for mark in ".,"} == {1.2, 1200}
     assert list(read(content, columns=["x"])) == ["x"]
@@ -341,11 +341,15 @@ def test_value_labels_mark_categories(tmp_path):
         ("", {}, "empty"),
         ("a,b\n", {}, "no rows below the header"),
         ("1,2\n3,4\n", {}, "no header"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", {}, "'3,4,5' has 3 fields"),
-        ("a,b,c\n1,2,3\n1,2,3\n4,5", {}, "'4,5' has 2 fields"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", {}, "line 3 has 3 fields"),
+        ("a,b,c\n1,2,3\n1,2,3\n4,5", {}, "line 4 has 2 fields"),
         ('a,b\n1,x\n2,"y\n3,z\n', {}, "line 3 has a quotation mark"),
         ('a,b,c\n1,"x,1\n2,y,1\n3,"z,1\n4,w,1\n', {}, "line 2 has a quotation mark"),
-        ("a,b\n1,x\n", {"numeric": ["b"]}, "'b' must hold numbers, but has 'x'"),
+        (
+            "a,b\n1,x\n",
+            {"numeric": ["b"]},
+            "'b' must hold numbers, but has text in 1 row, at line 2",
+        ),
         (b"PK\3\4\0\0", {}, "not utf-8 text"),
         (CSV, {"sheet": "Data"}, "sheet does not apply"),
         (CSV, {"decimal": ";"}, "decimal must be"),
