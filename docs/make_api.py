@@ -24,7 +24,7 @@ INTERNAL = {
     "Wishart": "describe resolve",
     "Columns": "coded further required",
     "Report": "table_blocks",
-    "Study": "column each matched outcomes people sample stack",
+    "Study": "check_areas column each matched outcomes people sample stack",
 }
 NOTICE = "<!-- Written by docs/make_api.py from the docstrings. Edit those, and run it again. -->"
 

@@ -12,6 +12,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from riverside.data.checks import require_one_spelling
+from riverside.data.outliers import Real, is_real, real_names
 from riverside.estimators.design.balance import balance_table, differences
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.losses import dropped, warn_of_losses
@@ -20,9 +22,11 @@ from riverside.estimators.inference.groups import effects_by_group
 from riverside.estimators.inference.results import interval
 from riverside.estimators.inference.steps import Steps
 from riverside.estimators.inference.summary import Summary, design_facts
+from riverside.estimators.inputs.doubts import refuse_doubtful_values
 from riverside.estimators.inputs.linear import Ints
 from riverside.estimators.inputs.sample import (
     Sample,
+    one_column,
     read_outcomes,
     read_sample,
     refuse_matched_outcomes,
@@ -75,6 +79,7 @@ class Estimator(Steps):
         scores: ArrayLike | None = None,
         clusters: ArrayLike | None = None,
         independent: bool = False,
+        real: Real = (),
     ) -> Self:
         """Match, and estimate the effect on ``y``.
 
@@ -96,8 +101,12 @@ class Estimator(Steps):
         independent : bool
             The fit stops if a column or the index of ``X`` shows clusters that were not stated.
             True says that each row, or each stated cluster, was assigned on its own.
+        real : list of str, or True
+            Columns whose values are real, or all of them. Otherwise what looks like a code, such
+            as a pile of 999s, stops the fit, and so does one row that alone decides the finding.
         """
         sample, outcome = self._read(X, y, treatment, baseline, scores, clusters, independent)
+        refuse_doubtful_values(sample, y, baseline, real)
         if outcome is not None and self.inference is not None:
             refuse_unstated_clusters(sample, outcome.to_numpy(), "fit")
         self.fit_sample(sample, draw_seed(self.random_state))
@@ -117,6 +126,7 @@ class Estimator(Steps):
         scores: ArrayLike | None = None,
         clusters: ArrayLike | None = None,
         independent: bool = False,
+        real: Real = (),
     ) -> pd.DataFrame:
         """The effect in each of the ``groups``, matching within it. The estimator stays unfitted.
 
@@ -135,17 +145,25 @@ class Estimator(Steps):
         sample, outcome = self._read(X, y, treatment, baseline, scores, clusters, independent)
         if outcome is None:
             raise ValueError("Effects by group need an outcome y.")
+        labels = one_column(groups, sample.table.index, "groups")
+        if not is_real(labels.name, real):
+            require_one_spelling(labels)
+        refuse_doubtful_values(sample, y, baseline, real, also=[labels.name])
         procedure, seed = self._snapshot()._procedure(), draw_seed(self.random_state)
         fewer = self.inference == "auto" and self._has_default_replicates()
         return effects_by_group(procedure, sample, outcome.to_numpy(), groups, seed, fewer)
 
     def estimate(
-        self, outcomes: pd.DataFrame | ArrayLike, baseline: ArrayLike | None = None
+        self,
+        outcomes: pd.DataFrame | ArrayLike,
+        baseline: ArrayLike | None = None,
+        *,
+        real: Real = (),
     ) -> pd.DataFrame:
         """The effect on more outcomes, from the same match.
 
         ``baseline`` is one column, or one for each outcome. The baseline given to `fit` belongs
-        to that outcome, and is not used here. Its clusters are.
+        to that outcome, and is not used here. Its clusters are. ``real`` is as in `fit`.
 
         Returns
         -------
@@ -155,6 +173,9 @@ class Estimator(Steps):
         """
         check_is_fitted(self)
         columns = read_outcomes(self.design_.sample, outcomes, baseline)
+        # The covariates were judged in `fit`.
+        real = real is True or [*real_names(real), *self.design_.sample.table.columns]
+        refuse_doubtful_values(self.design_.sample, outcomes, baseline, real)
         if self.procedure_.inference is not None:
             refuse_unstated_clusters(self.design_.sample, columns.to_numpy(), "fit")
         return infer([(self.procedure_, self.design_)], columns)[0]

@@ -7,8 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from riverside.data.outliers import Real
 from riverside.estimators.base import Estimator, UsesScore
 from riverside.estimators.inference.estimates import infer
+from riverside.estimators.inputs.doubts import refuse_doubtful_values
 from riverside.estimators.inputs.sample import (
     Sample,
     read_outcomes,
@@ -32,6 +34,7 @@ def compare(
     scores: ArrayLike | None = None,
     clusters: ArrayLike | None = None,
     independent: bool = False,
+    real: Real = (),
     random_state: Seed = None,
 ) -> pd.DataFrame:
     """Several estimators' effects on one or more outcomes, side by side.
@@ -43,7 +46,7 @@ def compare(
     ----------
     estimators : list, or dict by name
         They are left unfitted.
-    X, y, treatment, baseline, scores, clusters, independent
+    X, y, treatment, baseline, scores, clusters, independent, real
         As in `Estimator.fit`, except that ``y`` may have several columns.
     random_state : int, optional
         The seed for the estimators that have none of their own.
@@ -57,6 +60,7 @@ def compare(
     sample = read_sample(X, treatment, scores, clusters, independent)
     outcomes = read_outcomes(sample, y, baseline)
     refuse_matched_outcomes(sample, read_outcomes(sample, y))
+    refuse_doubtful_values(sample, y, baseline, real)
     if any(estimator.inference is not None for estimator in named(estimators).values()):
         refuse_unstated_clusters(sample, outcomes.to_numpy(), "compare")
     return effects_of(match_all(estimators, sample, draw_seed(random_state)), outcomes)

@@ -30,7 +30,7 @@ class HierarchicalLinear(HierarchicalModel):
     ----------
     formula, treatment, site, site_covariates, person, cluster, blocks, weights, independent
         As in `HierarchicalTobit`.
-    pooling, prior
+    real, pooling, prior
         As in `HierarchicalTobit`.
     """
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from riverside.data.frames import as_pandas
 from riverside.models.effects.posterior import benchmarked, coordinates, label_draws
 from riverside.models.inputs.records import Records
 from riverside.models.inputs.trial import Trial
@@ -56,7 +57,7 @@ class HierarchicalModel(Specification):
         Parameters
         ----------
         data : DataFrame
-            Never changed. No row is dropped: a missing value is an error.
+            Of pandas or polars, and never changed. No row is dropped: a missing value is an error.
         sampler : {"nuts", "gibbs"}
             Under partial pooling, Gibbs needs ``prior=Wishart()``.
         draws, tune : int
@@ -77,6 +78,7 @@ class HierarchicalModel(Specification):
         settings = Sampling(
             sampler, draws, tune, chains, seed, target_accept, thin, n_jobs, progress
         )
+        data = as_pandas(data)
         model, trial, encoding = self.read(data)
         require_room_for_fit(trial, model.pooling, settings)
         with one_thread_each():  # the chains already take every core

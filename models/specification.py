@@ -9,7 +9,10 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
+from riverside.data.frames import as_pandas
+from riverside.data.outliers import real_names, require_used
 from riverside.models.design.departures import departure_scales
+from riverside.models.design.doubts import refuse_doubtful_values
 from riverside.models.design.unstated import refuse_unstated_design
 from riverside.models.design.weights import likelihood_weights
 from riverside.models.family import Family
@@ -51,6 +54,7 @@ class Specification(Family):
     blocks: str | None = None
     weights: str | None = None
     independent: bool = False
+    real: Sequence[str] | bool = ()
     pooling: Literal["partial", "complete", "none"] = "partial"
     prior: LKJ | Wishart = field(default_factory=LKJ)
 
@@ -64,12 +68,14 @@ class Specification(Family):
         given = self.site_covariates
         names = (given,) if isinstance(given, str) else tuple(() if given is None else given)
         object.__setattr__(self, "site_covariates", names)
-        _ = self.roles  # a bad formula fails here, not at the first fit
+        if not isinstance(self.real, bool):
+            object.__setattr__(self, "real", real_names(self.real))
+        require_used(self.real, self.roles.columns)  # a bad formula also fails here, not at a fit
 
     @cached_property
     def roles(self) -> Roles:
         columns = self.treatment, self.site, tuple(self.site_covariates), self.person
-        return Roles(self.formula, *columns, self.cluster, self.blocks, self.weights)
+        return Roles(self.formula, *columns, self.cluster, self.blocks, self.weights, self.floor)
 
     @property
     def unit_kind(self) -> str:
@@ -87,7 +93,9 @@ class Specification(Family):
 
     def read(self, data: pd.DataFrame) -> tuple[Self, Trial, Encoding]:
         """The trial, once its design is found to be as stated, and the model that it can take."""
+        data = as_pandas(data)
         trial, encoding = read_trial(data, self.roles)
+        refuse_doubtful_values(data, trial, self.roles, encoding, self.real)
         if not self.independent:
             refuse_unstated_design(data, trial, self.roles)
         return replace(self, pooling="complete") if trial.assigned_sites else self, trial, encoding

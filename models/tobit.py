@@ -46,6 +46,9 @@ class HierarchicalTobit(HierarchicalModel):
     independent : bool
         Rows, or the people or clusters named, were assigned one by one. Otherwise a column that
         shows them to come in larger groups stops the fit.
+    real : list of str, or True
+        Columns whose values are real, or all of them. Otherwise what looks like a code, such as a
+        pile of 999s, stops the fit, and so does one row that alone decides the finding.
     pooling : {"partial", "complete", "none"}
         A hierarchy, one Tobit for all sites, or one for each.
     prior : LKJ or Wishart
@@ -95,8 +98,7 @@ class HierarchicalTobit(HierarchicalModel):
         if below := int((y < self.lower).sum()):
             raise ValueError(
                 f"The outcome {self.roles.outcome!r} has {below:,} values below the censoring "
-                f"point {self.lower:g}, down to {y.min():g}. Move that point, or use the linear "
-                "model."
+                f"point {self.lower:g}. Move that point, or use the linear model."
             )
         return self.lower + (y - self.lower) ** self.power, y == self.lower, float(self.lower)
 

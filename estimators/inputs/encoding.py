@@ -28,9 +28,9 @@ def find_levels(table: pd.DataFrame) -> dict[Hashable, pd.Index]:
         found = pd.Index(table[name].unique())
         if len(found) > min(MAX_TERMS, max(20, len(table) // 3)):
             raise ValueError(
-                f"Covariate {name!r} has {len(found):,} different values in {len(table):,} rows "
-                f"({examples(found[:9], 3)}), too many for categories. Leave out an id, convert "
-                "numbers that are stored as text, or merge rare categories."
+                f"Covariate {name!r} has {len(found):,} different values in {len(table):,} rows, "
+                "too many for categories. Leave out an id, convert numbers that are stored as "
+                "text, or merge rare categories."
             )
         levels[name] = found.sort_values(key=(lambda v: v.map(str)) if found.dtype == "O" else None)
     if (terms := count_terms(table, levels)) > MAX_TERMS:

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 from riverside.data.checks import (
     as_numbers,
     as_treatment,
+    counted_rows,
     examples,
     require_columns,
     require_complete,
 )
+from riverside.data.frames import as_pandas
 from riverside.estimators.inputs.clusters import number_clusters
 from riverside.estimators.inputs.encoding import (
     count_terms,
@@ -204,8 +206,10 @@ def read_sample(
     supplied = None
     if scores is not None:
         supplied = as_numbers(one_column(scores, table.index, "scores"))
-        if len(outside := supplied[(supplied < 0) | (supplied > 1)]):
-            raise ValueError(f"scores must be probabilities, but include {examples(outside)}.")
+        if (outside := (supplied < 0) | (supplied > 1)).any():
+            raise ValueError(
+                f"scores must be probabilities, but are not in {counted_rows(outside)}."
+            )
 
     levels = find_levels(table)
     size = count_terms(table, levels)
@@ -228,10 +232,10 @@ def read_outcomes(
     sample: Sample, outcomes: pd.DataFrame | ArrayLike, baseline: ArrayLike | None = None
 ) -> pd.DataFrame:
     """The outcomes as columns of numbers in the sample's order, less their baseline if any."""
-    table = _numbers(outcomes, sample.table.index, "y")
+    table = read_numbers(outcomes, sample.table.index, "y")
     if baseline is None:
         return table
-    before = _numbers(baseline, sample.table.index, "baseline")
+    before = read_numbers(baseline, sample.table.index, "baseline")
     if before.shape[1] not in (1, table.shape[1]):
         raise ValueError(
             f"baseline must have one column, or one for each of the {table.shape[1]} outcomes, "
@@ -286,10 +290,11 @@ def determined_by(sample: Sample, values: Floats) -> list[str]:
 
 def as_table(values: pd.DataFrame | ArrayLike, role: str) -> pd.DataFrame:
     """Any table, column or array as a DataFrame that later changes to it will not reach."""
+    values = as_pandas(values)
     if isinstance(values, pd.DataFrame):
         return values.copy(deep=False)  # pandas copies on write
     if isinstance(values, pd.Series):
-        return values.to_frame(role if values.name is None else values.name)
+        return values.to_frame(role if values.name in (None, "") else values.name)
     if np.ndim(values) == 1:
         return pd.DataFrame({role: values})
     if np.ndim(values) == 2:
@@ -324,7 +329,8 @@ def one_column(values: ArrayLike, index: pd.Index, role: str) -> pd.Series:
     return table.iloc[:, 0]
 
 
-def _numbers(values: pd.DataFrame | ArrayLike, index: pd.Index, role: str) -> pd.DataFrame:
+def read_numbers(values: pd.DataFrame | ArrayLike, index: pd.Index, role: str) -> pd.DataFrame:
+    """Columns of numbers, lined up with ``index``."""
     table = _read(values, index, role)
     if table.shape[1] == 0:
         raise ValueError(f"{role} has no columns.")

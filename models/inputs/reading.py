@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import as_numbers, as_treatment, require_columns, require_complete
+from riverside.data.checks import as_numbers, as_treatment, place, require_columns, require_complete
+from riverside.data.frames import as_pandas
 from riverside.data.labels import natural
 from riverside.models.inputs.formula import Terms, sum_of
 from riverside.models.inputs.roles import Encoding, Roles
@@ -23,6 +24,8 @@ def read_trial(
     """Check a table and turn it into arrays, learning the encoding unless one is given."""
     _require_rows(table, roles.columns)
     y, treated = as_numbers(table[roles.outcome]), as_treatment(table[roles.treatment])
+    if roles.floor:  # Stata's single precision holds 0.1 as 0.100000001, which is still censored
+        y[np.abs(y - roles.floor) <= np.finfo(np.float32).eps * abs(roles.floor)] = roles.floor
     if encoding is None:
         terms, c = Terms.learn(roles.right, table)
         site_terms, z_rows = Terms.learn(sum_of(roles.site_covariates), table)
@@ -44,7 +47,8 @@ def read_trial(
     block = None
     if roles.blocks is not None:  # a block that spans sites is a block at each of them
         block = _within(people.site, _codes(table[roles.blocks])[order])
-        _require_constant(block, roles.blocks, people.unit, roles.unit, "in one block")
+        back = np.argsort(order)
+        _require_constant(block[back], roles.blocks, people.unit[back], roles.unit, "in one block")
     rows = {"treated": treated[order], "y": y[order], "position": order, "block": block}
     return Trial(**vars(people), **rows, assigned_sites=assigned_sites), encoding
 
@@ -52,6 +56,7 @@ def read_trial(
 def read_people(table: pd.DataFrame, roles: Roles, encoding: Encoding) -> People:
     """The people of new sites, with their clusters and weights if the table has those columns.
     Any treatment or outcome column is left unread."""
+    table = as_pandas(table)
     _require_rows(table, roles.descriptive)
     absent: dict[str, Any] = {part: None for part, c in roles.design.items() if c not in table}
     roles = replace(roles, **absent)
@@ -62,7 +67,9 @@ def read_people(table: pd.DataFrame, roles: Roles, encoding: Encoding) -> People
 
 def _require_rows(table: pd.DataFrame, names: list[str]) -> None:
     if not isinstance(table, pd.DataFrame):
-        raise ValueError(f"The data must be a pandas DataFrame, not {type(table).__name__}.")
+        raise ValueError(
+            f"The data must be a pandas or polars DataFrame, not {type(table).__name__}."
+        )
     require_columns(table, names)
     if table.empty:
         raise ValueError("The data have no rows.")
@@ -140,10 +147,10 @@ def _weights(table: pd.DataFrame, name: str | None) -> np.ndarray:
 def _require_constant(
     values: np.ndarray, name: str, group: np.ndarray, group_name: str | None, where: str
 ) -> None:
-    if split := int(_varying(values, group).sum()):
+    if (split := _varying(values, group)).any():
         raise ValueError(
-            f"{name!r} changes within {split:,} of the ids in {group_name!r}. Each must lie "
-            f"wholly {where}."
+            f"{name!r} changes within {split.sum():,} of the ids in {group_name!r}, such as the "
+            f"one at {place(int(split[group].argmax()))}. Each must lie wholly {where}."
         )
 
 

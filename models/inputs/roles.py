@@ -1,6 +1,6 @@
 """Which column plays which part, and how columns became terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from riverside.models.inputs.formula import Terms, columns_in, split_formula
@@ -18,6 +18,7 @@ class Roles:
     cluster: str | None = None
     blocks: str | None = None
     weights: str | None = None
+    floor: float | None = field(default=None, compare=False)  # the outcome's censoring point
 
     def __post_init__(self) -> None:
         parts = {"outcome": self.outcome, "treatment": self.treatment, "site": self.site}

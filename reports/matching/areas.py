@@ -49,6 +49,7 @@ def pool_areas(
             scores=people.get(study.scores) if hasattr(estimator, "propensity") else None,
             clusters=study.clusters,
             independent=True,  # the study has looked for other clusters, in more columns
+            real=True,  # and for codes
         )
         if clash := set(facts) & set(own):
             raise ValueError(

@@ -122,7 +122,7 @@ def _require_sense(evidence: Evidence) -> None:
     for name in (site, *evidence.site_covariates):
         if name in (study.outcome, study.treatment):
             raise ValueError(f"The outcome or treatment {name!r} cannot also describe the areas.")
-        study.column(name)
+    study.check_areas(site, evidence.site_covariates)
 
 
 def _settings(evidence: Evidence) -> dict[str, str]:

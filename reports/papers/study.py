@@ -14,7 +14,18 @@ from riverside.data.checks import (
     examples,
     require_columns,
     require_complete,
+    require_one_spelling,
 )
+from riverside.data.frames import as_pandas
+from riverside.data.outliers import (
+    Real,
+    doubted,
+    is_real,
+    refuse_codes,
+    refuse_deciding_rows,
+    require_used,
+)
+from riverside.estimators.inputs.doubts import row_shift
 from riverside.estimators.inputs.sample import (
     Sample,
     read_outcomes,
@@ -66,6 +77,9 @@ class Study:
     independent : bool
         The study stops if any column or the named index shows clusters that were not stated.
         True says that each row, or each stated cluster, was assigned on its own.
+    real : list of str, or True
+        Columns whose values are real, or all of them. Otherwise what looks like a code, such as a
+        pile of 999s, stops the study, and so does one row that alone decides the finding.
     random_state : int, optional
         The seed for estimators that have none.
 
@@ -91,12 +105,14 @@ class Study:
         scores: str | None = None,
         cluster: str | None = None,
         independent: bool = False,
+        real: Real = (),
         random_state: Seed = None,
     ) -> None:
+        table, paths = as_pandas(table), as_pandas(paths)
         self.treatment, self.outcome, self.by = treatment, outcome, by
         self.baseline, self.growth, self.scores = baseline, growth, scores
         require_choice("independent", independent, [True, False])
-        self.cluster, self.independent = cluster, independent
+        self.cluster, self.independent, self.real = cluster, independent, real
         if not isinstance(covariates, Mapping):
             covariates = {name: [name] for name in _listed(covariates)}
         groups = {
@@ -127,8 +143,35 @@ class Study:
                     f"by={by!r} makes {len(self.rows):,} groups; at most {MAX_GROUPS}."
                 )
         self._samples: dict[Hashable, Sample] = {}
+        self._refuse_doubtful_values()
         if not independent:
             self._refuse_unstated_clusters()
+
+    def _refuse_doubtful_values(self) -> None:
+        require_used(self.real, self._source.columns)
+        if self.by is not None:
+            self.check_areas(self.by)
+        amounts = [name for name in (self.outcome, self.baseline) if name is not None]
+        columns = doubted(self.table[[*amounts, *self.covariates]].items(), self.real)
+        refuse_codes(columns)
+        if self.growth is not None:
+            refuse_codes(doubted([(self.growth, self.table[self.growth])], self.real))
+
+        def shift(name: Hashable, row: int) -> float:
+            """In the row's own group, and under either design."""
+            group, rows = next((g, rows) for g, rows in self.rows.items() if row in rows)
+            sample, within = self.sample(group), int(np.searchsorted(rows, row))
+            designs = self.outcomes(group).to_numpy().T
+            return max(row_shift(sample, outcome, within, name in amounts) for outcome in designs)
+
+        refuse_deciding_rows(columns, shift)
+
+    def check_areas(self, labels: str, covariates: Sequence[str] = ()) -> None:
+        """Refuse a group that is spelled in two ways, or a code in what describes the groups."""
+        column = self.column(labels)
+        if not is_real(labels, self.real):
+            require_one_spelling(column)
+        refuse_codes(doubted(((name, self.column(name)) for name in covariates), self.real))
 
     def _refuse_unstated_clusters(self) -> None:
         table, treated = self.table, self.table[self.treatment].to_numpy()
@@ -159,6 +202,7 @@ class Study:
             paths=sample.paths,
             by=by,
             independent=True,
+            real=True,
             random_state=random_state,
         )
 
