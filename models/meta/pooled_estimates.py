@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from riverside.data.frames import as_pandas
 from riverside.models.design.heterogeneity import SiteEstimates
 from riverside.models.effects.posterior import SAMPLE
 from riverside.models.effects.prediction import beyond_range
@@ -88,7 +89,7 @@ def pool_estimates(
     names = [site_covariates] if isinstance(site_covariates, str) else list(site_covariates or ())
     seed = as_seed(random_state)
     settings = Pooling(site, names, spread, draws, seed)
-    estimates, terms = read_estimates(table, site, names)
+    estimates, terms = read_estimates(as_pandas(table), site, names)
     (J, q), D = estimates.z.shape, CHAINS * draws
     require_memory(8 * D * (6 * J + 3 * q * q), f"{D:,} draws for {J:,} sites", "Lower draws.")
 
@@ -162,13 +163,13 @@ class PooledEstimates(SiteResults):
         table = self._summarise(draws.to_numpy(), draws.columns, level)
         variables = {"site_effect": (("site",), draws.to_numpy())}
         self.idata["predictions"] = _labelled(variables, {"site": draws.columns.tolist()})
-        fitted, fresh = known.z[known.seen, 1:], self.terms.matrix(new)[:, 1:]
+        fitted, fresh = known.z[known.seen, 1:], self.terms.matrix(as_pandas(new))[:, 1:]
         return table.assign(outside=beyond_range(self.terms.names[1:], fitted, fresh))
 
     def new_site_draws(self, new: pd.DataFrame | None = None) -> pd.DataFrame:
         rng = generator(self.settings.seed, Stream.PREDICTIONS)
         gamma, tau = flat(self.posterior["gamma"]), flat(self.posterior["tau"])
-        if new is None:
+        if (new := as_pandas(new)) is None:
             sites = pd.Index([NEW], name="site")
             centre = np.vecdot(gamma, rng.choice(self._estimates.z, len(gamma)))[:, None]
         else:

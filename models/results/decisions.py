@@ -10,6 +10,7 @@ from scipy.optimize.elementwise import find_root
 from scipy.special import logsumexp, ndtri
 
 from riverside.data.checks import as_numbers, require_columns
+from riverside.data.frames import as_pandas
 from riverside.models.effects.summaries import ALL, interval
 from riverside.models.results.site_results import SiteResults
 from riverside.models.samplers.site_draws import flat
@@ -151,6 +152,7 @@ class CostBenefit:
 
 def _draws(effect: Any, new: pd.DataFrame | bool) -> pd.DataFrame:
     """Draws of the effect, a column for each row of the result."""
+    effect = as_pandas(effect)
     if isinstance(effect, SiteResults):
         if new is not False:
             return effect.new_site_draws(None if new is True else new)

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from riverside.data.checks import examples
+from riverside.data.frames import as_pandas
 from riverside.models.checks import checking, folds
 from riverside.models.checks.diagnostics import Convergence, convergence
 from riverside.models.checks.loo import loo
@@ -309,7 +310,7 @@ class Fit(SiteResults):
 
     def rows(self, data: pd.DataFrame | None = None) -> Records:
         """The fitted rows: ``data`` if they are the same, or else those that the fit holds."""
-        if data is not None:
+        if (data := as_pandas(data)) is not None:
             trial, _ = read_trial(data, self.model.roles, self.encoding)
             if fingerprint(data, self.model.roles, self.encoding) != self._fingerprint:
                 raise ValueError(

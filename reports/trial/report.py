@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from riverside.data.frames import as_pandas
 from riverside.models import CostBenefit, Fit, FitWarning
 from riverside.models.design.attrition import analysed_rows
 from riverside.reports.page.effect_sections import quoted
@@ -81,7 +82,7 @@ def site_report(
     if not isinstance(fit, Fit):
         raise ValueError(f"site_report needs the fit of a trial, not a {type(fit).__name__}.")
     fit, roles = replace(fit, records=fit.rows(data)), fit.model.roles
-    randomized = fit.rows().table if randomized is None else randomized
+    randomized = fit.rows().table if randomized is None else as_pandas(randomized)
     analysed = analysed_rows(randomized, fit.rows().table, roles)
     evidence = Evidence(fit, group, costs, quick, cross_check, randomized, analysed)
     title = f"Effect of {quoted(roles.treatment)} on {quoted(roles.outcome)}"
