@@ -37,17 +37,23 @@ _PHRASES = {
     "(header_row, or --header-row on the command line)": "with --header-row",
     "decimal='.' or ',' (--decimal on the command line)": "--decimal . or --decimal ,",
     " (--ids on the command line)": "",
+    "Say which with choose_arms(treated=...)": "Say which with --treated or --control",
+    "choose_arms(treated=..., control=...)": "--treated and --control",
     "Set day_first to True or False (--day-first or --month-first on the command line)": (
         "Give --day-first or --month-first"
     ),
 }
+_QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"[^"]*")"""
+_LIST = rf"\[(?:{_QUOTED}|[-\d.,\ ])*\]"
 _ADVICE = re.compile(
     rf"""
-    (?<![\w=])(?:'(?:\\.|[^'\\])*'|"[^"]*"|“[^”]*”)     # a user's name, which is always quoted
+    (?<![\w=])(?:{_QUOTED}|“[^”]*”)                     # a user's name, which is always quoted
     | (?P<phrase>{"|".join(map(re.escape, _PHRASES))})
+    | read\ the\ file\ with\ missing=(?P<marks>\{{{_QUOTED}:\ {_LIST}\}})
+    | (?P<listing>real|numeric)=(?P<columns>{_LIST})
     | (?P<python_half>Columns\(\w+=[^)]*\)\ or\ )       # before the same advice as a flag
     | (?<![\w/-])(?P<name>\w+)=
-      (?P<value>'(?:\\.|[^'\\])*'|"[^"]*"|None|True|-?\d+|\([-\d, ]+\)|(?=[\s.,]))
+      (?P<value>{_QUOTED}|None|True|-?\d+|\([-\d, ]+\)|(?=[\s.,]))
     | (?:^|(?<=:\ ))(?P<subject>\w+)(?=\ must\ |\ does\ not\ apply|\ counts\ from)
     """,
     re.VERBOSE,
@@ -60,6 +66,13 @@ def in_flags(message: str, args: argparse.Namespace) -> str:
     def reword(found: re.Match[str]) -> str:
         if found["phrase"] or found["python_half"]:
             return _PHRASES.get(found[0], "")
+        if found["marks"]:
+            ((column, marks),) = ast.literal_eval(found["marks"]).items()
+            prefix = f"{column}=" if "missing_in" in args else ""
+            return f"add --missing {shlex.join(f'{prefix}{mark}' for mark in marks)}"
+        if found["listing"]:
+            flag = f"--{found['listing']} {shlex.join(ast.literal_eval(found['columns']))}"
+            return flag if found["listing"] in args else found[0]
         argument = found["name"] or found["subject"] or ""
         name = _FLAG_NAMES.get(argument, argument)
         if found["subject"]:  # of a sentence on a number that was given

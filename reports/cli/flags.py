@@ -14,7 +14,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "out": {"metavar": "DIR", "type": Path, "required": True, "help": "the folder for the results"},
     "covariates": COLUMNS | {"help": "columns to adjust for; text counts as categories"},
     "categorical": COLUMNS | {"help": "columns whose numbers are codes"},
-    "numeric": COLUMNS | {"help": "columns of quantities that have leading zeros"},
+    "numeric": COLUMNS | {"help": "quantities that have leading zeros or value labels"},
     "drop_missing": {"action": "store_true", "help": "leave out rows that lack a value in use"},
     "sheet": {"metavar": "NAME", "help": "the sheet, if a workbook has several"},
     "decimal": {"metavar": "MARK", "choices": [".", ","], "help": "'.' or ',', if ambiguous"},

@@ -8,8 +8,11 @@ from riverside.reports.cli.advice import report_in_flags
 from riverside.reports.cli.arguments import (
     add_table_arguments,
     complete_rows,
+    in_lines,
     read_columns,
+    rows_by_arm,
     source_notes,
+    with_rows_left_out,
 )
 from riverside.reports.cli.flags import add_shared, flag_of
 from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
@@ -116,8 +119,9 @@ def run(args: argparse.Namespace) -> None:
         *(args.paths or []),
         *args.site_covariates,
     ]
-    labels = filter(None, [args.site, args.person, args.cluster])
-    table = complete_rows(args, read_columns(args, names, labels))
+    labels = filter(None, [args.person, args.cluster])
+    read = read_columns(args, names, labels, places=[args.site] if args.site else [])
+    table = complete_rows(args, read)
     costs, notes = costs_of(args), source_notes(args, table)
 
     from riverside.estimators import MatchingWarning
@@ -131,18 +135,21 @@ def run(args: argparse.Namespace) -> None:
         for name in ("treatment", "outcome", "baseline", "growth", "scores")
     }
     paths = table[args.paths] if args.paths else None
-    study = Study(
-        with_suspects(args, table, site=None),
-        covariates=covariates,
-        paths=paths,
-        cluster=_cluster(args, table),
-        independent=args.independent,
-        random_state=args.seed,
-        **roles,
-    )
+    with in_lines(args, table):
+        study = Study(
+            with_suspects(args, table, site=None),
+            covariates=covariates,
+            paths=paths,
+            cluster=_cluster(args, table),
+            independent=args.independent,
+            real=args.real,
+            random_state=args.seed,
+            **roles,
+        )
     chosen = chosen_estimators(args)
     with (
         publishing(args.out, (args.file,)) as draft,
+        in_lines(args, table),
         warnings.catch_warnings(record=True) as remarks,
     ):
         warnings.simplefilter("always", MatchingWarning)
@@ -151,14 +158,14 @@ def run(args: argparse.Namespace) -> None:
             study,
             estimators=with_jobs(chosen, args.jobs, len(table)),
             lead=chosen[args.lead][0] if args.lead else None,
-            flow=_flow(table),
+            flow=_flow(args, read, table),
             site=args.site,
             site_covariates=args.site_covariates,
             costs=costs,
             notes=notes,
             person=args.person,
         )
-        report = report_in_flags(report, args)
+        report = with_rows_left_out(report_in_flags(report, args), args, read, table)
         write_report(report, draft, args.export)
         written = [file.name for file in draft.iterdir()]
     print_notes(args, [str(remark.message) for remark in remarks])
@@ -203,23 +210,37 @@ def _check(args: argparse.Namespace) -> list[str]:
 
 def _cluster(args: argparse.Namespace, table: "pd.DataFrame") -> str | None:
     """A person's rows are a cluster too, unless a larger one holds them."""
+    from riverside.data.checks import place
+
     if args.person and args.cluster:
-        clusters = table[args.cluster].groupby(table[args.person]).nunique()
-        if split := int((clusters > 1).sum()):
+        split = table[args.cluster].groupby(table[args.person]).transform("nunique") > 1
+        if split.any():
             raise ValueError(
-                f"{args.cluster!r} changes within {split:,} of the ids in {args.person!r}. Each "
+                f"{args.cluster!r} changes within {table[args.person][split].nunique():,} of the "
+                f"ids in {args.person!r}, such as the one at {place(int(split.argmax()))}. Each "
                 "must lie wholly in one cluster."
             )
     return args.cluster or args.person
 
 
-def _flow(table: "pd.DataFrame") -> "pd.DataFrame | None":
+def _flow(
+    args: argparse.Namespace, read: "pd.DataFrame", kept: "pd.DataFrame"
+) -> "pd.DataFrame | None":
+    """The rows that each step removed and left, in all and by arm."""
     import pandas as pd
 
-    rows = table.attrs["rows_in_file"]
-    steps = pd.Index(["In the file", "A value is missing"], name="step")
-    flow = pd.DataFrame({"removed": [0, rows - len(table)], "left": [rows, len(table)]}, steps)
-    return flow if rows > len(table) else None
+    left = {"In the file": (read.attrs["rows_in_file"], read)}
+    if len(read) < read.attrs["rows_in_file"]:
+        left["In another arm"] = len(read), read
+    if len(kept) < len(read):
+        left["A value is missing"] = len(kept), kept
+    if len(left) == 1:
+        return None
+    rows = {step: {"left": n, **rows_by_arm(args, table)} for step, (n, table) in left.items()}
+    flow = pd.DataFrame(rows).T.rename_axis("step").drop(columns="unknown")
+    removed = (-flow.diff()).fillna(0).astype(int)
+    removed.columns = ["removed", "treated_removed", "comparison_removed"]
+    return removed.assign(left=flow["left"])
 
 
 def _notes(estimates: "pd.DataFrame") -> str:

@@ -9,8 +9,10 @@ from riverside.reports.cli.advice import report_in_flags
 from riverside.reports.cli.arguments import (
     add_table_arguments,
     complete_rows,
+    in_lines,
     read_columns,
     source_notes,
+    with_rows_left_out,
 )
 from riverside.reports.cli.flags import add_shared
 from riverside.reports.cli.reporting import (
@@ -101,9 +103,11 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--smoothing applies only to partial pooling.")
     if args.pooling == "none" and args.group:
         raise ValueError("--group predicts sites from others, which --pooling none cannot do.")
-    labels = filter(None, [args.site, args.person, args.cluster, args.blocks, args.group])
+    labels = filter(None, [args.person, args.cluster])
+    places = filter(None, [args.site, args.blocks, args.group])
     names = [args.outcome, args.treatment, *args.covariates, *args.site_covariates]
-    randomized = read_columns(args, [*names, args.weights] if args.weights else names, labels)
+    names += [args.weights] if args.weights else []
+    randomized = read_columns(args, names, labels, places)
     data = complete_rows(args, randomized)
     costs = costs_of(args)
 
@@ -111,7 +115,8 @@ def run(args: argparse.Namespace) -> None:
 
     with publishing(args.out, (args.file,)) as draft:  # a bad folder fails before the fit
         step("Fitting the model")
-        fit, reason = _fit(args, data)
+        with in_lines(args, data):
+            fit, reason = _fit(args, data)
 
         from riverside.reports.trial.report import site_report
 
@@ -119,7 +124,7 @@ def run(args: argparse.Namespace) -> None:
         notes = source_notes(args, data) | {"Why this model": reason}
         options = {name: getattr(args, name) for name in ("group", "quick", "cross_check")}
         report = site_report(fit, costs=costs, notes=notes, randomized=randomized, **options)
-        report = report_in_flags(report, args)
+        report = with_rows_left_out(report_in_flags(report, args), args, randomized, data)
         write_report(report, draft, args.export)
         if args.save_fit:
             fit.save(draft / "fit.nc")
@@ -161,6 +166,7 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
         prior = models.Wishart(1.0 if args.smoothing is None else args.smoothing)
     design = ("person", "cluster", "blocks", "weights", "independent")
     shared = {name: getattr(args, name) for name in ("site_covariates", "pooling", *design)}
+    shared["real"] = [name for name in args.real if name != args.group or name == args.site]
     shape = {
         name: getattr(args, name) for name in ("power", "lower") if getattr(args, name) is not None
     }

@@ -57,7 +57,7 @@ def test_a_stray_word_does_not_make_categories(read):
         read(content, ["y", "x"])
     assert read(content, ["x"], "--missing", "refused", "--drop-missing")["x"].tolist() == [30, 41]
     assert read(content, ["x"], "--categorical", "x")["x"].tolist() == ["30", "41", "refused"]
-    with pytest.raises(ValueError, match="'y' must hold numbers, but has 'x'"):
+    with pytest.raises(ValueError, match="'y' must hold numbers, but has text in 1 row, at line 3"):
         read("y,d\n1,0\nx,1\n", ["y"])
 
 
