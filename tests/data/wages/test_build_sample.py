@@ -318,7 +318,7 @@ def test_an_amount_that_reads_both_ways(tmp_path):
 def test_a_fault_deep_in_a_file_is_not_lost(tmp_path):
     path = tmp_path / "w.csv"
     path.write_text(steady("a").to_csv(index=False) + "x,1995Q1,1.5\n" * 700_000 + "a,1995Q1\n")
-    with pytest.raises(ValueError, match=r"w\.csv: the row 'a,1995Q1' has 2 fields"):
+    with pytest.raises(ValueError, match=r"w\.csv: line [\d,]+ has 2 fields"):
         build(wages=path)
 
 
@@ -356,7 +356,7 @@ def test_without_age_or_education():
             {"comparison": listing("b", entry_date=None)},
             "comparison list.*'entry_date' has 1 missing",
         ),
-        ({"comparison": listing("b", age="old")}, "'age' must hold numbers, but has 'old'"),
+        ({"comparison": listing("b", age="old")}, "'age' must hold numbers, but has text in 1 row"),
         ({"comparison": listing("b", employed=2)}, "'employed' must say.*'2'"),
         ({"comparison": listing("1.23E+08")}, "spreadsheet has rounded"),
         ({"comparison": listing("a")}, "Nobody is left"),
