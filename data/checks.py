@@ -35,7 +35,9 @@ def no_column(name: Hashable, headers: Sequence[object], surely_names: bool = Tr
     they are listed only if they are ``surely_names``, and none is a figure."""
     listed = surely_names and not any(isinstance(h, str) and FIGURE.fullmatch(h) for h in headers)
     known = {str(header).casefold(): header for header in headers}
-    if close := get_close_matches(str(name).casefold(), known, 1, 0.6 if listed else 0.8):
+    sought = str(name).casefold()
+    close = get_close_matches(sought, known, 1, 0.6 if listed else 0.8)
+    if close := close or [header for header in known if header.startswith(f"{sought}_")]:
         hint = f"Did you mean {known[close[0]]!r}?"
     elif listed:
         hint = f"The columns are {examples(headers, 20)}."

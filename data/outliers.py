@@ -56,7 +56,7 @@ def doubted(
 
 def real_names(real: Real) -> tuple[Hashable, ...]:
     """The columns that ``real`` names one by one."""
-    if isinstance(real, bool):
+    if real is None or isinstance(real, bool):
         return ()
     return (real,) if isinstance(real, str) else tuple(real)
 

@@ -26,7 +26,10 @@ def one_spelling(
     values = column.value_counts().index.to_series()
     if kind == "ids":
         values = values[~values.str.fullmatch(r"\S*\d\S*")]
-    keys = values.map(folded).astype("str").str.removesuffix(".")
+        keys = values.str.normalize("NFKC").str.casefold()  # "Ann Alee" is not "Anna Lee"
+    else:
+        keys = values.map(folded).astype("str")
+    keys = keys.str.replace(r"\s+", " ", regex=True).str.removesuffix(".")
     if kind == "levels":
         keys = keys.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
     commonest = values.groupby(keys).transform("first")

@@ -72,10 +72,10 @@ def without_marked_numbers(
     numbers: pd.Series, missing: Collection[str], decimal: str | None = None
 ) -> pd.Series:
     """Numbers in which markers such as ``-99`` have become missing values."""
-    figures = pd.Series([mark.strip() for mark in missing if re.search(r"\d", mark)], dtype="str")
-    if figures.empty:
+    if not (figures := [mark.strip() for mark in missing if any(map(str.isdigit, mark))]):
         return numbers
-    first, second = (parse_numbers(figures, mark) for mark in (",." if decimal == "," else ".,"))
+    written = pd.Series(figures, dtype="str")
+    first, second = (parse_numbers(written, mark) for mark in (",." if decimal == "," else ".,"))
     values = np.where(np.isnan(first), second, first)
     if numbers.dtype.kind == "f":  # the file may have held them in single precision
         values = np.append(values, values.astype(np.float32))

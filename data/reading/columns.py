@@ -74,7 +74,9 @@ def typed_columns(
         if position in text_positions:
             return without_markers(as_text(column), marks)
         if is_text(column):
-            column = _from_text(without_markers(column, own), marks, insist, dash, file_decimal)
+            column = _from_text(
+                without_markers(column, own) if own else column, marks, insist, dash, file_decimal
+            )
         if column.dtype.kind in "iuf":
             column = without_marked_numbers(column, marks, decimal)
         numbers = column.dtype.kind in "fb"
@@ -99,20 +101,23 @@ def _from_text(
 ) -> pd.Series:
     """`infer_type`, for a column whose commas may part answers and whose dashes may be zeros."""
     marked = without_markers(text, marks)
-    if may_be_ticks(marked) and decimal(True) != ",":
+    # Most columns have no marks, and so need no search for dashes.
+    dashes = text.isin(DASHES) if dash or marked is not text else None
+    if dashes is not None and not dashes.any():
+        dashes = None
+    others = marked if dashes is None else marked.mask(dashes)
+    column = infer_type(others, decimal, numeric)
+    if is_text(column):
+        return marked
+    if column.dtype.kind == "f" and may_be_ticks(others) and decimal(True) != ",":
         if not numeric:
             return marked
         raise ValueError(
             f"Column {text.name!r} must hold numbers, but its commas may part several answers, as "
             "in '1,2'. If they are decimal commas, pass decimal=','."
         )
-    # Most columns have no marks, and so need no search for dashes.
-    if (marked is text and not dash) or not (dashes := text.isin(DASHES)).any():
-        return infer_type(marked, decimal, numeric)
-    others = marked.mask(dashes)
-    column = infer_type(others, decimal, numeric)
-    if is_text(column):
-        return marked
+    if dashes is None:
+        return column
     if dash == "zero":
         return column.mask(dashes, 0)
     # An accounting format shows every zero as a dash, so a zero in digits rules that out.

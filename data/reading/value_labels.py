@@ -11,7 +11,7 @@ import pandas as pd
 from riverside.data.checks import counted_rows, examples, mark_missing
 from riverside.data.labels import arm_hinted, folded, is_no_answer
 from riverside.data.outliers import looks_like_code
-from riverside.data.reading.cells import as_text, is_yes_no, without_marked_numbers
+from riverside.data.reading.cells import MISSING, as_text, is_yes_no, without_marked_numbers
 
 type Labels = Mapping[Any, str]
 # "amounts" must be numbers too, but only "codes" says that the codes of categories are a scale.
@@ -33,7 +33,7 @@ def with_labels(
     A code for no answer among quantities shows its label, so the column cannot pass for numbers
     until that is declared ``missing``, by the code or the label, or the values are ``real``.
     """
-    marks = {folded(mark) for mark in missing}
+    marks = {folded(mark) for mark in missing if not (real and mark in MISSING)}
     column = column.mask(column.isin([c for c, label in labels.items() if folded(label) in marks]))
     if column.dtype.kind not in "iuf":
         return _shown(column, _told_apart(labels))

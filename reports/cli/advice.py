@@ -36,6 +36,7 @@ _PHRASES = {
     "None, or --no-education,": "--no-education",
     "(header_row, or --header-row on the command line)": "with --header-row",
     "decimal='.' or ',' (--decimal on the command line)": "--decimal . or --decimal ,",
+    "pass decimal=','": "pass --decimal ,",
     " (--ids on the command line)": "",
     "Say which with choose_arms(treated=...)": "Say which with --treated or --control",
     "choose_arms(treated=..., control=...)": "--treated and --control",

@@ -165,7 +165,7 @@ def with_value(column, value):
         ({}, DATA.assign(y=0.0), "'y' is 0 in every row"),
         ({}, DATA.assign(y=DATA["y"] * DATA["treated"]), "'y' is censored in every control row"),
         ({}, DATA.iloc[:0], "no rows"),
-        ({}, DATA.to_numpy(), "must be a pandas DataFrame"),
+        ({}, DATA.to_numpy(), "must be a pandas or polars DataFrame"),
         ({}, DATA.rename(columns={"age": "Age"}), "no column 'age'.*'Age'"),
         ({}, DATA.assign(age=40), "'age' does not vary"),
         ({}, DATA.assign(age=pd.Timestamp("2020-01-01")), "'age' must hold numbers"),

@@ -11,6 +11,7 @@ from riverside.reports.cli.advice import in_flags
 
 ARGS = Namespace(pooling="partial", inference="auto", person=None, by="x", draws=0, site="s")
 ARGS.cluster, ARGS.independent, ARGS.sampler = None, False, "nuts"
+ARGS.dash, ARGS.real, ARGS.missing_in = None, [], []
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,9 @@ ARGS.cluster, ARGS.independent, ARGS.sampler = None, False, "nuts"
         ("pass blocks='Course'.", "pass blocks='Course'."),  # a flag that this command lacks
         ("and prior=Wishart(). Use sampler='nuts'.", "and --smoothing 1. Use --sampler nuts."),
         ("Only average_effect() can", "Only the average effect can"),
+        ("Pass dash='zero' or dash='missing'.", "Pass --dash zero or --dash missing."),
+        ("pass real=['Pay (net)'].", "pass --real 'Pay (net)'."),
+        ("read the file with missing={'x': [-9, 'No idea']}.", "add --missing x=-9 'x=No idea'."),
         ("draws must be positive", "--draws must be positive"),
     ],
 )
