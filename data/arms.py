@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import MOST_LABELS, examples, require_columns, shared_labels
+from riverside.data.checks import MOST_LABELS, NAME_TWO, examples, require_columns, shared_labels
 from riverside.data.frames import as_pandas
 from riverside.data.labels import folded
 
@@ -48,21 +48,9 @@ def split_arms(
     if treated is None and control is None:
         raise ValueError("Name the treated arm's label, the control arm's, or both.")
     column = table[treatment]
-    is_treated, is_control = (
-        None if level is None else _rows_of(column, level) for level in (treated, control)
-    )
     known = column.notna().to_numpy()
-    if is_treated is None or is_control is None:
-        rest = known & ~(is_treated if is_control is None else is_control)  # type: ignore[operator]
-        if (others := len({_key(value) for value in column[rest].unique()})) != 1:
-            both = " Name two to compare with choose_arms(treated=..., control=...)."
-            raise ValueError(
-                f"The treatment {treatment!r} has {others + 1:,} "
-                f"{'levels' if others else 'level'}{_listed(column)}, and one comparison takes "
-                f"two.{both if others else ''}"
-            )
-        is_treated = rest if is_treated is None else is_treated
-        is_control = rest if is_control is None else is_control
+    is_treated = _the_rest(column, control) if treated is None else _rows_of(column, treated)
+    is_control = _the_rest(column, treated) if control is None else _rows_of(column, control)
     if (is_treated & is_control).any():
         raise ValueError(f"The treated and the control arm cannot both be {treated!r}.")
     aside = known & ~is_treated & ~is_control
@@ -72,10 +60,9 @@ def split_arms(
     )
     if not aside.any():
         return chosen, ""
-    counts = column[aside].value_counts()
-    each = ", ".join(f"{counts[label]:,} of {label!r}" for label in shared_labels(column[aside]))
-    note = f"Rows in other arms of {treatment!r} were set aside: {aside.sum():,}"
-    return chosen[~aside], f"{note} ({each})." if each else f"{note}."
+    labels = " or ".join(f"“{label}”" for label in shared_labels(column[aside]))
+    which = f", such as {labels}," if labels else ""
+    return chosen[~aside], f"Rows in other arms{which} were set aside: {aside.sum():,}."
 
 
 def has_level(column: pd.Series, level: Hashable) -> bool:
@@ -90,6 +77,17 @@ def _rows_of(column: pd.Series, level: Hashable) -> np.ndarray:
             f"{level!r} is no level of the treatment {column.name!r}{_listed(column)}."
         )
     return column.isin(spellings).to_numpy()
+
+
+def _the_rest(column: pd.Series, level: Hashable) -> np.ndarray:
+    """The rows of the one level that is not this one."""
+    rest = column.notna().to_numpy() & ~_rows_of(column, level)
+    if (others := len(set(map(_key, column[rest].unique())))) != 1:
+        raise ValueError(
+            f"The treatment {column.name!r} has {others + 1:,} {'levels' if others else 'level'}"
+            f"{_listed(column)}, and a comparison takes two. {NAME_TWO if others else ''}".strip()
+        )
+    return rest
 
 
 def _key(label: object) -> str:

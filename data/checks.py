@@ -17,6 +17,7 @@ from riverside.data.labels import arm_of, folded, only_no_answer
 FEWEST_SHARING = 5  # rows, from which a value is a label and not somebody's own
 MOST_LABELS = 20  # beyond this many values, shared ones may be the ids of a panel
 FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")  # a number, a date or an id: digits and no letters
+NAME_TWO = "Name two to compare with choose_arms(treated=..., control=...)."
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _PLACE = re.compile(r"position (\d+) \(counting from 0\)")
 
@@ -132,8 +133,7 @@ def as_treatment(column: pd.Series) -> NDArray[np.bool_]:
             f"The treatment {column.name!r} takes two values{shown}, which do not say who was "
             "treated. Say which with choose_arms(treated=...)."
         )
-    several = 2 < len(values) <= MOST_LABELS
-    pair = " Name two to compare with choose_arms(treated=..., control=...)." if several else ""
+    pair = f" {NAME_TWO}" if 2 < len(values) <= MOST_LABELS else ""
     raise ValueError(
         f"The treatment {column.name!r} must take two values, one for each group, "
         f"but takes {len(values):,}{shown}.{pair}"
@@ -147,10 +147,12 @@ def require_one_spelling(column: pd.Series) -> None:
     first: dict[str, str] = {}
     for label in column.unique():
         if isinstance(label, str) and (other := first.setdefault(folded(label), label)) != label:
+            rows = column.isin([other, label]).to_numpy()
+            few = rows.sum() < FEWEST_SHARING
+            both = f"names in {counted_rows(rows)}" if few else f"{other!r} and {label!r}"
             raise ValueError(
-                f"Column {column.name!r} has {other!r} and {label!r}, which differ only in letter "
-                "case or spaces. If they are the same, give them one spelling. If not, pass "
-                f"real={[column.name]!r}."
+                f"Column {column.name!r} has {both}, which differ only in letter case or spaces. "
+                f"If they are the same, give them one spelling. If not, pass real={[column.name]!r}."
             )
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import stray_remedy, strays
+from riverside.data.checks import FEWEST_SHARING, stray_remedy, strays
 from riverside.data.labels import folded
 from riverside.data.reading.cells import DASHES
 from riverside.data.reading.columns import dash_in_doubt
@@ -36,12 +36,13 @@ def one_spelling(
     changes = commonest[commonest != values]
     if changes.empty:
         return column, None
-    if kind == "ids" or (kind == "levels" and len(values) > MOST_LEVELS):  # they may be names
+    merged = column.map(commonest).fillna(column)
+    if kind == "ids" or (merged == changes.iloc[0]).sum() < FEWEST_SHARING:  # perhaps a person
         note = f"other spellings of the same value were made one: {len(changes):,}"
     else:
         more = f", and likewise {len(changes) - 1:,} more" if len(changes) > 1 else ""
         note = f"{changes.index[0]!r} was read as {changes.iloc[0]!r}{more}"
-    return column.map(commonest).fillna(column), f"In {column.name!r}, {note}."
+    return merged, f"In {column.name!r}, {note}."
 
 
 def as_codes(column: pd.Series) -> pd.Series:

@@ -162,7 +162,8 @@ def read_statistical(
         options = {"usecols": wanted, "disable_datetime_conversion": True} | options
         table = _readstat(path, encoding, **options)[0]
         if others:  # they only show which rows are data, and every byte is a letter of Latin-1
-            table = table.join(_readstat(path, "latin1", **options | {"usecols": others})[0])
+            rest = _readstat(path, "latin1", **options | {"usecols": others})[0]
+            table = pd.concat([table, rest], axis=1)
     table = table[[name for name in kinds if name in table]]
     for name, column in table.items():
         style = str(meta.original_variable_types[name])

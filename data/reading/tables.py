@@ -160,7 +160,7 @@ def read_as(
     headers = (read_header(file, options) if named else None) or []
     found = _headers_for(named, headers, file) if headers else []
     needed = found if found and columns is not None else None
-    with naming_lines(file, options, needed):
+    with naming_lines(file, options):
         cells, separator = read_cells(file, options, needed, meanings)
         _headers_for(named, list(cells.columns), file)
 
@@ -190,19 +190,14 @@ def _headers_for(names: list[str], headers: list[str], file: Path) -> list[str]:
 
 
 @contextmanager
-def naming_lines(
-    path: Path,
-    options: ReadOptions,
-    needed: Collection[str] | None = None,
-    rows: pd.Index | None = None,
-) -> Iterator[None]:
+def naming_lines(path: Path, options: ReadOptions, rows: pd.Index | None = None) -> Iterator[None]:
     """Let an error give a row's line in the file, and not its position among the ``rows`` kept."""
 
     def describe(position: int) -> str:
         position = position if rows is None else rows[position]
         if formats.is_delimited(path):
             return f"line {inspect_text(path, options).line_of(position):,}"
-        return f"row {_filled_cells(path, options, needed, True)[0].index[position] + 1:,}"
+        return f"row {_filled_cells(path, options, (), whole=True)[0].index[position] + 1:,}"
 
     try:
         yield

@@ -180,8 +180,8 @@ def _two_arms(args: argparse.Namespace, table: "pd.DataFrame") -> tuple["pd.Data
             if all(has_level(codes, level) for level in given.values()):
                 table[name] = codes
     table, aside = split_arms(table, name, args.treated, args.control)
-    which = " and ".join(f"the {arm} arm is {level!r}" for arm, level in given.items())
-    return table, [f"In {name!r}, {which}.", *([aside] if aside else [])]
+    which = " and ".join(f"the {arm} arm is “{level}”" for arm, level in given.items())
+    return table, [f"In “{name}”, {which}.", *([aside] if aside else [])]
 
 
 @contextmanager
@@ -189,7 +189,7 @@ def in_lines(args: argparse.Namespace, table: "pd.DataFrame") -> Iterator[None]:
     """Let an error about a row of ``table`` give that row's line in the file."""
     from riverside.data.reading.tables import naming_lines
 
-    with naming_lines(args.file.expanduser(), _options(args), [], table.index):
+    with naming_lines(args.file.expanduser(), _options(args), table.index):
         yield
 
 

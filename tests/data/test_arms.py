@@ -14,7 +14,7 @@ def test_either_label_of_a_pair_says_which_is_which():
 
 
 def test_other_arms_are_set_aside_aloud_and_rows_with_no_arm_stay():
-    with pytest.warns(UserWarning, match=r"set aside: 5 \(5 of 'Course'\)"):
+    with pytest.warns(UserWarning, match="“Course”, were set aside: 5"):
         chosen = choose_arms(TRIAL, "arm", treated="JOB CLUB", control="Leaflet")
     assert chosen["arm"].fillna(-1).tolist() == [1, 0, -1] * 5
     assert chosen["y"].tolist() == [k for k in range(20) if k % 4 != 2]

@@ -77,7 +77,7 @@ def test_names_are_not_categories(read):
 
 
 def test_letter_case_does_not_split_a_level(read, capsys):
-    table = read("x,site\nMale,Butte\nmale,BUTTE\nMale,Butte\n", ["x"], labels=["site"])
+    table = read("x,site\nmale,BUTTE\n" + "Male,Butte\n" * 4, ["x"], labels=["site"])
     assert table.nunique().tolist() == [1, 1]
     assert "'male' was read as 'Male'" in capsys.readouterr().err
 

@@ -90,6 +90,11 @@ def test_a_deciding_row_is_named_by_its_line(run, people, command):
     assert "321" not in printed
 
 
+def test_a_stata_files_row_is_named_by_its_number(run, people):
+    people.loc[20, "y"] = 4_321_000
+    assert "At row 21, column 'y'" in run("match", people, "--encoding utf-8", t={1: "Yes"})[1]
+
+
 def test_a_labelled_outcome(run, people):
     rated, words = people.assign(y=people.educ // 4 + people.t), dict(enumerate("abcdef"))
     assert "--numeric y" in run("match", rated, y=words)[1]
