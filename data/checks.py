@@ -152,7 +152,8 @@ def require_one_spelling(column: pd.Series) -> None:
             both = f"names in {counted_rows(rows)}" if few else f"{other!r} and {label!r}"
             raise ValueError(
                 f"Column {column.name!r} has {both}, which differ only in letter case or spaces. "
-                f"If they are the same, give them one spelling. If not, pass real={[column.name]!r}."
+                "If they are the same, give them one spelling. If not, pass "
+                f"real={[column.name]!r}."
             )
 
 

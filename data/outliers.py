@@ -1,7 +1,8 @@
 """Values that are more likely errors than data: an undeclared code, and one row that decides all.
 
-Real data have heavy tails and top-codes, so being large is never enough. A code must be written
-like one and stand apart from the tail. A lone row must stand apart and also move the estimate.
+Real data have heavy tails and top-codes, so being large is never enough. A code must stand apart
+from the tail, and be written like one or else lie far out. A lone row must lie far out, and also
+move the estimate.
 """
 
 import re
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from riverside.data.checks import (
+    FEWEST_SHARING,
     counted_rows,
     examples,
     holds_labels,
@@ -23,12 +25,13 @@ from riverside.data.checks import (
 type Real = Iterable[Hashable] | bool
 
 FEWEST_ROWS = 20  # fewer show too little of a column's shape
-SHORT_PILE = 3  # rows that a code such as 9, -1 or 99 needs, since real values are often those
+SHORT, SHORT_PILE = 100, 3  # real values are often 9, -1 or 99, so codes this short need more rows
 STEPS = 2  # a code's gap from the rest, over the widest step among their last values
 CODE_SURPRISE, ROW_SURPRISE = 20, 10  # a gap, over what the tail leads one to expect
 TAIL, LAST_VALUES = 50, 6  # the rows and the distinct values that show the tail and its steps
 WIDE = 100  # a column that reaches this and has no other negative values is no scale around 0
-APART = 3  # a lone row's gap from the rest, over the range of the rest
+APART = 3  # far out: a gap from the rest, over the range of the rest (Dixon 1950)
+GLANCE = 1000  # rows, which show that most columns have nothing far out
 DECISIVE = 2  # standard errors by which a lone row moves the estimate
 
 # By their digits: 9, 77, 88, 97 to 99, and runs such as 999, 9998, 8888 and 999.99.
@@ -95,13 +98,26 @@ def find_piles(values: np.ndarray) -> Iterator[Pile]:
     """Codes at either end of a column. An ordinary column costs a minimum and a maximum."""
     if len(values) < FEWEST_ROWS:
         return
+    glance = _glance(values).astype(float)
     for sign, end in ((1, values.max()), (-1, values.min())):
-        if sign * end > 0 and looks_like_code(end):
+        end = float(end)
+        far = sign * end >= SHORT and _far_out(sign * end, sign * glance)
+        if far or (sign * end > 0 and looks_like_code(end)):
             distinct, counts = np.unique(sign * values.astype(float), return_counts=True)
             distinct, counts = distinct[::-1], counts[::-1]
             if size := _codes_at_top(distinct, counts, sign):
                 codes = [float(_as_written(sign * value)) for value in distinct[:size]]
                 yield Pile(codes, sign * values.astype(float) >= distinct[size - 1])
+
+
+def _glance(values: np.ndarray) -> np.ndarray:
+    return values[:: 1 + len(values) // GLANCE]
+
+
+def _far_out(top: float, values: np.ndarray) -> bool:
+    """Whether the highest value is far out. If it is not among some rows, it is not among all."""
+    rest = values[values < top]
+    return not len(rest) or top - rest.max() > APART * np.ptp(rest)
 
 
 def looks_like_code(value: float) -> bool:
@@ -125,9 +141,12 @@ def _codes_at_top(distinct: np.ndarray, counts: np.ndarray, sign: int) -> int:
     run = 0
     while run < len(distinct) - 2 and distinct[run] > 0 and looks_like_code(sign * distinct[run]):
         run += 1
+    shared = len(distinct) > 2 and counts[0] >= FEWEST_SHARING
+    if shared and distinct[0] >= SHORT and _far_out(distinct[0], distinct):
+        run = max(run, 1)
     for size in range(run, 0, -1):
         code, rest, pile = distinct[size - 1], distinct[size:], counts[:size].sum()
-        if code < 100 and counts[:size].max() < SHORT_PILE:
+        if code < SHORT and counts[:size].max() < SHORT_PILE:
             continue
         if sign < 0 and rest[0] <= 0 and rest[-1] <= -WIDE:
             return size  # such as -9 among earnings, where it is close to the zeros
@@ -175,12 +194,12 @@ def refuse_deciding_rows(
 
 def lone_rows(values: np.ndarray) -> list[int]:
     """The highest and the lowest row, if its gap from the next is `APART` times the range of the
-    rows between them (Dixon 1950), and more than even a heavy tail would leave."""
+    rows between them, and more than even a heavy tail would leave."""
     if len(values) < FEWEST_ROWS:
         return []
     ends = [int(values.argmin()), int(values.argmax())]
     least, most = values[ends].astype(float)
-    for some in (values[:: 1 + len(values) // 1000], values):  # a glance clears most columns
+    for some in (_glance(values), values):
         low, high = np.partition(some, [1, -2])[[1, -2]].astype(float)
         apart = np.array([low - least, most - high]) > APART * (high - low)
         if not apart.any():

@@ -30,6 +30,8 @@ def codes_in(values):
     [
         (SCHOOLING, [999]),
         (SCHOOLING, [-9]),
+        (SCHOOLING, [255]),
+        (EARNINGS, [-2147483648]),
         (SCHOOLING, [77, 88, 99, -1]),
         (AGE, [99]),
         (AGE / 10, [99.9]),
@@ -53,6 +55,7 @@ def test_codes_are_found(values, codes, precision):
         SCHOOLING - 12,
         2 * (AGE % 2) - 1,
         99 * (AGE % 2),
+        np.where(AGE < 20, 0.09, AGE > 60),  # a mean in place of a dummy's missing values
         np.array([5000, 15000, 25000, 50000, 75000, 99999])[AGE % 6],
     ],
 )
