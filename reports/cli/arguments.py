@@ -167,14 +167,16 @@ def _options(args: argparse.Namespace) -> "ReadOptions":
 def _two_arms(args: argparse.Namespace, table: "pd.DataFrame") -> tuple["pd.DataFrame", list[str]]:
     """The rows of the arms that the flags name, as 1 and 0, and sentences that say so."""
     from riverside.data.arms import has_level, split_arms
+    from riverside.data.reading.cells import is_yes_no
 
     name = args.treatment
     given = {"treated": args.treated, "control": args.control}
     given = {arm: level for arm, level in given.items() if level is not None}
     if not given:
         return table, []
-    if not all(has_level(table[name], level) for level in given.values()):
-        # A file with value labels also has their codes.
+    found = all(has_level(table[name], level) for level in given.values())
+    # A file with value labels also has their codes. Yes would be read as 1, whatever its code.
+    if not found and not is_yes_no(table[name].dropna().unique()):
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
             codes = _read(args, [name], [], [name])[name]
             if all(has_level(codes, level) for level in given.values()):

@@ -49,6 +49,7 @@ def test_labels_or_flags_say_who_was_treated(run, people):
     assert run("match", flipped, t={0: "Treatment", 1: "Control"})[0] == clean
     for flags in ("--treated 'job club'", "--control Leaflet", "--treated 0 --control 1"):
         assert run("match", flipped, flags, t=arms)[0] == clean
+    assert "no level" in run("match", flipped, "--treated 0", t={0: "Yes", 1: "No"})[1]
     assert "--treated or --control" in run("match", people.assign(t=people.t + 1))[1]
 
 
