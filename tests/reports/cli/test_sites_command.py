@@ -80,7 +80,7 @@ def test_odd_names_stay_text(tmp_path):
     [
         (DATA.rename(columns={"age": "ages"}), [], "'age'.*'ages'"),
         (
-            DATA.assign(y=DATA["y"] - 1),
+            DATA.assign(y=DATA["y"] - 0.5),
             ["--model", "tobit"],
             "'y' has .* below the censoring point",
         ),
