@@ -133,8 +133,8 @@ def test_the_choice_is_made_on_the_weighted_people():
     data = make_trial(size=500).assign(w=1.0)
     strays = data.sample(200, random_state=0).assign(y=50_000.0, w=1e-9)
     data = pd.concat([data, strays]).drop(columns=["id", "truth"])
-    assert choose_model(tobit(weights="w"), data).reason.startswith("The Tobit leads")
-    assert not choose_model(tobit(), data).reason.startswith("The Tobit leads")
+    assert choose_model(tobit(weights="w", real=True), data).reason.startswith("The Tobit leads")
+    assert not choose_model(tobit(real=True), data).reason.startswith("The Tobit leads")
 
 
 @pytest.fixture(scope="module")
