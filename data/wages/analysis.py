@@ -1,27 +1,31 @@
 """From two lists of people and their wage records to one row for each person."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from html import escape
-from typing import Any
+from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 
-from riverside.data.checks import require_complete
 from riverside.data.reading.cells import is_text, whole_if_possible
-from riverside.data.wages.flow import GROUPS, Flow, Rule, meets, require_valid_rules
+from riverside.data.reading.tables import as_list
+from riverside.data.wages.checks.amounts import apply_top_code, check_amounts, read_top_code
+from riverside.data.wages.checks.limits import Findings
+from riverside.data.wages.checks.linkage import check_linkage, crowded_ids, linkage_table
+from riverside.data.wages.delivery import Delivery, quarter_table, set_aside_table
+from riverside.data.wages.entries import Entries, keep_one_row
+from riverside.data.wages.flow import Flow, Rule, meets, require_valid_rules
 from riverside.data.wages.histories import Windows, history_variables
-from riverside.data.wages.ids import IdRule, identify
-from riverside.data.wages.linking import Wages, link_wages, named_files
-from riverside.data.wages.people import Columns, read_people, with_categories
+from riverside.data.wages.ids import IdRule
+from riverside.data.wages.linking import Linked, Resent, Wages, link_wages, named_files
+from riverside.data.wages.people import Columns, experience, with_categories
 from riverside.data.wages.prices import deflate, price_factors
-from riverside.data.wages.quarters import (
-    describe_quarters,
-    quarter_label,
-    quarter_numbers,
-    quarters_of,
-)
+from riverside.data.wages.quarters import describe_quarters, quarter_label, quarters_of
+from riverside.data.wages.roster import Roster
 from riverside.data.wages.wage_files import Source
+
+TOP_CODED = "Top-coded"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,9 +38,10 @@ class AnalysisSample:
         A row for each person: the lists' columns, ``treated``, ``entry_quarter``, ``experience``
         and ``experience_squared``, ``earnings_lag1`` and ``employed_lag1`` onwards,
         ``transition``, ``pre_earnings``, ``pre_growth``, ``post_earnings`` and
-        ``earnings_change``.
+        ``earnings_change``. ``pre_earnings`` is scaled to as many quarters as ``post_earnings``.
     paths : DataFrame
         Earnings, with the index of ``table`` and a column for each quarter since entry (-8 to 8).
+        With an exit, the columns from 0 count from it.
     covariate_groups : dict
         The columns to adjust for, in the groups that one might drop together.
     flow : DataFrame
@@ -53,6 +58,9 @@ class AnalysisSample:
     notes : tuple of str
         What deserves a look before the analysis.
     windows : Windows
+        With the ``period`` of an effect in words, and how many make a year (``per_year``).
+    delivery : Delivery
+        The tables ``quarters``, ``linkage`` and ``set_aside``, and any ``cautions``.
     """
 
     table: pd.DataFrame
@@ -65,6 +73,7 @@ class AnalysisSample:
     wage_files: pd.DataFrame
     notes: tuple[str, ...]
     windows: Windows
+    delivery: Delivery
 
     @property
     def covariates(self) -> list[str]:
@@ -72,10 +81,11 @@ class AnalysisSample:
         return [name for group in self.covariate_groups.values() for name in group]
 
     def __repr__(self) -> str:
-        return "\n\n".join([self.flow.to_string(), self.wage_files.to_string(), *self.notes])
+        remarks = (*self.delivery.cautions, *self.notes)
+        return "\n\n".join([self.flow.to_string(), self.wage_files.to_string(), *remarks])
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in (*self.delivery.cautions, *self.notes))
         return self.flow.to_html() + self.wage_files.to_html() + notes
 
 
@@ -93,17 +103,22 @@ def build_sample(
     prices: pd.Series | Mapping[Any, float] | None = None,
     price_base: object = None,
     ids: IdRule = "auto",
+    entries: Entries = "auto",
+    resent: Resent = "stop",
+    top_code: float | str | None = None,
+    accept: Collection[str] = (),
 ) -> AnalysisSample:
     """Build the analysis table of Mueser, Troske and Gorislavsky (2004), section III.
 
     Earnings are summed over employers and files and lined up on each person's quarter of entry.
     A quarter without a record is zero if the wage files cover it, and unknown (NaN) if not.
+    A fault in the delivery that would change the answer is an error, which says how to go on.
 
     Parameters
     ----------
     participants, comparison : path or DataFrame
-        A row for each entry. A person listed twice keeps the earliest, and a participant is
-        removed from the comparison list.
+        A row for each entry or service. A person keeps one row of their first quarter, and a
+        participant is removed from the comparison list.
     wages : path, DataFrame, WageFile, or a list of them
         Rows of person, quarter and earnings. Files are streamed, and may exceed memory.
     columns : Columns, optional
@@ -112,9 +127,11 @@ def build_sample(
         Eligibility rules by name, as in ``{"Aged 22 to 64": "22 <= age <= 64"}``. Each is a
         pandas expression, or a function of the table, that is True for those who stay.
     drop_missing : bool
-        Remove people who lack a value in a named column. Otherwise they are an error.
+        Remove people who lack a value in a named column, or whose id is a placeholder. Otherwise
+        they are an error.
     drop_unknown : bool
-        Remove people with an unknown quarter. Otherwise they stay, with NaN.
+        Remove people with an unknown quarter. Otherwise they stay, with NaN; but a partly loaded
+        quarter is an error.
     windows : Windows, optional
         The quarters that make each variable.
     span : (first, last), optional
@@ -126,69 +143,154 @@ def build_sample(
     ids : {"auto", "exact", "loose"}
         Whether ids that differ in leading zeros or letter case are two people (``"exact"``) or
         one (``"loose"``). ``"auto"`` takes them as one unless the files suggest otherwise.
+    entries : {"auto", "first", "eligible"}
+        Whether a person enters in their first quarter, or in the first with a row that meets the
+        rules. ``"auto"`` takes the first, and stops if that loses many people.
+    resent : {"stop", "latest", "sum"}
+        What to do about quarters that were delivered twice. With ``"latest"``, a later file or a
+        later row replaces the earlier.
+    top_code : float or str, optional
+        The most that a quarter's earnings count for: an amount, or a percentile like ``"99.9%"``.
+    accept : list of {"quarters", "linkage", "ids", "amounts"}
+        Checks whose faults you know to be real features of the records. They become cautions.
 
     Returns
     -------
     AnalysisSample
     """
     columns = with_categories(columns or Columns(), participants, comparison)
-    windows = windows or Windows()
-    if prices is None and price_base is not None:
-        raise ValueError("price_base applies only together with prices.")
+    windows, rules = _windows(windows, columns), rules or {}
+    _require_options(prices, price_base, top_code, resent, entries)
     factors = None if prices is None else price_factors(prices, price_base)
     files, stated = named_files(wages, columns), _parse_span(span)
-
-    people, notes = read_people(participants, comparison, columns)
-    identities, exact = identify(people[columns.person], people["treated"], ids)
-    if exact and ids == "auto":
-        notes.append("A list has ids that differ only in zeros or case, so ids must match exactly.")
-    identities["entry"] = quarter_numbers(people[columns.entry])
-    flow = Flow(people["treated"])
-    repeated = _one_entry_each(people, identities["key"], columns, flow)
-    _remove_incomplete(people, columns, flow, drop_missing)
-
-    sought = identities[flow.kept].astype({"entry": int})
-    known = _joined(people, _entry_variables(people, sought["entry"], columns))
+    findings = Findings(as_list(accept))
+    roster = Roster(participants, comparison, columns, ids, findings, drop_missing)
+    flow, people, notes = roster.flow, roster.people, roster.notes
+    sought = roster.choose_entries(rules, entries)
+    rows = people.index[flow.kept]  # a person may still have several
+    own = pd.Index(roster.person[sought.index]).get_indexer(roster.person[rows])
+    known = _joined(people, _entry_variables(people, sought.iloc[own].set_axis(rows), columns))
     if rules:  # a mistyped rule fails now, and not after the wage files have been read
         nobody = pd.DataFrame(columns=windows.quarters, dtype=float)
         built = history_variables(nobody, pd.Series(dtype=float), windows)
         require_valid_rules(rules, [*known.columns, *built.columns])
-    linked = link_wages(sought, files, windows.quarters, stated, "exact" if exact else ids)
-    paths = linked.paths if factors is None else deflate(linked.paths, sought["entry"], factors)
-    history = history_variables(paths, people.loc[flow.kept, columns.employed], windows)
+
+    linked = link_wages(sought, files, windows, stated, roster.ids, resent, findings)
+    panel = linked.panel
+    nominal, changed = _known_earnings(linked, findings, top_code)
+    real = nominal if factors is None else deflate(nominal, panel.calendar, factors)
+    paths = pd.DataFrame(real[own], rows, pd.Index(windows.quarters, name="quarter"), copy=False)
+    history = history_variables(paths, people.loc[rows, columns.employed], windows)
     table = _joined(known, history)
 
-    for name, rule in (rules or {}).items():
+    crowded = rows[crowded_ids(panel)[own]]
+    roster.remove_placeholders(crowded, "far more wage records than one worker", "One worker's id")
+    for name, rule in rules.items():
         flow.remove(table.index[flow.kept][~meets(rule, name, table[flow.kept])], name)
-    unknown = history.index[history.isna().any(axis=1) & flow.kept[history.index]]
-    coverage = f"The wage files cover {describe_quarters(linked.known)} in full."
-    if len(unknown):
-        fate = "They were removed" if drop_unknown else "They stay, with NaN (see drop_unknown)"
-        notes.append(f"Unknown earnings: {flow.count(unknown)}. {fate}. {coverage}")
-    if drop_unknown:
-        flow.remove(unknown, "Earnings known")
-    flow.require_both_groups(coverage if len(unknown) else "")
+    notes += keep_one_row(table.loc[rows], roster.person, columns, flow)
+    unknown = history.isna().any(axis=1).to_numpy() & flow.kept[rows]
+    notes += _settle_unknown(linked, rows[unknown], own[unknown], flow, findings, drop_unknown)
 
-    kept = table.index[flow.kept]
-    unmatched = linked.unmatched.intersection(kept)
+    kept, final = table.index[flow.kept], own[flow.kept[rows]]
+    in_sample = np.isin(np.arange(len(sought)), final)
+    linkage = linkage_table(panel.treated[final], linked.found[final])
+    check_linkage(linkage, findings)
+    check_amounts(panel, nominal, in_sample[:, None] & ~changed[TOP_CODED], findings)
+    changed = {reason: cells & in_sample[:, None] for reason, cells in changed.items()}
+
+    unmatched = kept[~linked.found[final]]
     if len(unmatched):
         notes.append(f"No wage record, so no earnings: {flow.count(unmatched)}.")
-    if len(repeated):
-        notes.append(f"Repeated ids: {len(repeated):,}. Each keeps its first entry.")
-    roster = people[[columns.person]].assign(group=people["treated"].map(GROUPS))
-    roster = roster.assign(row=roster.groupby("group").cumcount() + 1, step=flow.reasons())
+    if len(roster.repeated):
+        notes.append(f"Repeated ids: {len(roster.repeated):,}. Each keeps one entry.")
+    if negative := int((nominal < 0).sum()):
+        notes.append(
+            f"Earnings sum to less than zero in {negative:,} person-quarters. They are kept as "
+            "they are, and count as not employed."
+        )
+    listed = roster.listed()
     return AnalysisSample(
         table=_with_final_types(table.loc[kept], columns),
         paths=paths.loc[kept].reset_index(drop=True),
         covariate_groups=_covariate_groups(columns, windows),
         flow=flow.table(),
-        removed=roster[~flow.kept].reset_index(drop=True),
-        unmatched=roster.loc[unmatched, [columns.person, "group"]].reset_index(drop=True),
-        repeated=repeated,
+        removed=listed[~flow.kept].reset_index(drop=True),
+        unmatched=listed.loc[unmatched, [columns.person, "group"]].reset_index(drop=True),
+        repeated=roster.repeated,
         wage_files=linked.files,
         notes=(*notes, *linked.notes),
         windows=windows,
+        delivery=Delivery(
+            quarter_table(linked, nominal > 0, in_sample),
+            linkage,
+            set_aside_table(flow.table(), linked, changed),
+            tuple(findings.cautions),
+        ),
     )
+
+
+def _windows(windows: Windows | None, columns: Columns) -> Windows:
+    windows = windows or Windows()
+    if windows.after == "exit" and not columns.exit:
+        raise ValueError("Windows that run from exit need its column, in Columns(exit=...).")
+    return replace(windows, after="exit") if columns.exit else windows
+
+
+def _require_options(
+    prices: object, price_base: object, top_code: float | str | None, resent: str, entries: str
+) -> None:
+    if prices is None and price_base is not None:
+        raise ValueError("price_base applies only together with prices.")
+    if top_code is not None:
+        read_top_code(top_code)
+    for name, value, kind in (("resent", resent, Resent), ("entries", entries, Entries)):
+        if value not in (choices := get_args(kind.__value__)):
+            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def _known_earnings(
+    linked: Linked, findings: Findings, top_code: float | str | None
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Earnings (people, quarters) with NaN where unknown; and by reason, the cells changed."""
+    calendar, earnings = linked.panel.calendar, linked.panel.earnings()
+    short = np.isin(calendar, [] if "quarters" in findings.accepted else list(linked.short))
+    earnings[short | ~np.isin(calendar, linked.known)] = np.nan
+    capped = np.zeros_like(short) if top_code is None else apply_top_code(earnings, top_code)
+    return earnings, {"In a partly loaded quarter": short, TOP_CODED: capped}
+
+
+def _settle_unknown(
+    linked: Linked, rows: pd.Index, people: np.ndarray, flow: Flow, findings: Findings, drop: bool
+) -> list[str]:
+    """Stop for partly loaded quarters that matter, or remove whom they leave unknown.
+
+    ``rows`` of the lists have an unknown variable, and ``people`` are their places in the panel.
+    """
+    notes, whole = [], set(linked.known) - set(linked.short)
+    coverage = f"The wage files cover {describe_quarters(whole)} in full."
+    if linked.short:
+        shown = "; ".join(list(linked.short.values())[:3])
+        cause = (
+            f"{describe_quarters(linked.short)} may be only partly loaded, judging by the "
+            f"quarters around and the seasons: {shown}."
+        )
+        matters = np.isin(linked.panel.calendar[people], list(linked.short)).any()
+        if "quarters" in findings.accepted or (matters and not drop):
+            remedy = (
+                "Get the rest of the records; or choose other quarters with windows= (--pre and "
+                "--post); or remove the people who need these with drop_unknown=True."
+            )
+            findings.fault("quarters", cause, remedy)
+        else:
+            findings.cautions.append(f"{cause} Earnings there count as unknown.")
+            coverage = f"{cause} {coverage}"
+    if len(rows):
+        fate = "They were removed" if drop else "They stay, with NaN (see drop_unknown)"
+        notes.append(f"Unknown earnings: {flow.count(rows)}. {fate}. {coverage}")
+    if drop:
+        flow.remove(rows, "Earnings known")
+    flow.require_both_groups(coverage if len(rows) else "")
+    return notes
 
 
 def _parse_span(span: tuple[object, object] | None) -> range | None:
@@ -200,55 +302,17 @@ def _parse_span(span: tuple[object, object] | None) -> range | None:
     return range(ends[0].start, ends[1].stop)
 
 
-def _one_entry_each(
-    people: pd.DataFrame, key: pd.Series, columns: Columns, flow: Flow
-) -> pd.DataFrame:
-    """Remove participants from the comparison list, and later entries. Returns repeated ids."""
-    entries = people[[columns.person, columns.entry, "treated"]].set_axis(
-        ["id", "date", "treated"], axis=1
-    )
-    entries = entries.assign(key=pd.factorize(key)[0])[key.notna()]
-    # Before any other step: an ineligible participant was treated all the same, and the quarters
-    # before a second entry come after the first.
-    treated = entries["treated"] == 1
-    overlap = ~treated & entries["key"].isin(entries.loc[treated, "key"])
-    flow.remove(entries.index[overlap], "Not on the participant list too")
-    twice = entries[entries.duplicated(["treated", "key"], keep=False)]
-    twice = twice.sort_values("date", kind="stable")
-    flow.remove(twice.index[twice.duplicated(["treated", "key"])], "First entry")
-    found = twice.groupby(["treated", "key"])["id"].agg(["first", "size"]).reset_index()
-    return pd.DataFrame(
+def _entry_variables(people: pd.DataFrame, dates: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """``dates`` has the quarter numbers of ``entry`` and ``exit``."""
+    built = pd.DataFrame(
         {
-            columns.person: found["first"],
-            "group": found["treated"].map(GROUPS),
-            "rows": found["size"],
+            f"{event}_quarter": dates[event].astype("category").cat.rename_categories(quarter_label)
+            for event in (("entry", "exit") if columns.exit else ("entry",))
         }
     )
-
-
-def _remove_incomplete(people: pd.DataFrame, columns: Columns, flow: Flow, drop: bool) -> None:
-    needed = people[columns.required]
-    if drop:
-        flow.remove(people.index[needed.isna().any(axis=1)], "No missing value")
-        flow.require_both_groups()
-    for treated, group in ((1, "participant"), (0, "comparison")):
-        try:
-            require_complete(needed[flow.kept & (people["treated"] == treated)])
-        except ValueError as error:
-            raise ValueError(
-                f"In the {group} list: {error} drop_missing=True (--drop-missing) drops those "
-                "with missing values, and Columns(missing_as_level=...) (--missing-as-level) keeps "
-                "a missing category as a level."
-            ) from None
-
-
-def _entry_variables(people: pd.DataFrame, entry: pd.Series, columns: Columns) -> pd.DataFrame:
-    built = entry.astype("category").cat.rename_categories(quarter_label).to_frame("entry_quarter")
-    if columns.age and columns.education:
-        built["experience"] = people[columns.age] - people[columns.education] - 6
-        built["experience_squared"] = built["experience"] ** 2
-    # A list may hold entry as a quarter under this very name.
-    return built.drop(columns=[columns.entry], errors="ignore")
+    # A list may hold them as quarters under these very names.
+    built = built.drop(columns=[columns.entry, columns.exit], errors="ignore")
+    return _joined(built, experience(people, columns))
 
 
 def _joined(people: pd.DataFrame, *built: pd.DataFrame) -> pd.DataFrame:
@@ -279,9 +343,9 @@ def _with_final_types(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
 
 def _covariate_groups(columns: Columns, windows: Windows) -> dict[str, list[str]]:
     lags = range(1, windows.lags + 1)
-    experience = ["experience", "experience_squared"] if columns.age and columns.education else []
+    built = ["experience", "experience_squared"] if columns.age and columns.education else []
     # Age is education plus experience plus 6, so it adds nothing beside them.
-    years = [columns.education, *experience] if experience else [columns.age, columns.education]
+    years = [columns.education, *built] if built else [columns.age, columns.education]
     groups = {
         "education and experience": [name for name in years if name],
         **{name: [name] for name in columns.further if name not in (columns.age, *years)},

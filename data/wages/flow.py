@@ -7,11 +7,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import examples
-
 type Rule = str | Callable[[pd.DataFrame], pd.Series]
 
 GROUPS = {1: "participants", 0: "comparison"}
+LISTS = {1: "participant", 0: "comparison"}
 
 
 class Flow:
@@ -27,10 +26,19 @@ class Flow:
         """Whether each row is still in the sample."""
         return self._removed_at < 0
 
+    @property
+    def steps_passed(self) -> np.ndarray:
+        """How far each row has come."""
+        return np.where(self.kept, len(self._steps), self._removed_at)
+
     def remove(self, rows: pd.Index, step: str) -> None:
         """Remove the rows at these positions."""
         self._removed_at[rows[self.kept[rows]]] = len(self._steps)
         self._steps.append(step)
+
+    def move(self, rows: pd.Index, step: str) -> None:
+        """Count some rows under an earlier step, whether or not a later one has removed them."""
+        self._removed_at[rows] = self._steps.index(step)
 
     def count(self, rows: pd.Index) -> str:
         """How many of these rows are in each group, in words."""
@@ -110,5 +118,5 @@ def _require_comparable_types(rule: str, name: str, people: pd.DataFrame) -> Non
             if held and isinstance(given.value, str) != isinstance(held[0], str):
                 raise ValueError(
                     f"The rule {name!r} compares {column.name!r} with {given.value!r}, but the "
-                    f"column holds values such as {examples(held, 3)}."
+                    f"column holds {'text' if isinstance(held[0], str) else 'numbers'}."
                 )

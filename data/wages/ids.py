@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from riverside.data.reading.text import holds_any, missing_where
+from riverside.data.wages.quarters import Where, in_row
 
 type IdRule = Literal["auto", "exact", "loose"]
 
@@ -41,16 +42,20 @@ def keys(spelled: pa.Array, exact: bool) -> pa.Array:
     return spelled if exact else pc.ascii_upper(pc.ascii_ltrim(spelled, "0"))
 
 
+def require_whole_ids(ids: pd.Series) -> None:
+    """Refuse ids that a spreadsheet has turned into powers of ten."""
+    rounded = ids.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d+").to_numpy()
+    if rounded.any():
+        raise ValueError(
+            f"Column {ids.name!r} has ids that a spreadsheet has rounded, the first in "
+            f"{in_row(rounded.argmax())}. Export the list again with its ids as text."
+        )
+
+
 def identify(ids: pd.Series, treated: pd.Series, rule: IdRule) -> tuple[pd.DataFrame, bool]:
     """Each listed id's ``spelling`` and ``key``, and whether ids are compared exactly."""
     if rule not in ("auto", "exact", "loose"):
         raise ValueError(f"ids must be 'auto', 'exact' or 'loose', not {rule!r}.")
-    rounded = ids[ids.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d+")]
-    if len(rounded):
-        raise ValueError(
-            f"Column {ids.name!r} has ids such as {rounded.iloc[0]!r}, which a spreadsheet has "
-            "rounded. Export the list again with its ids as text."
-        )
     spelled = spellings(pa.table({"id": ids})["id"].combine_chunks())
     spelling, key = spelled.to_pandas(), keys(spelled, exact=False).to_pandas()
     found = pd.DataFrame({"spelling": spelling, "key": key, "treated": treated})
@@ -60,11 +65,11 @@ def identify(ids: pd.Series, treated: pd.Series, rule: IdRule) -> tuple[pd.DataF
     return (found.assign(key=spelling) if exact else found), bool(exact)
 
 
-def require_unambiguous_ids(pairs: pd.DataFrame, file: str) -> None:
+def require_unambiguous_ids(pairs: pd.DataFrame, column: str | None, where: Where) -> None:
     """Refuse a wage file in which an id spelled otherwise may be somebody else's.
 
     ``pairs`` has a row for each ``person`` and way of spelling them: ``spelling`` in their list,
-    ``written`` in the file, and ``treated``.
+    ``written`` in the file, its first ``row`` there, and ``treated``.
     """
     other = pairs[pairs["written"] != pairs["spelling"]]
     # A file that keeps the list's zeros for some people has not simply lost them.
@@ -73,9 +78,9 @@ def require_unambiguous_ids(pairs: pd.DataFrame, file: str) -> None:
     twice = pairs["person"].duplicated(keep=False)[other.index]
     unsure = other[twice | (resized & other["treated"].isin(kept["treated"]))]
     if len(unsure):
-        written, listed = unsure.iloc[0][["written", "spelling"]]
         raise ValueError(
-            f"{file} has the id {written!r}, which may or may not be the listed {listed!r}: "
-            "elsewhere it spells ids as the list does. Pass ids='loose' if such ids are one "
-            "person, or ids='exact' if they are two (--ids on the command line)."
+            f"Column {column!r} has an id in {where(unsure['row'].min())} that may or may not be a "
+            "listed one: it differs in leading zeros or letter case, while elsewhere the file "
+            "spells ids as the list does. Pass ids='loose' if such ids are one person, or "
+            "ids='exact' if they are two (--ids on the command line)."
         )

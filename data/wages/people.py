@@ -1,6 +1,6 @@
 """The participant list and the comparison list, read into one table of people."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import examples
 from riverside.data.reading.categories import as_codes, one_spelling, require_categories
-from riverside.data.reading.cells import as_text, is_text, without_markers
+from riverside.data.reading.cells import MISSING, as_text, is_text, without_markers
 from riverside.data.reading.layout import find_column, matching_columns
 from riverside.data.reading.tables import as_list, read_cells, read_header, typed_columns
-from riverside.data.wages.quarters import parse_dates
+from riverside.data.wages.ids import require_whole_ids
+from riverside.data.wages.quarters import format_pattern, in_row, parse_dates
 from riverside.data.wages.wage_files import Source
 
+_OLDEST = 110
 _STATUS = {
     **dict.fromkeys(["yes", "y", "true", "employed", "working"], "1"),
     **dict.fromkeys(["no", "n", "false", "not employed", "unemployed", "not in labor force"], "0"),
@@ -48,6 +49,17 @@ class Columns:
         In the wage files, if ``quarter`` holds only 1 to 4.
     day_first : bool, optional
         Whether 3/4/1995 is in April. Needed only if no date in a file settles it.
+    employer : str, optional
+        In the wage files. It tells a second job from a record that was sent again.
+    birth : str, optional
+        The date of birth, in the lists. Age at entry is then built from it.
+    exit : str, optional
+        The date or quarter of exit, in the lists. Post-program quarters then count from it.
+    quarter_format, date_format : str, optional
+        How the wage files spell a quarter, and the lists a date: ``MMYYYY``, ``QYYYY``,
+        ``YYYYQQ``, ``MMDDYYYY`` and the like. The usual spellings need none.
+    missing : list of str or numbers
+        More marks for a missing value, in the lists and the wage files.
     """
 
     person: str = "person"
@@ -62,6 +74,18 @@ class Columns:
     earnings: str = "earnings"
     year: str | None = None
     day_first: bool | None = None
+    employer: str | None = None
+    birth: str | None = None
+    exit: str | None = None
+    quarter_format: str | None = None
+    date_format: str | None = None
+    missing: Collection[str | float] = ()
+
+    def __post_init__(self) -> None:
+        for spelling in filter(None, (self.quarter_format, self.date_format)):
+            format_pattern(spelling)
+        if self.birth and not self.age:
+            raise ValueError("A date of birth serves only to build age, which is turned off.")
 
     @property
     def coded(self) -> list[str]:
@@ -76,8 +100,16 @@ class Columns:
     @property
     def required(self) -> list[str]:
         """The columns that both lists must have."""
-        named = [self.person, self.entry, self.employed, self.age, self.education, *self.further]
+        age = self.birth or self.age
+        further = [name for name in self.further if name != self.age]
+        named = [self.person, self.entry, self.employed, age, self.education, *further]
         return list(dict.fromkeys(name for name in named if name is not None))
+
+
+def marks_of(missing: Collection[str | float]) -> list[str]:
+    """One mark for a missing value or several, as text."""
+    given = [missing] if isinstance(missing, str | int | float) else list(missing)
+    return as_text(pd.Series(given, dtype=object)).dropna().tolist()
 
 
 def with_categories(columns: Columns, *lists: Source) -> Columns:
@@ -95,7 +127,7 @@ def require_list_columns(participants: Source, comparison: Source, columns: Colu
             continue
         if headers := read_header(Path(source).expanduser()):
             with in_list(group):
-                _canonical_names(headers, columns, [])
+                _canonical_names(headers, columns, [], group)
 
 
 def read_people(
@@ -133,6 +165,14 @@ def read_people(
     return people, notes
 
 
+def experience(people: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """Years since school and their square, if there is an age and an education."""
+    if not (columns.age and columns.education):
+        return people[[]]
+    years = people[columns.age] - people[columns.education] - 6
+    return pd.DataFrame({"experience": years, "experience_squared": years**2})
+
+
 def _read_list(source: Source, group: str, columns: Columns, others: list[str]) -> pd.DataFrame:
     """One list, with its columns under the user's names, or else those of the other list."""
     if isinstance(source, pd.DataFrame):
@@ -142,21 +182,34 @@ def _read_list(source: Source, group: str, columns: Columns, others: list[str]) 
     with in_list(group):
         if cells.empty:
             raise ValueError("There are no rows.")
-        cells = cells.set_axis(_canonical_names(list(cells.columns), columns, others), axis=1)
+        cells = cells.set_axis(
+            _canonical_names(list(cells.columns), columns, others, group), axis=1
+        )
         table, chosen = cells.copy(deep=False), list(cells.columns)
         if isinstance(source, pd.DataFrame):  # whose other columns stay as the caller made them
             chosen = columns.required
             for name in chosen:
                 table[name] = as_text(cells[name]) if cells[name].dtype.kind == "O" else cells[name]
         text = [columns.person, *columns.coded]
-        numeric = [name for name in (columns.age, columns.education) if name]
-        typed = [name for name in chosen if name not in (columns.entry, columns.employed)]
-        for name, column in typed_columns(table, typed, text, numeric, separator=separator).items():
+        numeric = [name for name in (columns.age, columns.education) if name in columns.required]
+        dates = [n for n in (columns.entry, columns.exit, columns.birth) if n and n in cells]
+        typed = [name for name in chosen if name not in (*dates, columns.employed)]
+        marks = [*MISSING, *marks_of(columns.missing)]
+        read = typed_columns(table, typed, text, numeric, marks, separator=separator)
+        for name, column in read.items():
             # One numeric type, whose missing value is NaN in both lists.
             number = column.dtype.kind in "iuf" and name in columns.required
             table[name] = column.astype(float) if number else column
-        table[columns.entry] = parse_dates(cells[columns.entry], columns.day_first)
-        table[columns.employed] = _employment(cells[columns.employed])
+        require_whole_ids(table[columns.person])
+        for name in dates:
+            written = cells[name].mask(_is_marked(cells[name], columns))
+            table[name] = parse_dates(written, columns.day_first, spelling=columns.date_format)
+        if columns.birth:
+            table[columns.age] = _age(table, cells[columns.birth], columns)
+        if columns.exit in table:
+            _require_exit_after_entry(table[columns.entry], table[columns.exit])
+        status = cells[columns.employed]
+        table[columns.employed] = _employment(status.mask(_is_marked(status, columns)))
         treated = int(group == "participant")
         if "treated" in table and not (table["treated"] == treated).all():
             raise ValueError(f"Column 'treated' must be {treated} throughout. Drop or rename it.")
@@ -172,21 +225,59 @@ def in_list(group: str) -> Iterator[None]:
         raise ValueError(f"In the {group} list: {error}") from None
 
 
-def _canonical_names(headers: list[str], columns: Columns, others: list[str]) -> list[str]:
+def _is_marked(column: pd.Series, columns: Columns) -> pd.Series:
+    marks = marks_of(columns.missing)
+    return without_markers(as_text(column), marks).isna() if marks else column.isna()
+
+
+def _age(table: pd.DataFrame, written: pd.Series, columns: Columns) -> pd.Series:
+    """Completed years at entry."""
+    born, entry = table[columns.birth].dt, table[columns.entry].dt
+    before_birthday = 100 * entry.month + entry.day < 100 * born.month + born.day
+    age = (entry.year - born.year - before_birthday).astype(float)
+    # A two-digit year that would lie after entry is of the century before.
+    short = ~as_text(written).str.contains(r"\d{4}")
+    if columns.date_format and written.dtype.kind != "M":
+        short = "YYYY" not in columns.date_format.upper()
+    age += 100 * ((age < 0) & short)
+    if (impossible := (age < 0) | (age > _OLDEST)).any():
+        raise ValueError(
+            f"Column {columns.birth!r} gives an age at entry below 0 or above {_OLDEST} in "
+            f"{impossible.sum():,} rows, the first in {in_row(impossible.argmax())}. If that date "
+            "stands for a missing one, name it in Columns(missing=...) or --missing."
+        )
+    return age
+
+
+def _require_exit_after_entry(entry: pd.Series, exit: pd.Series) -> None:
+    # By quarter, since an exit given as a quarter is read as its first day.
+    if (early := exit.dt.to_period("Q") < entry.dt.to_period("Q")).any():
+        raise ValueError(
+            f"Column {exit.name!r} is before {entry.name!r} in {early.sum():,} rows, the first in "
+            f"{in_row(early.argmax())}."
+        )
+
+
+def _canonical_names(
+    headers: list[str], columns: Columns, others: list[str], group: str
+) -> list[str]:
     """The headers, spelled as in ``columns`` or else as in ``others``, the other list's."""
     names = list(headers)
     for name in others:
         if len(found := matching_columns(headers, name)) == 1:
             names[found[0]] = name
-    for name in columns.required:
+    exits = [columns.exit] if columns.exit and group == "participant" else []
+    for name in (*columns.required, *exits):
         try:
             names[find_column(headers, name)] = name
         except ValueError as error:
-            roles = ("person", "entry", "employed", "age", "education")
+            roles = ("person", "entry", "employed", "age", "education", "birth", "exit")
             role = next((role for role in roles if getattr(columns, role) == name), None)
             hint = f" Name the right one with Columns({role}=...) or --{role}." if role else ""
             if role in ("age", "education"):
                 hint += f" None, or --no-{role}, goes without experience."
+            if role == "age":
+                hint += " Columns(birth=...) or --birth builds it from a date of birth."
             raise ValueError(f"{error}{hint}") from None
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -201,8 +292,9 @@ def _employment(column: pd.Series) -> pd.Series:
     status = np.array(pd.to_numeric(digits, errors="coerce"), dtype=float)
     unread = words.notna() & ~np.isin(status, (0, 1))
     if unread.any():
+        first = int(np.isin(codes, np.flatnonzero(unread)).argmax())
         raise ValueError(
             f"Column {column.name!r} must say whether each person was employed at entry, as 1/0 "
-            f"or yes/no, but has {examples(words[unread])}."
+            f"or yes/no, but {in_row(first)} does not."
         )
     return pd.Series(np.append(status, np.nan)[codes], column.index)

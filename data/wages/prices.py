@@ -26,16 +26,17 @@ def price_factors(prices: pd.Series | Mapping[Any, float], base: object) -> pd.S
     return _require_prices(index, np.array(wanted)).mean() / index
 
 
-def deflate(paths: pd.DataFrame, entry: pd.Series, factors: pd.Series) -> pd.DataFrame:
-    """Earnings by quarter since entry, in constant money. ``entry`` holds quarter numbers."""
-    calendar = entry.to_numpy(dtype=int)[:, None] + paths.columns.to_numpy()
-    real = paths.to_numpy(copy=True)
+def deflate(
+    earnings: NDArray[np.float64], calendar: NDArray[np.int16], factors: pd.Series
+) -> NDArray[np.float64]:
+    """Earnings in constant money. ``calendar`` holds the quarter number of each."""
+    real = earnings.copy()
     paid = np.abs(real) > 0
     real[paid] *= _require_prices(factors, calendar[paid])
-    return pd.DataFrame(real, paths.index, paths.columns)
+    return real
 
 
-def _require_prices(index: pd.Series, quarters: NDArray[np.int64]) -> NDArray[np.float64]:
+def _require_prices(index: pd.Series, quarters: NDArray[np.integer]) -> NDArray[np.float64]:
     found = index.reindex(quarters).to_numpy()
     if np.isnan(found).any():
         raise ValueError(f"prices has no value for {describe_quarters(quarters[np.isnan(found)])}.")

@@ -2,14 +2,16 @@
 
 import datetime
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from riverside.data.checks import examples
 from riverside.data.reading.cells import as_text, without_markers
+
+type Where = Callable[[int], str]  # a position among some rows, in words
+type _Fields = dict[str, dict[str, int]]  # by value, the numbers in it
 
 _YEAR = r"(?P<y>19\d\d|20\d\d)"
 _ANY_YEAR = r"'?(?P<y>19\d\d|20\d\d|\d\d)"
@@ -46,7 +48,45 @@ _SPELLINGS = [
 ]
 
 
-def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool = True) -> pd.Series:
+_STATE_IT = (
+    "state their format, such as MMYYYY, YYYYQQ or MMDDYYYY: Columns(quarter_format=...) or "
+    "--quarter-format for wage files, and Columns(date_format=...) or --date-format for lists."
+)
+_TOKENS = {
+    "YYYY": _YEAR,
+    "YY": r"(?P<y>\d\d)",
+    "MM": r"(?P<m>\d\d)",
+    "DD": r"(?P<d>\d\d)",
+    "QQ": r"[0q](?P<q>[1-4])",
+    "Q": r"(?P<q>[1-4])",
+}
+
+
+def in_row(position: int) -> str:
+    """A position in a table. Messages name it and not its value, which may be personal."""
+    return f"row {position + 1:,} of the data"
+
+
+def format_pattern(spelling: str) -> re.Pattern[str]:
+    """The pattern for a stated spelling, such as ``MMYYYY``."""
+    parts = re.findall(rf"{'|'.join(_TOKENS)}|.", str(spelling).upper())
+    letters = sorted(part[0] for part in parts if part.isalnum())
+    known = all(part in _TOKENS or not part.isalnum() for part in parts)
+    if not known or "".join(letters) not in ("QY", "MY", "DMY"):
+        raise ValueError(
+            f"{spelling!r} is no format of a date. Build one from YYYY or YY, and Q, QQ, MM or MM "
+            "with DD: 201903 is YYYYQQ if it means the third quarter, and YYYYMM if March."
+        )
+    return re.compile("".join(_TOKENS.get(part, re.escape(part)) for part in parts))
+
+
+def parse_dates(
+    column: pd.Series,
+    day_first: bool | None = None,
+    strict: bool = True,
+    spelling: str | None = None,
+    where: Where = in_row,
+) -> pd.Series:
     """Dates from any usual spelling of a day, a month or a quarter; a period gives its first day.
 
     Parameters
@@ -57,6 +97,10 @@ def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool =
         Whether 3/4/1995 is in April. Needed only if no date in the column settles it.
     strict : bool
         Refuse a value that is no date. Otherwise it becomes missing.
+    spelling : str, optional
+        How every value is written, such as ``MMYYYY``.
+    where : callable
+        Names a position in the column, for a message.
     """
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
@@ -65,27 +109,39 @@ def parse_dates(column: pd.Series, day_first: bool | None = None, strict: bool =
     rows, distinct = pd.factorize(column, use_na_sentinel=False)
     text = without_markers(as_text(pd.Series(distinct)))
     codes, values = pd.factorize(text.str.lower().str.replace(_TIME, "", regex=True))
-    fields = {value: _fields(value) for value in values}
-    _settle_fractions(fields, column.name)
-    _settle_day_and_month(fields, column.name, day_first)
-    _settle_quarter_or_month(fields, column.name)
+
+    def at(value: str) -> str:
+        return where(int((codes[rows] == values.get_loc(value)).argmax()))
+
+    if spelling:
+        # Stored as a number, 032019 loses its first zero and may gain a decimal point.
+        stated = [format_pattern(spelling)]
+        fields = {v: _fields(re.sub(r"\.0$", "", v).zfill(len(spelling)), stated) for v in values}
+    else:
+        fields = {value: _fields(value, _SPELLINGS) for value in values}
+    _settle_fractions(fields, column.name, at)
+    _settle_day_and_month(fields, column.name, at, day_first)
+    _settle_quarter_or_month(fields, column.name, at)
     dates = np.array([*map(_date, fields.values()), None], dtype="datetime64[s]")[codes]
     unread = np.isnat(dates) & (codes >= 0)
     if strict and unread.any():
-        raise not_dates(column.name, text[unread])
+        first = int(unread[rows].argmax())
+        raise not_dates(column.name, text[rows[first]], where(first), spelling)
     return pd.Series(dates[rows], column.index, name=column.name)
 
 
-def not_dates(name: object, values: Collection[object]) -> ValueError:
-    """The error for values that spell no date."""
-    advice = "Write them like 1995-07-15 or 1995Q3."
-    if any(re.fullmatch(r"\d{3}|\d{5}(\.\d+)?", str(value)) for value in values):
+def not_dates(name: object, value: str, place: str, spelling: str | None) -> ValueError:
+    """The error for a value that spells no date."""
+    advice = f"Write them like 1995-07-15 or 1995Q3, or {_STATE_IT}"
+    if spelling:
+        advice = f"The stated format is {spelling}."
+    elif re.fullmatch(r"\d{3}|\d{5}(\.\d+)?", value):
         advice = (
             "A bare count is ambiguous, as Excel, SAS and Stata count from different days. "
             + advice
         )
     return ValueError(
-        f"Column {name!r} must hold dates or quarters, but has {examples(values)}. {advice}"
+        f"Column {name!r} must hold dates or quarters, but {place} has none. {advice}"
     )
 
 
@@ -100,7 +156,8 @@ def quarters_of(periods: Iterable[object], name: str) -> list[range]:
     if text.isna().any():
         raise ValueError(f"{name} has a missing date.")
     years = text.str.fullmatch(r"\d{4}")
-    starts = quarter_numbers(parse_dates(text.mask(years, text + "Q1"))).astype(int)
+    dates = parse_dates(text.mask(years, text + "Q1"), where=lambda row: repr(text[row]))
+    starts = quarter_numbers(dates).astype(int)
     return [range(q, q + (4 if year else 1)) for q, year in zip(starts, years, strict=True)]
 
 
@@ -118,9 +175,9 @@ def describe_quarters(numbers: Collection[int]) -> str:
     return ", ".join(" to ".join(pair) for pair in ends) or "no quarter"
 
 
-def _fields(value: str) -> dict[str, int]:
+def _fields(value: str, patterns: list[re.Pattern[str]]) -> dict[str, int]:
     """The numbers in one spelling, under the names of the pattern's groups."""
-    match = next(filter(None, (pattern.fullmatch(value) for pattern in _SPELLINGS)), None)
+    match = next(filter(None, (pattern.fullmatch(value) for pattern in patterns)), None)
     if match is None:
         return {}
     found = match.groupdict()
@@ -134,14 +191,14 @@ def _fields(value: str) -> dict[str, int]:
     return fields
 
 
-def _settle_fractions(fields: dict[str, dict[str, int]], name: object) -> None:
+def _settle_fractions(fields: _Fields, name: object, at: Callable[[str], str]) -> None:
     """In R's 1995, 1995.25, 1995.5 and 1995.75, a bare year is its first quarter."""
     fractions = [value for value, f in fields.items() if "fraction" in f]
     others = [value for value, f in fields.items() if "part" in f]
     if fractions and others:
         raise ValueError(
-            f"Column {name!r} has both {fractions[0]!r} and {others[0]!r}, which do not count "
-            "quarters the same way. Write them like 1995Q3."
+            f"Column {name!r} does not count quarters the same way in {at(fractions[0])} and "
+            f"in {at(others[0])}. Write them like 1995Q3."
         )
     for value in fields:
         if fractions and re.fullmatch(_YEAR, value):
@@ -149,7 +206,7 @@ def _settle_fractions(fields: dict[str, dict[str, int]], name: object) -> None:
 
 
 def _settle_day_and_month(
-    fields: dict[str, dict[str, int]], name: object, day_first: bool | None
+    fields: _Fields, name: object, at: Callable[[str], str], day_first: bool | None
 ) -> None:
     undecided = {value: f for value, f in fields.items() if "a" in f}
     if day_first is None:
@@ -157,8 +214,8 @@ def _settle_day_and_month(
         month_leads = [value for value, f in undecided.items() if f["b"] > 12 >= f["a"]]
         if day_leads and month_leads:
             raise ValueError(
-                f"Column {name!r} has dates with the day first, such as {day_leads[0]!r}, and "
-                f"with the month first, such as {month_leads[0]!r}. Write them all one way."
+                f"Column {name!r} has dates with the day first, as in {at(day_leads[0])}, and "
+                f"with the month first, as in {at(month_leads[0])}. Write them all one way."
             )
         pairs = {(f["a"], f["b"]) for f in undecided.values()}
         starts = {(1, 1), (1, 4), (1, 7), (1, 10)}  # quarters, named for their first day
@@ -168,15 +225,15 @@ def _settle_day_and_month(
         unsure = [value for value, f in undecided.items() if (f["a"] - 1) // 3 != (f["b"] - 1) // 3]
         if unsure and not settled:
             raise ValueError(
-                f"Column {name!r} has dates such as {unsure[0]!r}, and none that shows whether "
-                "the day or the month comes first. Set day_first to True or False (--day-first "
-                "or --month-first on the command line)."
+                f"Column {name!r} has dates that read both ways, as in {at(unsure[0])}, and none "
+                "that shows whether the day or the month comes first. Set day_first to True or "
+                "False (--day-first or --month-first on the command line)."
             )
     for f in undecided.values():
         f["d"], f["m"] = (f["a"], f["b"]) if day_first else (f["b"], f["a"])
 
 
-def _settle_quarter_or_month(fields: dict[str, dict[str, int]], name: object) -> None:
+def _settle_quarter_or_month(fields: _Fields, name: object, at: Callable[[str], str]) -> None:
     undecided = {value: f for value, f in fields.items() if "part" in f}
     parts = {f["part"] for f in undecided.values()}
     months = any(5 <= part <= 12 for part in parts)
@@ -184,12 +241,12 @@ def _settle_quarter_or_month(fields: dict[str, dict[str, int]], name: object) ->
     padded = [value for value in undecided if re.search(r"^0[2-4]|^\d{4}\D*0[2-4]$", value)]
     if padded and not months and len(parts) < 4:
         raise ValueError(
-            f"Column {name!r} has {padded[0]!r}, which may be a quarter or a month. "
-            "Write it like 1995Q3 or 1995-03-01."
+            f"Column {name!r} may hold a quarter or a month in {at(padded[0])}. Write it like "
+            f"1995Q3 or 1995-03-01, or {_STATE_IT}"
         )
     if months and parts >= {1, 2, 3, 4} and len(parts) == 5:
         stray = next(value for value, f in undecided.items() if f["part"] > 4)
-        raise ValueError(f"Column {name!r} holds quarters 1 to 4, but also has {stray!r}.")
+        raise ValueError(f"Column {name!r} holds quarters 1 to 4, but a higher one in {at(stray)}.")
     for f in undecided.values():
         f["m" if months else "q"] = f["part"]
 

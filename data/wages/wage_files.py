@@ -1,8 +1,11 @@
 """A source of wage records, as a stream of rows that need not fit in memory."""
 
+import csv
+import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -11,9 +14,11 @@ import pyarrow as pa
 from riverside.data.reading import formats
 from riverside.data.reading.cells import as_text
 from riverside.data.reading.delimited import inspect_text
-from riverside.data.reading.layout import ReadOptions, find_column
+from riverside.data.reading.layout import ReadOptions, find_column, is_note
 from riverside.data.reading.numerals import check_decimal
-from riverside.data.reading.tables import errors_naming, read_cells, read_header
+from riverside.data.reading.tables import errors_naming, read_cells, read_header, require_file
+from riverside.data.wages.fixed_width import Layout, fields_of, fixed_chunks
+from riverside.data.wages.quarters import format_pattern
 
 type Source = pd.DataFrame | str | os.PathLike[str]
 
@@ -29,12 +34,16 @@ class WageFile:
     ----------
     source : path or DataFrame
         The wage records.
-    person, quarter, earnings, year : str, optional
+    person, quarter, earnings, year, employer : str, optional
         This file's names for the columns, where they differ from those in :class:`Columns`.
     decimal, sheet, encoding, separator, header_row : optional
         As in :func:`read_table`.
-    day_first : bool, optional
+    day_first, quarter_format, missing : optional
         As in :class:`Columns`.
+    layout : dict, optional
+        For a fixed-width file, each field's first and last position, counted from 1, and any
+        implied decimals: ``{"person": (1, 9), "quarter": (10, 14), "earnings": (15, 23, 2)}``.
+        Lines down to ``header_row`` are passed over.
     """
 
     source: Source = field(repr=False)
@@ -48,29 +57,59 @@ class WageFile:
     separator: str | None = None
     header_row: int | None = None
     day_first: bool | None = None
+    employer: str | None = None
+    quarter_format: str | None = None
+    missing: Collection[str | float] | None = None
+    layout: Layout | None = None
 
     def __post_init__(self) -> None:
         check_decimal(self.decimal)
+        if self.quarter_format:
+            format_pattern(self.quarter_format)
+        if self.layout is not None:
+            fields_of(self.layout)
+            text = not isinstance(self.source, pd.DataFrame)
+            if not (text and formats.is_delimited(self.path)) or self.sheet or self.separator:
+                raise ValueError("A layout applies only to a text file without a separator.")
+
+    @property
+    def path(self) -> Path:
+        """Where the file is, if the source is one."""
+        return Path(self.source).expanduser()
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The names of the columns that are read, by the part that each plays."""
+        roles = ("person", "quarter", "earnings", "year", "employer")
+        return {role: name for role in roles if (name := getattr(self, role))}
 
 
 def require_wage_columns(file: WageFile, name: str) -> None:
     """Refuse a wrong column name from the header alone, where the format allows."""
     if isinstance(file.source, pd.DataFrame):
         headers: list[str] | None = list(file.source.columns)
+    elif file.layout is not None:
+        require_file(file.path)
+        headers = list(file.layout)
     else:
-        headers = read_header(Path(file.source).expanduser(), _options(file))
+        headers = read_header(file.path, _options(file))
     if headers is not None:
         with errors_naming(name):
-            for column in _column_names(file):
+            for column in file.roles.values():
                 find_column(headers, column)
 
 
 def open_wages(file: WageFile, name: str) -> tuple[Iterator[pa.Table], str | None]:
-    """A file's id, quarter, earnings and any year, in chunks; and its separator if it has one."""
-    names = _column_names(file)
+    """The columns of a file's ``roles``, in chunks; and its separator if it has one."""
+    names = list(file.roles.values())
     if isinstance(file.source, pd.DataFrame):
         return _named_errors(name, _frame_chunks(file.source, names)), None
-    path = Path(file.source).expanduser()
+    path = file.path
+    if file.layout is not None:
+        given = list(fields_of(file.layout).values())
+        fields = {role: given[find_column(list(file.layout), n)] for role, n in file.roles.items()}
+        chunks = fixed_chunks(path, fields, file.encoding, file.header_row or 0)
+        return _named_errors(name, chunks), None
     with errors_naming(name):
         kind = formats.format_of(path)
         if formats.is_delimited(path):
@@ -85,12 +124,27 @@ def open_wages(file: WageFile, name: str) -> tuple[Iterator[pa.Table], str | Non
     return _named_errors(name, _statistical_chunks(path, names, file.encoding)), None
 
 
+def place(file: WageFile, row: int) -> str:
+    """Where a record is, from its position among those read. Messages show this, never its text."""
+    if file.layout is not None:
+        return f"line {row + 1 + (file.header_row or 0):,}"
+    if isinstance(file.source, pd.DataFrame) or not formats.is_delimited(file.path):
+        return f"row {row + 1:,} of the data"
+    text = inspect_text(file.path, _options(file), sample=_ENCODING_SAMPLE)
+    with formats.open_bytes(file.path) as stream:
+        lines = io.TextIOWrapper(stream, text.encoding, errors="replace", newline="")
+        reader = csv.reader(islice(lines, text.skip, None), delimiter=text.separator)
+        # Empty lines and notes were passed over, and a quoted cell may hold a line break.
+        ends = (
+            reader.line_num
+            for cells in reader
+            if len(cells) == len(text.names) or ("".join(cells).strip() and not is_note(cells[0]))
+        )
+        return f"line {text.skip + next(islice(ends, row, None), row + 1):,}"
+
+
 def _options(file: WageFile) -> ReadOptions:
     return ReadOptions(file.sheet, file.encoding, file.separator, file.header_row)
-
-
-def _column_names(file: WageFile) -> list[str]:
-    return [column for column in (file.person, file.quarter, file.earnings, file.year) if column]
 
 
 def _frame_chunks(frame: pd.DataFrame, names: Sequence[str]) -> Iterator[pa.Table]:

@@ -1,8 +1,9 @@
-"""One pass over each wage file, on DuckDB: earnings by person and quarter since entry."""
+"""One pass over each wage file, on DuckDB: listed people's records, and counts of the rest."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -13,16 +14,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from riverside.data.reading.cells import MISSING, as_text
-from riverside.data.reading.numerals import (
-    ambiguous_number,
-    find_decimal,
-    number_sql,
-    parse_numbers,
-)
+from riverside.data.reading.numerals import find_decimal, number_sql, parse_numbers
 from riverside.data.reading.sql import large_database, run_long
+from riverside.data.wages.fixed_width import MISFIT, fields_of
 from riverside.data.wages.ids import IdRule, keys, require_unambiguous_ids, spellings
-from riverside.data.wages.quarters import not_dates, parse_dates, quarter_numbers
-from riverside.data.wages.wage_files import WageFile, open_wages
+from riverside.data.wages.quarters import Where, not_dates, parse_dates, quarter_numbers
+from riverside.data.wages.wage_files import WageFile, open_wages, place
 from riverside.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -32,18 +29,31 @@ if TYPE_CHECKING:
 # as in the list and the amount is a number.
 _LISTED = """
 CREATE OR REPLACE TEMP TABLE listed AS
-SELECT person, entry, period, nullif(written, spelling) AS respelled, {amount} AS amount,
-    if(isfinite(amount), NULL, coalesce(trim(earnings::VARCHAR), '')) AS unread
+SELECT person, period, row, {employer} AS firm, nullif(written, spelling) AS respelled,
+    {amount} AS amount, if(isfinite(amount), NULL, coalesce(trim(earnings::VARCHAR), '')) AS unread
 FROM records JOIN people USING (key)
 """
+# As with people's ids, zeros in front, hyphens and letter case do not count. 0 is no employer.
+_EMPLOYER = r"""
+if(lower(trim(coalesce(employer::VARCHAR, ''))) IN (FROM marks), 0,
+    1 + hash(upper(regexp_replace(employer::VARCHAR, '^[ 0]+|[ -]|\.0+$', '', 'g'))) % 2147483647)
+"""
 _SPELLINGS = """
-SELECT person, spelling, coalesce(respelled, spelling) AS written, treated
+SELECT person, spelling, coalesce(respelled, spelling) AS written, treated, row
 FROM found JOIN people USING (person) ORDER BY person
 """
-_AROUND_ENTRY = """
-SELECT person, quarter - entry - $first AS position, if(unread IS NULL, amount, 'NaN') AS amount
-FROM listed JOIN calendar USING (period)
-WHERE quarter - entry BETWEEN $first AND $last
+_UNREAD = """
+SELECT unread, row FROM listed WHERE lower(unread) NOT IN (FROM marks) ORDER BY row LIMIT 1
+"""
+_BLANK = "unread IS NOT NULL OR list_contains($codes::DOUBLE[], amount)"
+_IN_WINDOWS = f"""
+SELECT person::BIGINT * ($last - $first + 1) + since - $first AS cell,
+    if({_BLANK}, 'NaN', amount) AS amount, firm::INTEGER AS employer, day, row
+FROM (
+    SELECT *, quarter - if(quarter < entry, entry, exit) AS since
+    FROM listed JOIN calendar USING (period) JOIN people USING (person)
+    WHERE quarter < entry OR quarter >= exit
+) WHERE since BETWEEN $first AND $last
 """
 
 
@@ -66,42 +76,57 @@ class FileCounts:
     respelled: int
 
 
-def sum_wages(
+def read_wages(
     people: pd.DataFrame, files: dict[str, WageFile], quarters: range, ids: IdRule
-) -> tuple[NDArray[np.float64], dict[str, FileCounts]]:
-    """Earnings from all employers and files, lined up on entry.
+) -> tuple[pd.DataFrame, dict[str, FileCounts]]:
+    """Listed people's records from all the files.
 
     Parameters
     ----------
     people : DataFrame
-        A row for each person: ``key``, ``spelling``, ``treated`` and ``entry``, a quarter number.
+        A row for each person: ``key``, ``spelling``, ``treated``, and the quarter numbers of
+        ``entry`` and ``exit``.
     files : dict
         Wage files by name, with their columns filled in.
     quarters : range
-        The quarters wanted, relative to entry.
+        The quarters wanted: before entry if negative, and otherwise from exit.
     ids : {"auto", "exact", "loose"}
 
     Returns
     -------
-    earnings : array (people, quarters)
-        Zero without a record, and NaN if a record has no amount.
+    records : DataFrame
+        As in `Panel`.
     counts : dict
         A :class:`FileCounts` for each file.
     """
-    earnings = np.zeros((len(people), len(quarters)))
-    numbered, counts = people.assign(person=range(len(people))), {}
+    numbered, parts, counts = people.assign(person=range(len(people))), [], {}
+    types = {"person": "int32", "entry": "int16", "exit": "int16"}
     with large_database() as database:
-        _load(database, "people", numbered.astype({"person": "int32", "entry": "int16"}))
-        for name, file in files.items():
+        _load(database, "people", numbered.astype(types))
+        for number, (name, file) in enumerate(files.items()):
+            marks = [str(mark).strip().lower() for mark in file.missing or ()]
+            _load(database, "marks", pd.DataFrame({"mark": ["", *MISSING, *marks]}))
             tally = _scan(database, name, file, exact=ids == "exact")
-            counts[name] = _check_and_count(database, name, file, tally, ids)
-            window = {"first": quarters[0], "last": quarters[-1]}
-            for batch in database.sql(_AROUND_ENTRY, params=window).to_arrow_reader():
-                person, position, amount = (column.to_numpy() for column in batch.columns)
-                # A GROUP BY would build a hash table nearly as large as its input.
-                np.add.at(earnings.ravel(), person.astype(int) * len(quarters) + position, amount)
-    # Sums come in no fixed order, and a corrected record must cancel to exactly zero.
-    return earnings.round(6, out=earnings), counts
+            codes = _missing_amounts(file, marks)
+            try:
+                counts[name] = _check_and_count(database, file, tally, ids, codes)
+            except ValueError as error:
+                raise ValueError(f"In {name}: {error}") from None
+            given = {"first": quarters[0], "last": quarters[-1], "codes": codes}
+            columns = database.execute(_IN_WINDOWS, given).fetchnumpy()
+            columns["file"] = np.full(len(columns["cell"]), number, np.int16)
+            parts.append(pd.DataFrame(columns, copy=False))
+    return pd.concat(parts, ignore_index=True), counts
+
+
+def _missing_amounts(file: WageFile, marks: list[str]) -> list[float]:
+    """The marks that are numbers, which match however an amount is written."""
+    if not marks:
+        return []
+    numbers = parse_numbers(pd.Series(marks).str.replace(r",(\d\d?)$", r".\1", regex=True))
+    codes = numbers[np.isfinite(numbers)].tolist()
+    implied = {field.decimals for field in fields_of(file.layout or {}).values()} - {0}
+    return codes + [code / 10**decimals for code in codes for decimals in implied]
 
 
 class _Tally:
@@ -114,13 +139,15 @@ class _Tally:
     def __init__(self) -> None:
         self.codes: dict[object, int] = {}
         self.rows: Counter[int] = Counter()
-        self.anonymous = 0
+        self.first_rows: dict[int, int] = {}
+        self.anonymous = self.seen = 0
 
     def records(self, chunk: pa.Table, exact: bool) -> pa.RecordBatch:
-        """Count a chunk of id, quarter, earnings and perhaps year, and prepare it for the join."""
-        ids, period, earnings, *year = (column.combine_chunks() for column in chunk.columns)
-        if year:
-            parts = [part.cast(pa.string()) for part in (year[0], period)]
+        """Count a chunk whose columns are named for their roles, and prepare it for the join."""
+        columns = {role: chunk[role].combine_chunks() for role in chunk.column_names}
+        ids, period = columns.pop("person"), columns.pop("quarter")
+        if "year" in columns:
+            parts = [part.cast(pa.string()) for part in (columns.pop("year"), period)]
             period = pc.binary_join_element_wise(*parts, "Q")
         elif pa.types.is_timestamp(period.type):
             period = period.cast(pa.date32())
@@ -128,19 +155,26 @@ class _Tally:
         values, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
         codes = [self.codes.setdefault(value, len(self.codes)) for value in values]
         self.rows.update(dict(zip(codes, np.bincount(indices).tolist(), strict=True)))
+        for index, code in enumerate(codes):
+            if code not in self.first_rows:
+                self.first_rows[code] = self.seen + int((indices == index).argmax())
         written = spellings(ids)
         if written.null_count:  # count rows without an id, unless they lack a period too
             dated = np.array([bool(str(value or "").strip("Q ")) for value in values])
             self.anonymous += int(dated[indices][np.array(written.is_null())].sum())
-        columns = [keys(written, exact), written, np.array(codes, np.int32)[indices], earnings]
-        return pa.record_batch(columns, names=["key", "written", "period", "earnings"])
+        columns |= {"key": keys(written, exact), "written": written}
+        columns["period"] = np.array(codes, np.int32)[indices]
+        columns["row"] = np.arange(self.seen, self.seen + len(chunk))
+        self.seen += len(chunk)
+        return pa.record_batch(columns)
 
 
 def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool) -> _Tally:
     """Fill the table ``listed`` from one file."""
     chunks, separator = open_wages(file, name)
     tally = _Tally()
-    batches = (tally.records(chunk, exact) for chunk in chunks if len(chunk))
+    named = (chunk.rename_columns(list(file.roles)) for chunk in chunks if len(chunk))
+    batches = (tally.records(chunk, exact) for chunk in named)
     first = next(batches, None)
     if first is None:
         raise ValueError(f"{name} has no rows.")
@@ -155,11 +189,12 @@ def _scan(database: "DuckDBPyConnection", name: str, file: WageFile, exact: bool
             faults.append(error)
 
     amount = _amount_sql(first["earnings"][:20_000], file.decimal, separator)
+    employer = _EMPLOYER if file.employer else "0"
     with progress_bar(0, name) as bar:
         bar.unit, bar.unit_scale = " rows", True
         stream = pa.RecordBatchReader.from_batches(first.schema, batches_with_progress())
         database.from_arrow(stream).create_view("records")
-        run_long(database, _LISTED.format(amount=amount))
+        run_long(database, _LISTED.format(amount=amount, employer=employer))
     if faults:
         raise faults[0]
     return tally
@@ -179,76 +214,94 @@ def _amount_sql(sample: pa.Array, decimal: str | None, separator: str | None) ->
 
 
 def _check_and_count(
-    database: "DuckDBPyConnection", name: str, file: WageFile, tally: _Tally, ids: IdRule
+    database: "DuckDBPyConnection", file: WageFile, tally: _Tally, ids: IdRule, codes: list[float]
 ) -> FileCounts:
     """Refuse what cannot be read in listed people's rows, and fill the table ``calendar``."""
+    where = partial(place, file)
     database.execute(
-        "CREATE OR REPLACE TEMP TABLE found AS SELECT DISTINCT person, respelled FROM listed"
+        """CREATE OR REPLACE TEMP TABLE found AS
+        SELECT person, respelled, min(row) AS row FROM listed GROUP BY ALL"""
     )
     found = _fetch(
         database, "SELECT person, count(respelled) > 0 AS respelled FROM found GROUP BY ALL"
     )
     if ids == "auto" and found["respelled"].any():
-        require_unambiguous_ids(_fetch(database, _SPELLINGS), name)
-    listed = _fetch(database, "SELECT period, count(*) AS rows FROM listed GROUP BY ALL")
+        require_unambiguous_ids(_fetch(database, _SPELLINGS), file.person, where)
+    for text, row in database.sql(_UNREAD).fetchall():
+        raise _not_an_amount(file, text, where(row))
+    listed = _fetch(
+        database, "SELECT period, count(*) AS listed, min(row) AS row FROM listed GROUP BY ALL"
+    ).set_index("period")
     periods = pd.DataFrame({"written": list(tally.codes)}, dtype=object)
     periods["rows"] = pd.Series(tally.rows)
-    periods["listed"] = listed.set_index("period")["rows"].reindex(periods.index, fill_value=0)
-    try:
-        blank = _blank_amounts(database, file)
-        periods["quarter"] = _quarters(periods, file)
-    except ValueError as error:
-        raise ValueError(f"In {name}: {error}") from None
-    known = periods.dropna(subset="quarter").astype({"quarter": int})
-    _load(database, "calendar", known[["quarter"]].reset_index(names="period"))
+    periods["listed"] = listed["listed"].reindex(periods.index, fill_value=0)
+    periods["row"] = listed["row"].combine_first(pd.Series(tally.first_rows)).astype(int)
+    dates = _dates(periods, file, where)
+    known = periods.assign(quarter=quarter_numbers(dates), day=dates.dt.day_of_year)[dates.notna()]
+    known = known.astype({"quarter": int, "day": "int16"})
+    # Three months' equal pay is no repeat. But one date a quarter only names the quarter.
+    if known.groupby("quarter")["day"].nunique().median() < 2:
+        known["day"] *= 0
+    _load(database, "calendar", known[["quarter", "day"]].reset_index(names="period"))
+    blank = database.execute(f"SELECT count(*) FROM listed WHERE {_BLANK}", {"codes": codes})
     return FileCounts(
         rows=int(periods["rows"].sum()),
         anonymous=tally.anonymous,
         by_quarter=known.groupby("quarter")["rows"].sum(),
         listed=int(periods["listed"].sum()),
-        blank=blank,
+        blank=blank.fetchall()[0][0],
         found=found["person"].to_numpy(),
         respelled=int(found["respelled"].sum()),
     )
 
 
-def _blank_amounts(database: "DuckDBPyConnection", file: WageFile) -> int:
-    """Count the amounts that are missing, and refuse any other that is no number."""
-    unread = _fetch(
-        database,
-        """SELECT unread, count(*) AS rows FROM listed WHERE unread IS NOT NULL
-        GROUP BY unread ORDER BY rows DESC, unread LIMIT 100""",
-    )
-    strays = unread.loc[~unread["unread"].str.lower().isin(["", *MISSING]), "unread"]
-    if strays.empty:
-        return int(unread["rows"].sum())
-    readable = [np.isfinite(parse_numbers(strays.head(1), mark))[0] for mark in ".,"]
+def _not_an_amount(file: WageFile, text: str, where: str) -> ValueError:
+    if text == MISFIT:
+        return ValueError(
+            f"{where} is shorter than the layout and the other lines. If it has accents and the "
+            "positions count bytes, give encoding='latin-1'."
+        )
+    readable = [np.isfinite(parse_numbers(pd.Series([text]), mark))[0] for mark in ".,"]
     if all(readable):
-        raise ambiguous_number(file.earnings, strays.iloc[0])
-    cause = ", whose decimal mark is not the file's" if any(readable) else ""
-    raise ValueError(
-        f"Column {file.earnings!r} must hold numbers, but has {strays.iloc[0]!r}{cause}."
-    )
+        cause = (
+            "reads one way with a decimal point and another with a decimal comma. Give the "
+            "decimal mark: decimal='.' or ',' (--decimal on the command line)."
+        )
+    elif any(readable):
+        cause = "has a decimal mark that is not the file's."
+    else:
+        cause = (
+            "has none. If that marks a missing amount, name it in Columns(missing=...) or "
+            "--missing."
+        )
+    return ValueError(f"Column {file.earnings!r} must hold numbers, but {where} {cause}")
 
 
-def _quarters(periods: pd.DataFrame, file: WageFile) -> NDArray[np.float64]:
-    """Each period's quarter number. One that no listed person has may be unreadable."""
+def _dates(periods: pd.DataFrame, file: WageFile, where: Where) -> pd.Series:
+    """Each period's date. One that no listed person has may be unreadable."""
     written = as_text(periods["written"]).rename(file.quarter)
     if file.year:  # which was joined on with a Q, to quarters such as 3, 3.0 or Q3
         written = written.str.replace(r"(?i)\.0+\b|\.0+(?=Q)|\s", "", regex=True)
         written = written.str.replace(r"(?i)Q(q|qtr|quarter)(?=\d)", "Q", regex=True)
-    numbers = quarter_numbers(parse_dates(written, file.day_first, strict=False))
-    unread = written[np.isnan(numbers) & (periods["listed"] > 0)]
-    if rows := periods.loc[unread.index[unread.isna()], "listed"].sum():
-        raise ValueError(f"Column {file.quarter!r} is missing in {rows:,} of listed people's rows.")
+    spelling = None if file.year else file.quarter_format
+    dates = parse_dates(
+        written, file.day_first, False, spelling, lambda j: where(periods["row"][j])
+    )
+    unread = periods[dates.isna() & (periods["listed"] > 0)].sort_values("row")
     if unread.empty:
-        return numbers
-    if unread.str.fullmatch(r"(?i)q?[1-4]").all():
+        return dates
+    text = written[unread.index]
+    if len(blank := unread[text.isna()]):
+        raise ValueError(
+            f"Column {file.quarter!r} is missing in {blank['listed'].sum():,} of listed people's "
+            f"rows, the first in {where(blank['row'].iloc[0])}."
+        )
+    if text.str.fullmatch(r"(?i)q?[1-4]").all():
         raise ValueError(
             f"Column {file.quarter!r} holds quarters without a year. Name the year's column, "
             "as in Columns(year='year') or --year."
         )
-    raise not_dates(file.quarter, unread.sort_values())
+    raise not_dates(file.quarter, text.iloc[0], where(unread["row"].iloc[0]), spelling)
 
 
 def _load(database: "DuckDBPyConnection", table: str, frame: pd.DataFrame) -> None:

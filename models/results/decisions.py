@@ -1,8 +1,8 @@
 """Is the program worth its cost? From a distribution of the effect to one of its value."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,9 +36,9 @@ class CostBenefit:
         Each year's benefit is this share less than the year before's.
     start : float
         The years from the cost to the first benefit, which is the effect in full.
-    per_year : float
+    per_year : float, optional
         How many of the outcome's periods make a year: 4 for quarterly earnings, and 0.4 for
-        earnings over 30 months.
+        earnings over 30 months. A study of wage records knows it; otherwise the default is 1.
 
     Examples
     --------
@@ -53,7 +53,7 @@ class CostBenefit:
     discount: float
     decay: float = 0.0
     start: float = 1
-    per_year: float = 1
+    per_year: float | None = None
 
     def __post_init__(self) -> None:
         rules = {
@@ -68,9 +68,21 @@ class CostBenefit:
             "per_year": ("a positive number", lambda x: 0 < x < math.inf),
         }
         for name, (rule, holds) in rules.items():
-            value = getattr(self, name)
+            value = self._periods if name == "per_year" else getattr(self, name)
             if not (isinstance(value, int | float | np.number) and holds(value)):
                 raise ValueError(f"{name} must be {rule}, not {value!r}.")
+
+    def for_period(self, per_year: float | None) -> Self:
+        """The plan for an effect whose period is known to fit ``per_year`` times in a year."""
+        if per_year is None:
+            return self
+        # 0.33 is near enough to a third.
+        if self.per_year is not None and not math.isclose(self.per_year, per_year, rel_tol=0.02):
+            raise ValueError(
+                f"per_year must be {per_year:.3g} for an effect over {12 / per_year:.3g} months, "
+                f"not {self.per_year:g}. Leave it out."
+            )
+        return replace(self, per_year=per_year)
 
     @property
     def break_even(self) -> float:
@@ -97,6 +109,9 @@ class CostBenefit:
             The mean ``npv`` and the median ``irr``, each with ``_lower`` and ``_upper``, and
             ``prob_pays``. Where the effect is not positive, all is lost and the return is -1.
         """
+        plan = self.for_period(getattr(effect, "attrs", {}).get("per_year"))
+        if plan != self:  # a study's tables carry the length of their period
+            return plan.evaluate(effect, level, new=new)
         draws = _draws(effect, new)
         values = draws.to_numpy()
         ends, middle = interval(values, level), np.median(values, axis=0)
@@ -114,7 +129,7 @@ class CostBenefit:
     @property
     def timing(self) -> str:
         """The assumptions, in words."""
-        size = "the effect" if self.per_year == 1 else f"{self.per_year:g} times the effect"
+        size = "the effect" if self._periods == 1 else f"{self._periods:.3g} times the effect"
         decay = (
             f"each is {100 * self.decay:.3g}% less than the last" if self.decay else "none fades"
         )
@@ -131,11 +146,15 @@ class CostBenefit:
     def _repr_html_(self) -> str:
         return card("Costs and benefits", notes=[self.timing])
 
+    @property
+    def _periods(self) -> float:
+        return 1 if self.per_year is None else self.per_year
+
     def _log_worth(self, force: Any) -> np.ndarray:
         """The log present value of an effect of 1, where ``force`` is log(1 + rate)."""
         year = np.arange(self.years)
         terms = year * np.log1p(-self.decay) - np.multiply.outer(force, self.start + year)
-        return np.log(self.per_year) + logsumexp(terms, axis=-1)
+        return np.log(self._periods) + logsumexp(terms, axis=-1)
 
     def _rate_of_return(self, effect: np.ndarray) -> np.ndarray:
         """The one rate at which the benefits are worth the cost."""

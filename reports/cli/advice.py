@@ -29,6 +29,7 @@ _PHRASES = {
     "fewer site_covariates": "fewer --site-covariates",
     "needs replace=True": "does not go with the method pairs",
     "a propensity model or scores": "--stepwise or --scores",
+    "windows= (--pre and --post)": "--pre and --post",
     "(see drop_unknown)": "(see --drop-unknown)",
     "drop_missing=True (--drop-missing)": "--drop-missing",
     "Columns(missing_as_level=...) (--missing-as-level)": "--missing-as-level",

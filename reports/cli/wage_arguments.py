@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from riverside.reports.cli.flags import COLUMNS, READING, add_shared, flag_of
 
 if TYPE_CHECKING:
-    from riverside.data import AnalysisSample, Columns
+    from riverside.data import AnalysisSample, Columns, Windows
     from riverside.data.wages.wage_files import Source
 
 _WAGE_COLUMNS = {
@@ -20,6 +20,8 @@ _WAGE_COLUMNS = {
     "quarter": "quarter",
     "earnings": "earnings",
     "year": "year",
+    "employer": "employer",
+    "quarter_format": "quarter_format",
 }
 
 
@@ -43,6 +45,9 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--{flag}", metavar="COLUMN", default=name, help=f"{meaning} (default: {name})")
     for name in ("age", "education"):
         add(f"--no-{name}", dest=name, nargs=0, const=None, help="if there is none")
+    add("--birth", metavar="COLUMN", help="a date of birth, from which to build the age at entry")
+    add("--exit", metavar="COLUMN", help="the date or quarter of exit; --post then counts from it")
+    add("--date-format", metavar="FORMAT", help="if dates are unusual, such as MMDDYYYY")
     add_shared(lists, "covariates", "categorical", "numeric")
     add("--missing-as-level", help="categories in which a missing value is a level", **COLUMNS)
 
@@ -53,6 +58,19 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quarter", metavar="COLUMN", help="a quarter or a date (default: quarter)", nargs="+")
     add("--earnings", metavar="COLUMN", help="the amount (default: earnings)", nargs="+")
     add("--year", metavar="COLUMN", help="if --quarter holds only 1 to 4; '' for none", nargs="+")
+    add("--employer", metavar="COLUMN", help="tells a second job from a repeat", nargs="+")
+    add(
+        "--quarter-format",
+        metavar="FORMAT",
+        nargs="+",
+        help="such as MMYYYY or QYYYY; 201903 is YYYYQQ (third quarter) or YYYYMM (March)",
+    )
+    add(
+        "--layout",
+        metavar="FILE",
+        nargs="+",
+        help="for fixed-width files: a table of name, start, end or width, and any decimals",
+    )
 
     sample = parser.add_argument_group("who is in the sample")
     add = sample.add_argument
@@ -64,6 +82,28 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["auto", "exact", "loose"],
         default="auto",
         help="exact takes 007 and 7 for two people, and loose for one",
+    )
+    add(
+        "--entries",
+        choices=["auto", "first", "eligible"],
+        default="auto",
+        help="whether people enter in their first quarter, or the first that meets --keep",
+    )
+
+    add = parser.add_argument_group("faults in the delivery, which stop the run").add_argument
+    add(
+        "--resent",
+        choices=["stop", "latest", "sum"],
+        default="stop",
+        help="for quarters that came twice; with latest, the last file or row wins",
+    )
+    add("--top-code", metavar="CAP", help="on a quarter's earnings, such as 50000 or 99.9%%")
+    add(
+        "--accept",
+        choices=["quarters", "linkage", "ids", "amounts"],
+        default=[],
+        nargs="+",
+        help="go on, with a caution, where you know the records to be right",
     )
 
     add = parser.add_argument_group("earnings", "Quarter 0 is the quarter of entry.").add_argument
@@ -82,7 +122,7 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_shared(reading, *READING, nargs="+")
     add = reading.add_argument
-    add("--missing", metavar="TEXT", help="more marks for a missing value in the lists", nargs="+")
+    add("--missing", metavar="TEXT", help="more marks for a missing value, in all files", nargs="+")
     add("--day-first", nargs=0, const=True, help="3/4/1995 is in April")
     add("--month-first", dest="day_first", nargs=0, const=False, help="or in March")
 
@@ -92,7 +132,7 @@ def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], An
 
     ``groups`` are more columns of categories.
     """
-    from riverside.data import Columns, WageFile, Windows, build_sample
+    from riverside.data import Columns, WageFile, build_sample
     from riverside.data.wages.linking import named_files
     from riverside.data.wages.people import require_list_columns
 
@@ -107,13 +147,17 @@ def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], An
         categories=[*args.categorical, *(name for name in groups if name not in named)],
         missing_as_level=args.missing_as_level,
         day_first=args.day_first,
+        birth=args.birth,
+        exit=args.exit,
+        date_format=args.date_format,
+        missing=args.missing or (),
     )
     options = _reading_options(args)
     for flag, role in _WAGE_COLUMNS.items():
         for own, name in _each(flag, getattr(args, flag), options[2:], "wage files"):
             own[role] = name or None
-    given = {name: getattr(args, name) for name in ("pre", "post", "lags", "transition")}
-    windows = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None}
+    for own, layout in _each("layout", args.layout, options[2:], "wage files"):
+        own["layout"] = _read_layout(Path(layout)) if layout else None
     wages = [WageFile(path, **own) for path, own in zip(args.wages, options[2:], strict=True)]
     named_files(wages, columns)
     participants = _read_list(args, "participant", args.participants, columns, options[0])
@@ -128,12 +172,24 @@ def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], An
         rules={rule: rule for rule in args.keep},
         drop_missing=args.drop_missing,
         drop_unknown=args.drop_unknown,
-        windows=Windows(**windows),  # type: ignore[arg-type]
+        windows=windows_of(args),
         span=args.span,
         prices=_read_prices(args.prices) if args.prices else None,
         price_base=args.price_base,
         ids=args.ids,
+        entries=args.entries,
+        resent=args.resent,
+        top_code=args.top_code,
+        accept=args.accept,
     )
+
+
+def windows_of(args: argparse.Namespace) -> "Windows":
+    from riverside.data import Windows
+
+    given = {name: getattr(args, name) for name in ("pre", "post", "lags", "transition")}
+    windows = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None}
+    return Windows(**windows)  # type: ignore[arg-type]
 
 
 def _reading_options(args: argparse.Namespace) -> list[dict[str, Any]]:
@@ -172,16 +228,39 @@ def _read_list(
     from riverside.data.reading.cells import MISSING
     from riverside.data.wages.people import in_list
 
-    if not (options or args.missing or args.numeric):
+    if not (options or args.numeric):
         return path
     with in_list(group):
         return read_table(
             path,
-            text=[columns.person, columns.entry, *columns.coded],
+            text=[columns.person, columns.entry, *filter(None, [columns.birth]), *columns.coded],
             numeric=args.numeric,
             missing=[*MISSING, *(args.missing or ())],
             **options,
         )
+
+
+def _read_layout(path: Path) -> dict[str, tuple[int, int, int]]:
+    """A record layout as agencies send it: a row for each field."""
+    from riverside.data import read_table
+    from riverside.data.checks import as_numbers
+
+    table = read_table(path).rename(columns=str.lower).rename(columns={"length": "width"})
+    if not ({"name", "start"} <= set(table) and {"end", "width"} & set(table)):
+        raise ValueError(f"{path.name} must have the columns name, start, and end or width.")
+    try:
+        first = as_numbers(table["start"])
+        last = (
+            as_numbers(table["end"]) if "end" in table else first + as_numbers(table["width"]) - 1
+        )
+        decimals = as_numbers(table.assign(decimals=table.get("decimals", 0))["decimals"].fillna(0))
+    except ValueError as error:
+        raise ValueError(f"In {path.name}: {error}") from None
+    names = table["name"].astype(str)
+    if len(twice := names[names.duplicated() & (names.str.lower() != "filler")]):
+        raise ValueError(f"{path.name} lists {twice.iloc[0]!r} twice.")
+    fields = zip(names, first, last, decimals, strict=True)
+    return {name: (int(start), int(end), int(places)) for name, start, end, places in fields}
 
 
 def _read_prices(path: Path) -> dict[str, float]:

@@ -21,7 +21,7 @@ from riverside.reports.cli.reporting import (
     step,
     write_report,
 )
-from riverside.reports.cli.wage_arguments import add_sample_arguments, plan_sample
+from riverside.reports.cli.wage_arguments import add_sample_arguments, plan_sample, windows_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 _REPORT_FLAGS = ("methods", "by", "site", "replicates", "seed", "jobs", "export", "cost")
 _DESCRIPTION = """Build the analysis table from raw files, and estimate the effect on earnings.
 
-Each file may be CSV, TSV, Excel, Stata, SPSS, SAS or Parquet, compressed or not.
+Each file may be CSV, TSV, Excel, Stata, SPSS, SAS or Parquet, compressed or not,
+and a wage file may be fixed-width.
 Writes report.html, its tables as CSV, and flow.csv, which hold no rows about people;
 and people.csv (the analysis table), people_removed.csv and people_to_check.csv, which do."""
 _EXAMPLES = """examples:
@@ -43,6 +44,8 @@ _EXAMPLES = """examples:
       --categorical area --keep '22 <= age <= 64' --drop-missing --by sex --out results
   riverside wages jtpa.xlsx es.dta missouri.csv.gz kansas.csv.gz --person ssn \\
       --year yr --quarter qtr --earnings wages amount --table-only --out results
+  riverside wages participants.csv comparison.csv first.txt second.txt --layout layout.csv \\
+      --quarter-format QYYYY --employer ein --resent latest --top-code 99.9% --out results
 """
 
 
@@ -74,11 +77,13 @@ def run(args: argparse.Namespace) -> None:
     _check(args)
     from riverside.reports.cli.output import publishing
 
-    inputs = (args.participants, args.comparison, *args.wages, *filter(None, [args.prices]))
+    others = map(Path, filter(None, [args.prices, *(args.layout or ())]))
+    inputs = (args.participants, args.comparison, *args.wages, *others)
     with publishing(args.out, inputs) as draft, warnings.catch_warnings(record=True) as remarks:
         warnings.simplefilter("always", UserWarning)
         build_sample = plan_sample(args, [name for name in (args.by, args.site) if name])
         costs, report = costs_of(args), None
+        costs = costs and costs.for_period(windows_of(args).per_year)
         chosen = {} if args.table_only else chosen_estimators(args)
         step("Reading the files")
         sample = build_sample()
@@ -89,20 +94,24 @@ def run(args: argparse.Namespace) -> None:
             report = report_in_flags(_report(args, sample, chosen, costs), args)
             write_report(report, draft, args.export)
         written = sorted(file.name for file in draft.iterdir())
-    print_notes(args, [*(str(remark.message) for remark in remarks), *sample.notes])
+    cautions = sample.delivery.cautions if report is None else ()  # or else among its checks
+    print_notes(args, [*(str(remark.message) for remark in remarks), *sample.notes, *cautions])
 
-    print(sample.flow.to_string(), sample.wage_files.to_string(), sep="\n\n")
+    linkage = sample.delivery.linkage.to_string(formatters={"share": "{:.1%}".format})
+    print(sample.flow.to_string(), sample.wage_files.to_string(), linkage, sep="\n\n")
     if report is None:
         print(f"\nWrote {', '.join(written)} to {args.out}")
         if (args.out / "report.html").exists():
             print("riverside: the report there is not from this run", file=sys.stderr)
     else:
-        _print_estimates(report.tables["estimates"], args.by)
+        _print_estimates(report.tables["estimates"], args.by, sample.windows.period)
         print_finding(report)
         print_outcome(report, args.out, written)
     print("The people*.csv files hold a row for each person. Guard them as you do the raw files.")
     print("\nTo analyse the table your own way:" if report else "\nTo analyse the table:")
     print(_match_command(sample, args.out))
+    if (per_year := sample.windows.per_year) != 1:
+        print(f"It covers {sample.windows.period}: with --cost, add --per-year {per_year:.4g}.")
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -145,6 +154,8 @@ def _write_sample(sample: "AnalysisSample", person: str, folder: Path) -> None:
     ):
         write_csv(rows.set_index(person), folder / f"{name}.csv")
     write_csv(sample.flow, folder / "flow.csv")
+    for name in ("quarters", "linkage", "set_aside"):
+        write_csv(getattr(sample.delivery, name), folder / f"{name}.csv")
 
 
 def _report(
@@ -156,14 +167,15 @@ def _report(
     from riverside.reports.matching.report import match_report
     from riverside.reports.papers.study import Study
 
-    (pre, post), files = (sample.windows.pre, sample.windows.post), sample.wage_files
+    files = sample.wage_files
     notes = {
         "Lists": f"{args.participants.name}, {args.comparison.name}",
         "Wage files": "\n".join(
             f"{name}: {file['rows']:,} rows, {file['covers']}" for name, file in files.iterrows()
         ),
-        "Earnings": f"quarters {post[0]} to {post[1]} from entry, less {pre[0]} to {pre[1]}",
     }
+    if args.top_code:
+        notes["Top-code"] = f"{args.top_code}, of a quarter's earnings"
     if args.prices:
         notes["Prices"] = f"{args.prices.name}, at those of {args.price_base or 'its last quarter'}"
     if sample.notes:
@@ -175,10 +187,10 @@ def _report(
     )
 
 
-def _print_estimates(estimates: "pd.DataFrame", by: str | None) -> None:
+def _print_estimates(estimates: "pd.DataFrame", by: str | None, period: str) -> None:
     columns = ["effect", "std_error", "lower", "upper", "cross_section_effect"]
     columns += ["n_treated", "worst_smd"]
-    print("\nEffect on post_earnings, difference-in-differences; 95% intervals")
+    print(f"\nEffect on post_earnings in {period}, difference-in-differences; 95% intervals")
     if estimates.index.nlevels == 1:
         print_table(estimates, columns)
         return

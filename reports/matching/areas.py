@@ -26,6 +26,7 @@ class Areas:
     sites: Sites  # once pooled
     population_mean: pd.Series
     tests: pd.DataFrame | None  # rows for `specification_tests`
+    quarters: dict[str, pd.Series]  # the average effect in each quarter of a wage study
 
 
 def pool_areas(
@@ -39,10 +40,12 @@ def pool_areas(
         estimator = clone(estimator).set_params(random_state=study.random_state)
     facts = {name: _by_area(study.column(name), areas) for name in site_covariates}
 
-    def pool(outcome: str, baseline: str | None = None) -> tuple[pd.DataFrame, "PooledEstimates"]:
+    def pool(
+        outcome: pd.Series, baseline: str | None = None
+    ) -> tuple[pd.DataFrame, "PooledEstimates"]:
         own = estimator.by_group(
             people[study.covariates],
-            people[outcome],
+            outcome,
             treatment=people[study.treatment],
             groups=areas,
             baseline=people.get(baseline),
@@ -59,20 +62,25 @@ def pool_areas(
         return own, pooled
 
     try:
-        own, pooled = pool(study.outcome, study.baseline)
+        own, pooled = pool(people[study.outcome], study.baseline)
     except ValueError as error:
         raise ValueError(f"The areas in {site!r} cannot be pooled. {error}") from None
     sites, mean = Sites(pooled, "area"), pooled.population_mean()
+
+    def average(outcome: pd.Series) -> pd.Series:
+        with warnings.catch_warnings(action="ignore", category=MatchingWarning):  # said already
+            return posterior_figures(pool(outcome)[1].average_effect())
+
+    quarters = {str(name): average(change) for name, change in study.changes_by_quarter().items()}
     if not test:
-        return Areas(own, sites, mean, None)
-    with warnings.catch_warnings(action="ignore", category=MatchingWarning):  # said once already
-        rows = {
-            ("all", WITHIN, name): posterior_figures(pool(column)[1].average_effect())
-            for name, column in (("level", study.baseline), ("growth", study.growth))
-            if column is not None
-        }
+        return Areas(own, sites, mean, None, quarters)
+    rows = {
+        ("all", WITHIN, name): average(people[column])
+        for name, column in (("level", study.baseline), ("growth", study.growth))
+        if column is not None
+    }
     tests = pd.DataFrame(rows).T.rename_axis(["group", "estimator", "test"])
-    return Areas(own, sites, mean, tests)
+    return Areas(own, sites, mean, tests, quarters)
 
 
 def _by_area(column: pd.Series, areas: pd.Series) -> pd.Series:

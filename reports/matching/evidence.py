@@ -11,6 +11,7 @@ import pandas as pd
 from riverside import estimators as rs
 from riverside.estimators.together import effects_of
 from riverside.reports.matching.areas import Areas, pool_areas
+from riverside.reports.page.impacts import FIGURES, WHOLE, over_groups, posterior_figures
 from riverside.reports.page.report import Verdict
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
 from riverside.reports.papers.study_tables import placebos
@@ -65,11 +66,17 @@ class Evidence:
             return {}, str(error)
 
     @cached_property
+    def _changes(self) -> pd.DataFrame:
+        return self.study.changes_by_quarter()
+
+    @cached_property
     def _effects(self) -> pd.DataFrame:
-        """The outcomes and the placebos go together, so that they share each bootstrap."""
+        """Outcomes, placebos and quarters go together, so that they share each bootstrap."""
         outcomes = self.study.each(self.study.outcomes)
         for group, before in self._placebos[0].items():
             outcomes[group] = pd.concat([outcomes[group], before], axis=1)
+        for group, rows in self.study.rows.items():
+            outcomes[group] = pd.concat([outcomes[group], self._changes.iloc[rows]], axis=1)
         matched = self.matched
         return self.study.stack(lambda group: effects_of(matched[group], outcomes[group]))
 
@@ -103,7 +110,7 @@ class Evidence:
     @cached_property
     def tests(self) -> pd.DataFrame | None:
         """The specification tests. If there are none, `untested` says why."""
-        tests = self._effects.drop([CROSS_SECTION, DIFFERENCES], level="outcome", errors="ignore")
+        tests = self._effects[self._effects.index.isin(["level", "growth"], level="outcome")]
         if tests.empty or tests["p_value"].isna().any():
             return None
         return tests.rename_axis(index={"outcome": "test"})
@@ -124,6 +131,28 @@ class Evidence:
     @cached_property
     def headline(self) -> pd.DataFrame:
         return self.estimates.xs(self.lead, level="estimator")
+
+    @cached_property
+    def impacts(self) -> pd.DataFrame:
+        """The finding's figures by group and period, the whole first."""
+        if self.areas is not None:
+            rows = {WHOLE: posterior_figures(self.areas.sites.average), **self.areas.quarters}
+            return pd.concat({WHOLE: pd.DataFrame(rows).T}, names=["group", "period"])
+        table = self._effects.xs(self.lead, level="estimator")
+        table = table[table.index.isin([self.design, *self._changes], level="outcome")]
+        table = table.rename({self.design: WHOLE}, level="outcome").rename_axis(["group", "period"])
+        if self.study.by is None:
+            return table[FIGURES]
+        if WHOLE in self.study.rows:
+            raise ValueError(f"Rename the group {WHOLE!r} of {self.study.by!r}: it means everyone.")
+        sizes = pd.Series({group: _concerned(match) for group, match in self.leads.items()})
+        whole = {
+            (WHOLE, period): over_groups(
+                rows.droplevel("period"), sizes, self.study.clusters is None
+            )
+            for period, rows in table.groupby("period", sort=False)
+        }
+        return pd.concat([pd.DataFrame(whole).T, table[FIGURES]]).rename_axis(["group", "period"])
 
     @property
     def area_method(self) -> str:
@@ -150,6 +179,13 @@ class Evidence:
 
 def ungrouped(table: pd.DataFrame) -> pd.DataFrame:
     return table.droplevel("group") if list(table.index.unique("group")) == ["all"] else table
+
+
+def _concerned(match: rs.Estimator) -> int:
+    """How many people a match's effect is the mean of."""
+    treated = int(match.treated_.sum())
+    people = {"att": treated, "atu": len(match.treated_) - treated, "ate": len(match.treated_)}
+    return people[match.estimand] - len(match.dropped_)
 
 
 def _cautions(match: rs.Estimator, estimate: pd.Series) -> str:

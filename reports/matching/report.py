@@ -11,7 +11,7 @@ from riverside.estimators.together import Estimators, named
 from riverside.reports.matching.evidence import Evidence
 from riverside.reports.matching.methods import METHODS, build
 from riverside.reports.page.effect_sections import quoted
-from riverside.reports.page.impacts import WHOLE, posterior_figures, with_impacts
+from riverside.reports.page.impacts import WHOLE, with_impacts
 from riverside.reports.page.report import Outline, Report
 from riverside.reports.papers.study import Study
 
@@ -26,6 +26,7 @@ OUTLINE = Outline(
         "site_covariates",
         "estimates",
         "value",
+        "data",
         "sample",
         "balance",
         "paths",
@@ -76,37 +77,39 @@ def match_report(
     """
     chosen = named(dict(map(build, METHODS)) if estimators is None else estimators)
     site_covariates = [site_covariates] if isinstance(site_covariates, str) else site_covariates
+    if not isinstance(study, Study):
+        raise ValueError(f"match_report needs a Study, not a {type(study).__name__}.")
+    if costs is not None and study.windows is not None:
+        costs = costs.for_period(study.windows.per_year)
     evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs, person)
     _require_sense(evidence)
     people = _count_people(study, person)
-    title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}"
+    title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}{study.during}"
     report = OUTLINE.report(title, evidence, {**(notes or {}), **_settings(evidence)})
-    report = with_impacts(report, study.outcome, _headline(evidence, report).assign(people=people))
+    report = with_impacts(report, study.outcome, _impacts(evidence, report, people))
     if path is not None:
         report.save(path)
     return report
 
 
 def _count_people(study: Study, person: str | None) -> pd.Series:
-    """Participants and comparison people together, in each group."""
+    """Participants and comparison people together, in all and in each group."""
     ids = pd.Series(range(len(study.table))) if person is None else study.column(person)
-    return pd.Series({group: ids.iloc[rows].nunique() for group, rows in study.rows.items()})
+    groups = {group: ids.iloc[rows].nunique() for group, rows in study.rows.items()}
+    return pd.Series({WHOLE: ids.nunique(), **groups})
 
 
-def _headline(evidence: Evidence, report: Report) -> pd.DataFrame:
-    """The finding's figures for each group, which are reliable if none of its checks failed."""
-    table = evidence.headline
-    if evidence.areas is not None:
-        table = posterior_figures(evidence.areas.sites.average).to_frame(WHOLE).T
+def _impacts(evidence: Evidence, report: Report, people: pd.Series) -> pd.DataFrame:
+    """A group's figures are reliable if none of its checks failed, and the whole's if none did."""
+    groups = evidence.impacts.index.get_level_values("group")
     failed = {check.group for check in report.checks if check.status == "failed"}
-    return table.assign(reliable=[failed.isdisjoint({None, group}) for group in table.index])
+    reliable = [not failed if g == WHOLE else failed.isdisjoint({None, g}) for g in groups]
+    return evidence.impacts.assign(people=[people[g] for g in groups], reliable=reliable)
 
 
 def _require_sense(evidence: Evidence) -> None:
     """Refuse bad arguments before any slow work."""
     study, chosen, site = evidence.study, evidence.estimators, evidence.site
-    if not isinstance(study, Study):
-        raise ValueError(f"match_report needs a Study, not a {type(study).__name__}.")
     if len({estimator.estimand for estimator in chosen.values()}) > 1:
         raise ValueError("The estimators of one report must share their estimand.")
     if evidence.named_lead not in (None, *chosen):
@@ -131,6 +134,12 @@ def _settings(evidence: Evidence) -> dict[str, str]:
     roles |= {"Groups": study.by, "Person": evidence.person}
     if study.clusters is not None:
         roles["Clusters"] = f"{study.cluster}: {study.clusters.nunique():,}"
+    if study.windows is not None:
+        (first, last), count = study.windows.pre, len(study.windows.outcome_quarters)
+        roles["Period"] = f"every effect is a total over {study.windows.period}"
+        roles["Baseline"] = (
+            f"{study.baseline}: {count} times the mean of quarters {first} to {last}"
+        )
     return {
         "Design": evidence.design,
         "Covariates": ", ".join(map(str, study.covariates)),

@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from riverside.reports.page.report import IMPACTS, Report
 
@@ -18,12 +19,32 @@ def posterior_figures(row: pd.Series) -> pd.Series:
     return pd.Series([effect, sd, row["lower"], row["upper"], 2 * ndtr(-abs(effect / sd))], FIGURES)
 
 
+def over_groups(groups: pd.DataFrame, sizes: pd.Series, independent: bool) -> pd.Series:
+    """The `FIGURES` of the groups' mean effect, weighted by their sizes.
+
+    Groups that share clusters are not ``independent``, and their errors are taken to add up.
+    """
+    shares = (sizes / sizes.sum())[groups.index].to_numpy()
+    effect, error, lower, upper = groups[FIGURES[:4]].to_numpy(float).T
+    mean, z = shares @ effect, ndtri(0.975)
+    spread = np.linalg.norm(shares * error, 2 if independent else 1)
+    # What an interval allows for bias does not average out as chance does.
+    below, above = (shares @ (side - z * error) for side in (effect - lower, upper - effect))
+    allowance = below if mean > 0 else above
+    p_value = min(2 * ndtr(-(abs(mean) - allowance) / spread), 1)
+    ends = mean - z * spread - below, mean + z * spread + above
+    return pd.Series([mean, spread, *ends, p_value], FIGURES)
+
+
 def with_impacts(report: Report, outcome: Hashable, estimates: pd.DataFrame) -> Report:
     """The report with its table ``impacts``.
 
-    ``estimates`` has the `FIGURES`, ``people`` and ``reliable`` for each group, headline first.
+    ``estimates`` has the `FIGURES`, ``people`` and ``reliable`` for each group, or for each group
+    and period, headline first.
     """
-    keys = {"outcome": outcome, "arm": WHOLE, "group": estimates.index, "period": WHOLE}
+    index = estimates.index
+    periods = index.get_level_values(1) if index.nlevels > 1 else WHOLE
+    keys = {"outcome": outcome, "arm": WHOLE, "group": index.get_level_values(0), "period": periods}
     rows = estimates.reset_index(drop=True)
     table = (
         pd.DataFrame(keys)

@@ -38,7 +38,8 @@ from riverside.estimators.together import Estimators, match_all
 from riverside.runtime.seeds import Seed, as_seed
 
 if TYPE_CHECKING:
-    from riverside.data import AnalysisSample
+    from riverside.data import AnalysisSample, Windows
+    from riverside.data.wages.delivery import Delivery
 
 CROSS_SECTION, DIFFERENCES = "cross-section", "difference-in-differences"
 MAX_GROUPS = 200
@@ -82,6 +83,12 @@ class Study:
         pile of 999s, stops the study, and so does one row that alone decides the finding.
     random_state : int, optional
         The seed for estimators that have none.
+
+    Attributes
+    ----------
+    windows, delivery
+        Those of the sample, in a study made by `from_sample`, and otherwise None. Its tables then
+        have the effects' ``period`` and ``per_year`` in their ``attrs``.
 
     Examples
     --------
@@ -142,6 +149,8 @@ class Study:
                 raise ValueError(
                     f"by={by!r} makes {len(self.rows):,} groups; at most {MAX_GROUPS}."
                 )
+        self.windows: Windows | None = None
+        self.delivery: Delivery | None = None
         self._samples: dict[Hashable, Sample] = {}
         self._refuse_doubtful_values()
         if not independent:
@@ -192,19 +201,27 @@ class Study:
         cls, sample: "AnalysisSample", by: str | None = None, random_state: Seed = None
     ) -> Self:
         """The paper's study of a sample from `riverside.data.build_sample`."""
-        return cls(
+        first, last = sample.windows.pre
+        study = cls(
             sample.table,
             treatment="treated",
             outcome="post_earnings",
             covariates=sample.covariate_groups,
             baseline="pre_earnings",
-            growth="pre_growth",
+            growth="pre_growth" if first < last else None,
             paths=sample.paths,
             by=by,
             independent=True,
             real=True,
             random_state=random_state,
         )
+        study.windows, study.delivery = sample.windows, sample.delivery
+        return study
+
+    @property
+    def during(self) -> str:
+        """The period of the outcome, if it is known, as words to follow its name."""
+        return "" if self.windows is None else f" in {self.windows.period}"
 
     def __repr__(self) -> str:
         groups = "1 group" if len(self.rows) == 1 else f"{len(self.rows)} groups"
@@ -212,7 +229,7 @@ class Study:
         if self.clusters is not None:
             size = f"{len(self.table):,} rows of {self.clusters.nunique():,} clusters"
         return (
-            f"Study of {self.outcome} by {self.treatment}: {size} in {groups}, "
+            f"Study of {self.outcome}{self.during} by {self.treatment}: {size} in {groups}, "
             f"{len(self.covariates)} covariates"
         )
 
@@ -235,7 +252,10 @@ class Study:
 
     def stack(self, compute: Callable[[Hashable], pd.DataFrame]) -> pd.DataFrame:
         """Each group's table, one under the other."""
-        return pd.concat(self.each(compute), names=["group"])
+        table = pd.concat(self.each(compute), names=["group"])
+        if self.windows is not None:
+            table.attrs = {"period": self.windows.period, "per_year": self.windows.per_year}
+        return table
 
     def column(self, name: str) -> pd.Series:
         """Any complete column of the table that was given."""
@@ -275,6 +295,16 @@ class Study:
                 sample, people[self.outcome], people[self.baseline]
             )
         return pd.concat(columns, axis=1).droplevel(1, axis=1)
+
+    def changes_by_quarter(self) -> pd.DataFrame:
+        """Earnings in each quarter of the outcome, less a quarter of baseline. They sum to the
+        outcome's change. A study that is not of wage records has no such columns."""
+        if self.windows is None or self.paths is None:
+            return self.table[[]]
+        quarters = self.paths[list(self.windows.outcome_quarters)]
+        changes = quarters.sub(self.table[self.baseline] / quarters.shape[1], axis=0)
+        after = self.windows.after
+        return changes.rename(columns=lambda quarter: f"quarter {quarter} after {after}")
 
 
 def paper_estimators(

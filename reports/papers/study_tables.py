@@ -298,13 +298,14 @@ def earnings_paths(study: Study, estimators: Estimators | None = None) -> pd.Dat
     """
     if (paths := study.paths) is None:
         raise ValueError("The study has no paths. Give it paths=, or use Study.from_sample.")
-    require_complete(paths)
+    if study.windows is None:  # a wage file may lack a quarter that no estimate needs
+        require_complete(paths)
     if estimators is None:
         names = ["Mahalanobis pairs", "Score pairs", "Score pairs, caliper 0.10"]
         estimators = {name: paper_estimators(5)[name] for name in names}
 
     def table(group: Hashable) -> pd.DataFrame:
-        values = paths.iloc[study.rows[group]].to_numpy(dtype=float)
+        values = paths.iloc[study.rows[group]].astype(float)
         treated = study.sample(group).treated
         weights = {"Before matching": np.ones(len(values))}
         weights |= {
@@ -313,7 +314,7 @@ def earnings_paths(study: Study, estimators: Estimators | None = None) -> pd.Dat
         arms = {"treated": treated, "comparison": ~treated}
         parts = {
             name: pd.DataFrame(
-                {arm: np.average(values, axis=0, weights=w * rows) for arm, rows in arms.items()},
+                {arm: _known_mean(values, w * rows) for arm, rows in arms.items()},
                 index=paths.columns,
             )
             for name, w in weights.items()
@@ -321,6 +322,10 @@ def earnings_paths(study: Study, estimators: Estimators | None = None) -> pd.Dat
         return pd.concat(parts, names=["estimator", "period"])
 
     return study.stack(table)
+
+
+def _known_mean(values: pd.DataFrame, weights: np.ndarray) -> pd.Series:
+    return (weights @ values.fillna(0)) / (weights @ values.notna())
 
 
 def _chosen(estimators: Estimators | None, table: int) -> Estimators:

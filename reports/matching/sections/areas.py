@@ -20,7 +20,7 @@ def section(evidence: Evidence) -> Section | None:
         return None
     study, sites, own, method = evidence.study, areas.sites, areas.own, evidence.area_method
     noun = evidence.whom if evidence.person is None else f"rows of {evidence.whom}"
-    whom = f"for {own['people'].sum():,} {noun} in {counted(len(own), 'area')}"
+    whom = f"for {own['people'].sum():,} {noun} in {counted(len(own), 'area')}{study.during}"
     predictors = ", ".join(evidence.site_covariates) or "no area covariates"
     counts = own[["n_treated", "n_controls", "n_dropped", "worst_smd"]].set_axis(sites.fit.sites)
     table = sites.overview.join(counts).rename_axis("area")

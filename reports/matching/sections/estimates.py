@@ -11,6 +11,7 @@ from riverside.reports.page.effect_sections import (
 )
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import figure
+from riverside.reports.page.impacts import WHOLE
 from riverside.reports.page.report import INTERVAL, Headings, Section, Table, Verdict
 from riverside.reports.plots.effects import plot_forest, rows_height
 
@@ -29,8 +30,9 @@ def section(evidence: Evidence) -> Section:
         "All methods",
         [
             f"Each method builds the comparison in its own way, and {quoted(evidence.lead)} leads. "
-            f"These are {evidence.design} estimates, from the whole sample at once. The methods "
-            "share their data, so their agreement cannot rule out a bias that they share too.",
+            f"These are {evidence.design} estimates{evidence.study.during}, from the whole sample "
+            "at once. The methods share their data, so their agreement cannot rule out a bias that "
+            "they share too.",
             figure(
                 "Each method's estimate, with its 95% interval.",
                 lambda ax: plot_forest(table, ax),
@@ -44,23 +46,34 @@ def section(evidence: Evidence) -> Section:
                 headings,
             ),
             Table("methods", "How each standard error was found.", table, notes),
+            *_quarters(evidence),
         ],
         finding=_finding(evidence) if evidence.site is None else [],
         verdicts=evidence.lead_verdicts(lambda group: _agreement(evidence, group)),
     )
 
 
+def _quarters(evidence: Evidence) -> list[Table]:
+    table = evidence.impacts[~evidence.impacts.index.isin([WHOLE], level="period")]
+    caption = "The finding, quarter by quarter."
+    return [Table("by_quarter", caption, ungrouped(table), INTERVAL)] if len(table) else []
+
+
 def _finding(evidence: Evidence) -> list[str]:
     study, rows, amount = evidence.study, evidence.headline, amount_format(evidence.headline)
+    finding = []
+    if study.by is not None:
+        whole, people = evidence.impacts.iloc[0], f"for all {evidence.whom}{study.during}"
+        finding.append(effect_sentence(study.treatment, study.outcome, people, whole, amount))
     if len(rows) > MOST_SENTENCES:
         return [
+            *finding,
             f"Across the {len(rows)} groups of {quoted(study.by)}, the estimated effect runs "
-            f"from {amount(rows['effect'].min())} to {amount(rows['effect'].max())}."
+            f"from {amount(rows['effect'].min())} to {amount(rows['effect'].max())}.",
         ]
-    finding = []
     for group, row in rows.iterrows():
         where = "" if study.by is None else f" whose {quoted(study.by)} is {quoted(group)}"
-        people = f"for {evidence.whom}{where}"
+        people = f"for {evidence.whom}{where or study.during}"
         finding.append(effect_sentence(study.treatment, study.outcome, people, row, amount))
     others = evidence.matching_estimates
     if len(rows) == 1 and len(others) > 1:

@@ -1,5 +1,7 @@
 """Mean outcomes in each period, before and after the program."""
 
+from typing import Any
+
 from riverside.reports.matching.evidence import MOST_PANELS, Evidence
 from riverside.reports.page.figures import figure
 from riverside.reports.page.report import Section
@@ -13,13 +15,19 @@ def section(evidence: Evidence) -> Section | None:
         return None
     table = earnings_paths(study, {evidence.lead: evidence.estimators[evidence.lead]})
     drawn = table.loc[list(study.rows)[:MOST_PANELS]]
+
+    def draw(axes: Any) -> None:
+        for panel in plot_paths(drawn, axes):
+            if study.windows is not None and study.windows.after == "exit":
+                panel.set_xlabel("Quarters before entry, and since exit")
+
     return Section(
         "Before and after",
         [
             "If the match works, the two lines run together before the program and part after it.",
             figure(
                 "Mean outcomes in each period, before and after matching.",
-                lambda ax: plot_paths(drawn, ax),
+                draw,
                 2.9,
                 2 * len(drawn.index.unique("group")),
             ),

@@ -1,0 +1,1 @@
+"""What can be wrong with a delivery of wage records. Every threshold is in ``limits.py``."""
