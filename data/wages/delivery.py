@@ -11,7 +11,7 @@ from riverside.data.wages.flow import GROUPS
 from riverside.data.wages.linking import Linked
 from riverside.data.wages.quarters import quarter_label
 
-LIST_ROWS, RECORDS, QUARTERS = "Listed rows", "Wage records", "Quarters of earnings"
+LIST_ROWS, RECORDS, QUARTERS = "Listed rows", "Wage records", "Person-quarters"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def set_aside_table(
     """`Delivery.set_aside`. ``cells`` marks, by reason, the quarters whose earnings changed."""
     groups, panel = list(GROUPS.values()), linked.panel
     removed = flow[[f"{group}_removed" for group in groups]]
-    counts = {(LIST_ROWS, f"Fails: {step}"): list(row) for step, row in removed.iterrows()}
+    counts = {(LIST_ROWS, f"Fails “{step}”"): list(row) for step, row in removed.iterrows()}
     blank = panel.described(panel.records[panel.records["amount"].isna()])
     for reason, rows in (("Replaced by a later delivery", linked.replaced), ("No amount", blank)):
         counts[RECORDS, reason] = [(rows["treated"] == d).sum() for d in GROUPS]

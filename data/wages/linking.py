@@ -163,9 +163,12 @@ def _rows_that_count(
     for (quarter, file), count in replaced.groupby(["quarter", "file"]).size().items():
         rows.loc[quarter, file] *= 1 - count / listed[quarter, file]
     moves = replaced.loc[replaced["by"] != replaced["file"], ["by", "file", "quarter"]]
-    for later, first, quarter in moves.drop_duplicates().sort_values("by").to_numpy()[::-1]:
-        rows.loc[quarter, first] += rows.loc[quarter, later]
-        rows.loc[quarter, later] = 0
+    for (later, first), part in reversed(list(moves.groupby(["by", "file"]))):
+        # The two may also overlap in quarters that are in nobody's window.
+        seen, old, new = rows.index.isin(part["quarter"]), rows[first], rows[later]
+        overlap = seen | ((old > 0) & (new > 0))
+        rows[first] = old.mask(overlap, np.where(seen, old + new, np.maximum(old, new)))
+        rows[later] = new.mask(overlap, 0)
     return [counts[counts > 0] for _, counts in rows.items()]
 
 

@@ -19,7 +19,7 @@ from riverside.data.reading.sql import large_database, run_long
 from riverside.data.wages.fixed_width import MISFIT, fields_of
 from riverside.data.wages.ids import IdRule, keys, require_unambiguous_ids, spellings
 from riverside.data.wages.quarters import Where, not_dates, parse_dates, quarter_numbers
-from riverside.data.wages.wage_files import WageFile, open_wages, place
+from riverside.data.wages.wage_files import CHUNK_ROWS, WageFile, open_wages, place
 from riverside.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -47,8 +47,9 @@ SELECT unread, row FROM listed WHERE lower(unread) NOT IN (FROM marks) ORDER BY 
 """
 _BLANK = "unread IS NOT NULL OR list_contains($codes::DOUBLE[], amount)"
 _IN_WINDOWS = f"""
-SELECT person::BIGINT * ($last - $first + 1) + since - $first AS cell,
-    if({_BLANK}, 'NaN', amount) AS amount, firm::INTEGER AS employer, day, row
+SELECT (person::BIGINT * ($last - $first + 1) + since - $first)::INTEGER AS cell,
+    if({_BLANK}, 'NaN', amount) AS amount, firm::INTEGER AS employer, day, row,
+    $file::SMALLINT AS file
 FROM (
     SELECT *, quarter - if(quarter < entry, entry, exit) AS since
     FROM listed JOIN calendar USING (period) JOIN people USING (person)
@@ -113,10 +114,10 @@ def read_wages(
             except ValueError as error:
                 raise ValueError(f"In {name}: {error}") from None
             given = {"first": quarters[0], "last": quarters[-1], "codes": codes}
-            columns = database.execute(_IN_WINDOWS, given).fetchnumpy()
-            columns["file"] = np.full(len(columns["cell"]), number, np.int16)
-            parts.append(pd.DataFrame(columns, copy=False))
-    return pd.concat(parts, ignore_index=True), counts
+            pa.default_memory_pool().release_unused()  # the reader's buffers
+            found = database.sql(_IN_WINDOWS, params=given | {"file": number})
+            parts.append(found.to_arrow_reader(CHUNK_ROWS).read_all())
+    return pa.concat_tables(parts).to_pandas(split_blocks=True), counts
 
 
 def _missing_amounts(file: WageFile, marks: list[str]) -> list[float]:

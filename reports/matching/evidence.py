@@ -76,7 +76,8 @@ class Evidence:
         for group, before in self._placebos[0].items():
             outcomes[group] = pd.concat([outcomes[group], before], axis=1)
         for group, rows in self.study.rows.items():
-            outcomes[group] = pd.concat([outcomes[group], self._changes.iloc[rows]], axis=1)
+            changes = self._changes.iloc[rows].set_axis(outcomes[group].index)
+            outcomes[group] = pd.concat([outcomes[group], changes], axis=1)
         matched = self.matched
         return self.study.stack(lambda group: effects_of(matched[group], outcomes[group]))
 

@@ -12,7 +12,6 @@ from riverside.data.wages.quarters import describe_quarters
 
 _NINES = [round(10.0**digits - less, 2) for digits in range(5, 13) for less in (1, 0.01)]
 _ONE_SD = 0.8413  # the normal's share below one standard deviation
-_FEW = 20  # amounts, which show no distribution
 
 
 def read_top_code(top_code: float | str) -> tuple[float, bool]:
@@ -66,7 +65,7 @@ def _impossible(earnings: NDArray[np.float64]) -> NDArray[np.bool_]:
     size = np.abs(earnings)
     found = np.zeros(size.shape, dtype=bool)
     paid = size[size > 0]
-    if len(paid) < _FEW:
+    if len(paid) < limits.FEW:
         return found
     paid.sort()
     median, high = paid[len(paid) // 2], paid[int(len(paid) * _ONE_SD)]
@@ -104,7 +103,7 @@ def _check_units(panel: Panel, findings: limits.Findings) -> None:
     records = panel.described(panel.records[:: 1 + len(panel.records) // 200_000])
     paid = records[records["amount"] > 0]
     medians = paid.groupby(["file", "quarter"])["amount"].agg(["median", "size"])
-    medians = medians.loc[medians["size"] >= _FEW, "median"]
+    medians = medians.loc[medians["size"] >= limits.FEW, "median"]
     odd = medians[np.abs(np.log(medians / paid["amount"].median())) > np.log(limits.UNITS)]
     if len(odd):
         number = odd.index[0][0]

@@ -51,7 +51,7 @@ def partly_loaded(
     total = pd.concat(rows, axis=1).sum(axis=1).sort_index()
     followed = panel.by_quarter(np.array(True))
     followed = followed[(followed > 0) & followed.index.isin(list(known))]
-    found = _short_in_one_group(panel, followed.index, since)
+    found = _short_among_listed(panel, followed, since)
     series = {"the wage files" if len(rows) > 1 else next(iter(panel.files)): (total, None)}
     for number, (name, own) in enumerate(zip(panel.files, rows, strict=True)):
         if len(rows) > 1 and len(own) > 4 and own.sum() >= limits.SMALL_FILE * total.sum():
@@ -124,16 +124,24 @@ def short_quarters(
     return pd.Series(shares, dtype=float).sort_index()
 
 
-def _short_in_one_group(panel: Panel, quarters: pd.Index, since: range) -> dict[int, str]:
-    """Quarters in which one group's records fall away, while the other's do not."""
-    away = ~np.isin(since, limits.NEAR_ENTRY)
+def _short_among_listed(panel: Panel, followed: pd.Series, since: range) -> dict[int, str]:
+    """Quarters in which listed people's pay falls away, or one group's while the other's does not.
+
+    The file may have all its rows there, but with ids of another kind or amounts of zero.
+    """
+    quarters, away = followed.index, ~np.isin(since, limits.NEAR_ENTRY)
+    paid = panel.count(panel.records["cell"][panel.records["amount"] != 0]) > 0
+    fewer = short_quarters(panel.by_quarter(paid)[quarters], limits.LISTED_LOADED, followed)
+    found = {
+        quarter: f"{quarter_label(quarter)} has pay for {share:.0%} of the listed people expected"
+        for quarter, share in fewer.items()
+    }
     seen, expected = {}, {}
     for treated in LISTS:
         cells = (panel.treated == treated)[:, None] & away
-        followed = panel.by_quarter(cells)[quarters]
-        seen[treated] = panel.by_quarter(cells & (panel.counts > 0))[quarters]
-        expected[treated] = followed * (seen[treated] / followed).median()
-    found = {}
+        members = panel.by_quarter(cells)[quarters]
+        seen[treated] = panel.by_quarter(cells & paid)[quarters]
+        expected[treated] = members * (seen[treated] / members).median()
     for treated, group in LISTS.items():
         due = expected[treated] * (seen[1 - treated] / expected[1 - treated]).clip(upper=1)
         short = limits.clearly_fewer(seen[treated], due)

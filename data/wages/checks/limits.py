@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 # Chance. A share counts as past its limit only at these odds, so a small list raises no alarm.
 ODDS = 10_000
 STANDARD_ERRORS = 4  # the same for a count
+FEW = 20  # ids or amounts, below which none is judged
 
 # A quarter that came twice. Of the people with a record in it, the share with two records that are:
 #           the most in any quarter, and the most above what the other quarters have
@@ -22,6 +23,7 @@ NEARLY_ALL = 0.90  # of a quarter's people, for it to have come again in full
 # A quarter that is not all there, as a share of the rows that are expected.
 STRAYS = 1 / 50  # not delivered at all
 PARTLY_LOADED = 0.75
+LISTED_LOADED = 0.50  # among listed people, where the file has all its rows
 GROUP_LOADED = 1 / 3  # in one group, against the other
 NEAR_ENTRY = range(-2, 4)  # quarters in which a program itself may keep one group from work
 SMALL_FILE = 0.10  # a file with less of the rows is judged only as part of their total
@@ -29,7 +31,7 @@ FEW_WORKERS = 400  # listed people in a quarter, below which they cannot vouch f
 
 # The share of a group that has any wage record, and the gap between the groups: (stop, caution).
 LINKED = (0.50, 0.80)
-LINKAGE_GAP = (0.15, 0.05)
+LINKAGE_GAP = (0.10, 0.05)
 
 # An id that is no one person's.
 CROWD = 8  # times the usual number of records a quarter

@@ -66,7 +66,7 @@ def listed_placeholders(
         spread = (shared.max() - shared.min()).min(axis=1)
         several = (shared["age"].nunique() >= limits.AGES) & (spread > limits.AGE_SPREAD)
         found |= key.isin(several.index[several])
-    return found
+    return found & (len(found) >= limits.FEW)
 
 
 def crowded_ids(panel: Panel) -> NDArray[np.bool_]:

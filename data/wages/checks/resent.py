@@ -13,6 +13,8 @@ from riverside.data.wages.checks import limits
 from riverside.data.wages.panel import Panel
 from riverside.data.wages.quarters import describe_quarters
 
+_JOB = ["file", "cell", "day", "employer"]
+
 
 def repeats(panel: Panel) -> pd.DataFrame:
     """The records in cells that have several, with a column for each sign in `limits.REPEATS`."""
@@ -74,14 +76,13 @@ def superseded(panel: Panel, quarters: list[int]) -> pd.DataFrame:
     older = jobs[(jobs["employer"] != 0) & jobs.duplicated(_JOB, keep="last")]
     by[older.index] = older["file"].astype(int)
     left = left.drop(older.index)
+    elsewhere = panel.counts[(panel.counts > 0) & ~np.isin(panel.calendar, quarters)]
+    usual = _fewest(pd.Series(elsewhere)) if len(elsewhere) else 1
     for number, rows in left.groupby("file"):
         unnamed = rows[(rows["employer"] == 0) | ~rows.index.isin(jobs.index)]
         for _, part in unnamed[unnamed["quarter"].isin(quarters)].groupby("quarter"):
-            by[_replaced_within_file(part)] = number
+            by[_replaced_within_file(part, usual)] = number
     return records.assign(by=by)[by >= 0]
-
-
-_JOB = ["file", "cell", "day", "employer"]
 
 
 def _with_signs(records: pd.DataFrame) -> pd.DataFrame:
@@ -104,9 +105,9 @@ def _with_signs(records: pd.DataFrame) -> pd.DataFrame:
 
 def _usual(shares: pd.Series) -> np.ndarray:
     """For each quarter, the lower quartile of all, or the least of its season if that is more."""
-    known = shares.dropna()
-    season = [known[((known.index - q) % 4 == 0) & (known.index != q)].min() for q in shares.index]
-    return np.fmax(known.quantile(0.25), season)
+    apart = np.subtract.outer(shares.index.to_numpy(), shares.index.to_numpy())
+    other_years = np.where((apart % 4 == 0) & (apart != 0), shares.to_numpy(), np.nan)
+    return np.fmax(shares.quantile(0.25), np.fmin.reduce(other_years, axis=1))
 
 
 def _replaced_by_file(old: pd.DataFrame, new: pd.DataFrame) -> pd.Index:
@@ -125,13 +126,21 @@ def _replaced_by_file(old: pd.DataFrame, new: pd.DataFrame) -> pd.Index:
     return shared.index[shared.set_index(keys).index.isin(new.set_index(keys).index)]
 
 
-def _replaced_within_file(rows: pd.DataFrame) -> pd.Index:
-    """In one quarter of a file without employers, in row order, the records that came again."""
+def _fewest(counts: pd.Series) -> int:
+    """The number of records that nearly everyone has at least."""
+    return int(counts.quantile(1 - limits.NEARLY_ALL, interpolation="lower"))
+
+
+def _replaced_within_file(rows: pd.DataFrame, usual: int) -> pd.Index:
+    """In one quarter of a file without employers, in row order, the records that came again.
+
+    ``usual`` is the `_fewest` in the quarters that came once.
+    """
     person = rows.groupby(["cell", "day"])
     size = person["row"].transform("size")
     twins = rows.groupby(["cell", "day", "amount"], dropna=False)
     equal, later = twins["row"].transform("size"), twins.cumcount(ascending=False)
-    deliveries = int(person.size().quantile(1 - limits.NEARLY_ALL, interpolation="lower"))
+    deliveries = _fewest(rows.groupby("cell").size()) // usual
     if deliveries < 2:  # only some people came again, so only an exact copy is sure to be one
         reversed_ = person["amount"].transform("min") < 0
         return rows.index[(later > 0) & ~reversed_]

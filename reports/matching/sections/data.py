@@ -3,6 +3,7 @@
 import pandas as pd
 
 from riverside.reports.matching.evidence import Evidence
+from riverside.reports.page.effect_sections import counted
 from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
 
 _GROUPS: Headings = {"participants": "Participants", "comparison": "Comparison"}
@@ -39,7 +40,7 @@ def section(evidence: Evidence) -> Section | None:
     if len(delivery.set_aside):
         caption = "What was removed, replaced or capped."
         blocks.append(Table("set_aside", caption, delivery.set_aside, _GROUPS))
-    passed = "The wage records show no repeated or partial quarter, failed linkage or odd amount."
+    passed = "No repeated or partial quarter, failed linkage or impossible amount is in the sample."
     return Section(
         "The data",
         blocks,
@@ -51,7 +52,8 @@ def section(evidence: Evidence) -> Section | None:
 
 def _set_aside(table: pd.DataFrame) -> str:
     parts = [
-        f"{kind.lower()}, {treated:,} of participants and {comparison:,} of the comparison group"
+        f"{counted(treated, kind.lower().removesuffix('s'))} of participants and {comparison:,} of "
+        "the comparison group"
         for kind, (treated, comparison) in table.groupby("kind", sort=False).sum().iterrows()
     ]
     return f"Set aside or capped: {'; '.join(parts)}."

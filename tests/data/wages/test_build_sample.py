@@ -111,7 +111,8 @@ def test_against_loops_over_the_rows(seed, lags, last):
     for person, row in sample.table.iterrows():
         path = {k: earned(person, k) for k in range(-6, last + 1)}
         np.testing.assert_equal(sample.paths.loc[person].to_dict(), path)
-        np.testing.assert_equal(row["pre_earnings"], path[-6] + path[-5] + path[-4])
+        a_quarter = (path[-6] + path[-5] + path[-4]) / 3
+        np.testing.assert_allclose(row["pre_earnings"], a_quarter * (last - 1))
         np.testing.assert_equal(row["pre_growth"], path[-4] - path[-6])
         np.testing.assert_equal(row["post_earnings"], sum(path[k] for k in range(2, last + 1)))
         worked = [path[k] > 0 for k in (-3, -2, -1)]
@@ -250,7 +251,7 @@ def test_ids_that_a_list_tells_apart_stay_apart():
 
 def test_an_id_that_may_be_a_strangers_is_refused():
     wages = pd.concat([steady("008"), steady("7", pay=1.0)])
-    with pytest.raises(ValueError, match="'7', which may or may not be the listed '007'"):
+    with pytest.raises(ValueError, match="row 18 of the data that may or may not be a listed"):
         build(listing("007", "008"), wages=wages)
     for ids, expected in (("exact", 0), ("loose", 4)):
         assert (
@@ -310,7 +311,7 @@ def test_a_file_with_columns_of_its_own():
 def test_an_amount_that_reads_both_ways(tmp_path):
     path = tmp_path / "w.csv"
     steady("a", pay="1.200").to_csv(path, sep=";", index=False)
-    with pytest.raises(ValueError, match=r"w\.csv.*'1\.200'.*decimal"):
+    with pytest.raises(ValueError, match=r"w\.csv.*line 2 reads one way.*decimal"):
         build(wages=path)
     assert build(wages=WageFile(path, decimal=",")).table["post_earnings"][0] == 4800
 
@@ -357,7 +358,7 @@ def test_without_age_or_education():
             "comparison list.*'entry_date' has 1 missing",
         ),
         ({"comparison": listing("b", age="old")}, "'age' must hold numbers, but has text in 1 row"),
-        ({"comparison": listing("b", employed=2)}, "'employed' must say.*'2'"),
+        ({"comparison": listing("b", employed=2)}, "'employed' must say.*row 1 "),
         ({"comparison": listing("1.23E+08")}, "spreadsheet has rounded"),
         ({"comparison": listing("a")}, "Nobody is left"),
         ({"comparison": listing()}, "no rows"),
@@ -371,10 +372,10 @@ def test_without_age_or_education():
         ({"wages": steady("a")[:0]}, "has no rows"),
         ({"wages": []}, "at least one"),
         ({"wages": [steady("a")] * 2}, "given twice"),
-        ({"wages": steady("a", pay="lots")}, "'earnings' must hold numbers, but has 'lots'"),
-        ({"wages": steady("a", pay=np.inf)}, "'earnings' must hold numbers, but has 'inf'"),
+        ({"wages": steady("a", pay="lots")}, "'earnings' must hold numbers, but row 1 "),
+        ({"wages": steady("a", pay=np.inf)}, "'earnings' must hold numbers, but row 1 "),
         ({"wages": steady("a", ["1995Q1", None])}, "'quarter' is missing in 1 "),
-        ({"wages": steady("a", ["1995Q1", "soon"])}, "'quarter' must hold dates.*'soon'"),
+        ({"wages": steady("a", ["1995Q1", "soon"])}, "'quarter' must hold dates.*row 2 "),
         ({"wages": steady("a", [1, 2])}, "without a year"),
         (
             {"wages": steady("a").rename(columns={"earnings": "earning"})},
@@ -387,6 +388,11 @@ def test_without_age_or_education():
         ({"price_base": 1995}, "together with prices"),
         ({"prices": {1995: 0}}, "above zero"),
         ({"ids": "fuzzy"}, "ids must be"),
+        ({"resent": "first"}, "resent must be"),
+        ({"entries": "last"}, "entries must be"),
+        ({"accept": ["all"]}, "accept must be"),
+        ({"top_code": 0.99}, "top_code must be"),
+        ({"windows": Windows(after="exit")}, "need its column"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -69,17 +69,41 @@ def test_day_first_settles_an_ambiguous_date():
         (["3/4/1995"], "day_first"),
         (["13/4/1995", "4/13/1995"], "all one way"),
         (["199503"], "a quarter or a month"),
-        (["1995-1", "1995-2", "1995-3", "1995-4", "1995-5"], "also has '1995-5'"),
+        (["1995-1", "1995-2", "1995-3", "1995-4", "1995-5"], "a higher one in row 5"),
         ([1995.1, 1995.5], "the same way"),
         ([34773], "Excel, SAS and Stata"),
-        (["1995Q5"], "'1995Q5'"),
-        (["1995-02-30"], "'1995-02-30'"),
-        ([1995], "'1995'"),
+        (["1995Q5"], "row 1 of the data has none"),
+        (["1995-02-30"], "row 1 of the data has none"),
+        ([1995], "row 1 of the data has none"),
     ],
 )
 def test_unclear_dates_name_the_cause(values, message):
     with pytest.raises(ValueError, match=f"'when'.*{message}"):
         quarters(values)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "values"),
+    [
+        ("MMYYYY", ["032019", "092019"]),
+        ("MMYYYY", [32019.0, 92019.0]),
+        ("QYYYY", [12019, 32019]),
+        ("YYYYQQ", ["201901", "2019Q3"]),
+        ("yyyymm", [201903, 201907]),
+        ("YYQ", [191, 193]),
+        ("DD/MM/YYYY", ["04/03/2019", "01/07/2019"]),
+        ("MMDDYY", [30419, 70119]),
+    ],
+)
+def test_a_stated_spelling(spelling, values):
+    assert quarters(values, spelling=spelling) == ["2019Q1", "2019Q3"]
+
+
+def test_a_stated_spelling_is_the_only_one():
+    with pytest.raises(ValueError, match=r"row 2 of the data has none.*format is QYYYY"):
+        quarters([12019, 52019], spelling="QYYYY")
+    with pytest.raises(ValueError, match="YYYYQQ if it means the third quarter"):
+        quarters([201903], spelling="201903")
 
 
 def test_missing_dates_stay_missing():

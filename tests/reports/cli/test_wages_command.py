@@ -91,7 +91,12 @@ def test_groups_are_analysed_on_their_own(wages):
     assert wages("--drop-missing --by sex --methods regression") == 0
     assert written("estimates")["group"].tolist() == ["female", "male"]
     columns = ["group", "effect", "lower", "upper", "p_value"]
-    pd.testing.assert_frame_equal(written("impacts")[columns], written("estimates")[columns])
+    impacts, groups = written("impacts").query("period == 'all'"), written("estimates")
+    pd.testing.assert_frame_equal(impacts[1:][columns].reset_index(drop=True), groups[columns])
+    whole, shares = impacts.iloc[0], groups["n_treated"] / groups["n_treated"].sum()
+    assert (whole["group"], whole["people"]) == ("all", len(written()))
+    assert whole["effect"] == pytest.approx(shares @ groups["effect"])
+    assert whole["std_error"] == pytest.approx(np.linalg.norm(shares * groups["std_error"]))
 
 
 def test_each_file_has_its_own_format_names_and_options(wages, records):
