@@ -1,8 +1,8 @@
 """When two ids are the same person.
 
-Spaces, the hyphens of a Social Security number and a spreadsheet's ``.0`` never matter: taking
-them off gives an id's *spelling*. Leading zeros and letter case usually do not either, since
-files lose them on the way: taking those off too gives its *key*.
+Spaces, the hyphens of a Social Security number and a spreadsheet's ``.0`` and thousands marks never
+matter: taking them off gives an id's *spelling*. Leading zeros and letter case usually do not
+either, since files lose them on the way: taking those off too gives its *key*.
 """
 
 from contextlib import suppress
@@ -26,13 +26,17 @@ def spellings(ids: pa.Array) -> pa.Array:
     text = ids.cast(pa.string())
     if pc.all(pc.ascii_is_alnum(text)).as_py():  # as in most files, which are spared the patterns
         return text
-    if holds_any(text, " \t\u00a0"):
+    if not pc.all(pc.string_is_ascii(text)).as_py():  # full-width digits, and no-break spaces
+        text = pc.utf8_normalize(text, "NFKC")
+    if holds_any(text, " \t"):
         text = pc.utf8_trim_whitespace(text)
     if holds_any(text, "- "):
         ssn = pc.match_substring_regex(text, r"^\d{3}[- ]\d\d[- ]\d{4}$")
         bare = pc.replace_substring(pc.replace_substring(text, "-", ""), " ", "")
         text = pc.if_else(ssn, bare, text)
-    if holds_any(text, "."):
+    if holds_any(text, ",. "):
+        grouped = pc.match_substring_regex(text, r"^[1-9]\d?\d?((,\d{3})+|([. ]\d{3}){2,})$")
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\D", ""), text)
         text = pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")
     return missing_where(text, pc.equal(pc.binary_length(text), 0))
 

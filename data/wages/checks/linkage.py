@@ -8,11 +8,12 @@ from riverside.data.wages.checks import limits
 from riverside.data.wages.flow import GROUPS
 from riverside.data.wages.panel import Panel
 
-# What clerks type for a Social Security number that they do not have. The last was printed on
+# What clerks type for a Social Security number that they do not have. 078-05-1120 was printed on
 # sample cards, and thousands took it for their own.
 _STAND_IN = (
     "|".join(f"{digit}{{9,}}" for digit in "123456789X")
     + "|123456789|987654321|UNKNOWN|UNK|NONE|MISSING|REFUSED|PENDING|78051120"
+    + "|INF|INFINITY|#[A-Z/0]+[!?]"  # and what a spreadsheet leaves of a failed formula
 )
 
 

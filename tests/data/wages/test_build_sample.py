@@ -236,7 +236,16 @@ def test_prices():
 
 
 @pytest.mark.parametrize(
-    "written", [12345678, 12345678.0, "012-34-5678", " 012345678 ", "12345678.0"]
+    "written",
+    [
+        12345678,
+        12345678.0,
+        "012-34-5678",
+        " 012345678 ",
+        "12345678.0",
+        "12,345,678",
+        "\uff112345678",
+    ],
 )
 def test_an_id_matches_however_it_was_saved(written):
     sample = build(listing("012345678"), listing("12345678", "b"), steady(written))

@@ -40,7 +40,8 @@ def with_first_ids(*ids):
 
 
 @pytest.mark.parametrize(
-    "ids", [["999-99-9999"], ["123456789"], ["000000000"], ["Unknown"] * 2, ["4815162342"] * 6]
+    "ids",
+    [["999-99-9999"], ["123456789"], ["000000000"], ["Unknown"] * 2, ["#REF!"], ["4815162342"] * 6],
 )
 def test_a_placeholder_is_a_missing_id(ids):
     with pytest.raises(
