@@ -36,7 +36,7 @@ _DESCRIPTION = """Build the analysis table from raw files, and estimate the effe
 
 Each file may be CSV, TSV, Excel, Stata, SPSS, SAS or Parquet, compressed or not,
 and a wage file may be fixed-width.
-Writes report.html, its tables as CSV, and flow.csv, which hold no rows about people;
+Writes report.html, its tables as CSV, and counts of the data, which hold no rows about people;
 and people.csv (the analysis table), people_removed.csv and people_to_check.csv, which do."""
 _EXAMPLES = """examples:
   riverside wages participants.csv comparison.csv wages.csv --out results
