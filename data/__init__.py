@@ -7,7 +7,7 @@ from riverside.data.datasets.real import fetch_jtpa, load_lalonde, load_rand_hie
 from riverside.data.reading.tables import read_table
 from riverside.data.wages.analysis import AnalysisSample, build_sample
 from riverside.data.wages.histories import Windows
-from riverside.data.wages.people import Columns
+from riverside.data.wages.lists.people import Columns
 from riverside.data.wages.wage_files import WageFile
 
 __all__ = [

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from riverside.data.reading.sql import write_plain_csv
 from riverside.data.wages.analysis import AnalysisSample, build_sample
-from riverside.data.wages.people import Columns
+from riverside.data.wages.lists.people import Columns
 from riverside.data.wages.quarters import quarter_label
 from riverside.runtime.atomic import replacing
 

@@ -14,15 +14,15 @@ from riverside.data.wages.checks.amounts import apply_top_code, check_amounts, r
 from riverside.data.wages.checks.limits import Findings
 from riverside.data.wages.checks.linkage import check_linkage, crowded_ids, linkage_table
 from riverside.data.wages.delivery import Delivery, quarter_table, set_aside_table
-from riverside.data.wages.entries import Entries, keep_one_row
 from riverside.data.wages.flow import Flow, Rule, meets, require_valid_rules
 from riverside.data.wages.histories import Windows, history_variables
 from riverside.data.wages.ids import IdRule
 from riverside.data.wages.linking import Linked, Resent, Wages, link_wages, named_files
-from riverside.data.wages.people import Columns, experience, with_categories
+from riverside.data.wages.lists.entries import Entries, keep_one_row
+from riverside.data.wages.lists.people import Columns, experience, with_categories
+from riverside.data.wages.lists.roster import Roster
 from riverside.data.wages.prices import deflate, price_factors
 from riverside.data.wages.quarters import describe_quarters, quarter_label, quarters_of
-from riverside.data.wages.roster import Roster
 from riverside.data.wages.wage_files import Source
 
 TOP_CODED = "Top-coded"

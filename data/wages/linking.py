@@ -14,8 +14,8 @@ from riverside.data.wages.checks.limits import Findings
 from riverside.data.wages.checks.resent import repeats, resent_cause, resent_quarters, superseded
 from riverside.data.wages.histories import Windows
 from riverside.data.wages.ids import IdRule
+from riverside.data.wages.lists.people import Columns, marks_of
 from riverside.data.wages.panel import Panel
-from riverside.data.wages.people import Columns, marks_of
 from riverside.data.wages.quarters import describe_quarters
 from riverside.data.wages.wage_files import Source, WageFile, require_wage_columns
 from riverside.data.wages.wage_totals import FileCounts, read_wages

@@ -134,7 +134,7 @@ def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], An
     """
     from riverside.data import Columns, WageFile, build_sample
     from riverside.data.wages.linking import named_files
-    from riverside.data.wages.people import require_list_columns
+    from riverside.data.wages.lists.people import require_list_columns
 
     roles = {
         name: getattr(args, name) for name in ("person", "entry", "employed", "age", "education")
@@ -226,7 +226,7 @@ def _read_list(
     """A list as `build_sample` takes it: the path, unless reading it needs options."""
     from riverside.data import read_table
     from riverside.data.reading.cells import MISSING
-    from riverside.data.wages.people import in_list
+    from riverside.data.wages.lists.people import in_list
 
     if not (options or args.numeric):
         return path

@@ -12,7 +12,7 @@ import pandas as pd
 
 from riverside.data.wages.checks import limits
 from riverside.data.wages.flow import GROUPS, LISTS, Flow, Rule, meets
-from riverside.data.wages.people import Columns, experience
+from riverside.data.wages.lists.people import Columns, experience
 from riverside.data.wages.quarters import quarter_numbers
 
 type Entries = Literal["auto", "first", "eligible"]

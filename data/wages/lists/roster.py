@@ -8,10 +8,10 @@ import pandas as pd
 from riverside.data.checks import require_complete
 from riverside.data.wages.checks.limits import STAY_GAP, Findings
 from riverside.data.wages.checks.linkage import listed_placeholders
-from riverside.data.wages.entries import Entries, fill_exits, keep_one_entry, repeated_ids
 from riverside.data.wages.flow import GROUPS, LISTS, Flow, Rule
 from riverside.data.wages.ids import IdRule, identify
-from riverside.data.wages.people import Columns, read_people
+from riverside.data.wages.lists.entries import Entries, fill_exits, keep_one_entry, repeated_ids
+from riverside.data.wages.lists.people import Columns, read_people
 from riverside.data.wages.quarters import in_row, quarter_numbers
 from riverside.data.wages.wage_files import Source
 
