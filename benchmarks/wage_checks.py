@@ -163,7 +163,7 @@ def miskey(amounts: list[float], most: int) -> Fault:
 
 def other_ids(files: Files, rng: np.random.Generator) -> Files:
     rows = files.wages[0]
-    hit = (rows["q"] == rng.integers(7, 17)) & (rng.random(len(rows)) < rng.uniform(0.6, 1))
+    hit = (rows["q"] == rng.integers(13, 17)) & (rng.random(len(rows)) < rng.uniform(0.6, 1))
     return replace(files, wages=[rows.assign(person=rows["person"] + hit * 10**9)])
 
 
