@@ -8,8 +8,9 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from riverside.data.frames import as_pandas
 from riverside.data.reading.cells import is_text, whole_if_possible
-from riverside.data.reading.tables import as_list
+from riverside.data.reading.columns import as_list
 from riverside.data.wages.checks.amounts import apply_top_code, check_amounts, read_top_code
 from riverside.data.wages.checks.limits import Findings
 from riverside.data.wages.checks.linkage import check_linkage, crowded_ids, linkage_table
@@ -158,6 +159,7 @@ def build_sample(
     -------
     AnalysisSample
     """
+    participants, comparison = as_pandas(participants), as_pandas(comparison)
     columns = with_categories(columns or Columns(), participants, comparison)
     windows, rules = _windows(windows, columns), rules or {}
     _require_options(prices, price_base, top_code, resent, entries)

@@ -12,8 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from riverside.data.checks import place
 from riverside.data.reading.text import holds_any, missing_where
-from riverside.data.wages.quarters import Where, in_row
+from riverside.data.wages.quarters import Where
 
 type IdRule = Literal["auto", "exact", "loose"]
 
@@ -52,7 +53,7 @@ def require_whole_ids(ids: pd.Series) -> None:
     if rounded.any():
         raise ValueError(
             f"Column {ids.name!r} has ids that a spreadsheet has rounded, the first in "
-            f"{in_row(rounded.argmax())}. Export the list again with its ids as text."
+            f"{place(rounded.argmax())}. Export the list again with its ids as text."
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from riverside.data.frames import as_pandas
 from riverside.data.wages.checks.coverage import covered_quarters, known_quarters, partly_loaded
 from riverside.data.wages.checks.limits import Findings
 from riverside.data.wages.checks.resent import repeats, resent_cause, resent_quarters, superseded
@@ -40,9 +41,10 @@ class Linked:
 
 def named_files(wages: Wages, columns: Columns) -> dict[str, WageFile]:
     """Each source under a name for messages, with its settings filled in from ``columns``."""
+    wages = as_pandas(wages)
     single = isinstance(wages, pd.DataFrame | str | os.PathLike | WageFile)
     files, seen = {}, set()
-    for number, given in enumerate([wages] if single else wages, start=1):  # type: ignore[arg-type]
+    for number, given in enumerate([wages] if single else wages, start=1):
         file = given if isinstance(given, WageFile) else WageFile(given)
         if isinstance(file.source, pd.DataFrame):
             name, identity = f"wage table {number}", str(id(file.source))

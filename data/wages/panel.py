@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from riverside.data.wages.wage_files import WageFile, place
+from riverside.data.wages.wage_files import WageFile, locate
 
 
 @dataclass(frozen=True)
@@ -78,4 +78,4 @@ class Panel:
         largest = inside.loc[inside["amount"].abs().groupby(inside["cell"]).idxmax()]
         number, row = min(zip(largest["file"], largest["row"], strict=True))
         name, file = list(self.files.items())[number]
-        return f"{name}, {place(file, row)}, column {file.earnings!r}"
+        return f"{name}, {locate(file, row)}, column {file.earnings!r}"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from riverside.data.checks import place
 from riverside.data.reading.cells import as_text, without_markers
 
 type Where = Callable[[int], str]  # a position among some rows, in words
@@ -62,11 +63,6 @@ _TOKENS = {
 }
 
 
-def in_row(position: int) -> str:
-    """A position in a table. Messages name it and not its value, which may be personal."""
-    return f"row {position + 1:,} of the data"
-
-
 def format_pattern(spelling: str) -> re.Pattern[str]:
     """The pattern for a stated spelling, such as ``MMYYYY``."""
     parts = re.findall(rf"{'|'.join(_TOKENS)}|.", str(spelling).upper())
@@ -85,7 +81,7 @@ def parse_dates(
     day_first: bool | None = None,
     strict: bool = True,
     spelling: str | None = None,
-    where: Where = in_row,
+    where: Where = place,
 ) -> pd.Series:
     """Dates from any usual spelling of a day, a month or a quarter; a period gives its first day.
 
@@ -130,7 +126,7 @@ def parse_dates(
     return pd.Series(dates[rows], column.index, name=column.name)
 
 
-def not_dates(name: object, value: str, place: str, spelling: str | None) -> ValueError:
+def not_dates(name: object, value: str, where: str, spelling: str | None) -> ValueError:
     """The error for a value that spells no date."""
     advice = f"Write them like 1995-07-15 or 1995Q3, or {_STATE_IT}"
     if spelling:
@@ -141,7 +137,7 @@ def not_dates(name: object, value: str, place: str, spelling: str | None) -> Val
             + advice
         )
     return ValueError(
-        f"Column {name!r} must hold dates or quarters, but {place} has none. {advice}"
+        f"Column {name!r} must hold dates or quarters, but {where} has none. {advice}"
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from riverside.data.frames import as_pandas
 from riverside.data.reading import formats
 from riverside.data.reading.cells import as_text
 from riverside.data.reading.delimited import inspect_text
@@ -63,6 +64,7 @@ class WageFile:
     layout: Layout | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "source", as_pandas(self.source))
         check_decimal(self.decimal)
         if self.quarter_format:
             format_pattern(self.quarter_format)
@@ -116,7 +118,7 @@ def open_wages(file: WageFile, name: str) -> tuple[Iterator[pa.Table], str | Non
             text = inspect_text(path, _options(file), sample=_ENCODING_SAMPLE)
             positions = [find_column(text.names, column) for column in names]
             return _named_errors(name, text.chunks(positions)), text.separator
-    if kind in formats.SPREADSHEETS:  # a sheet has at most a million rows
+    if kind in formats.SPREADSHEETS | formats.R_FILES:  # which can only be read whole
         cells, _ = read_cells(path, _options(file))
         return _named_errors(name, _frame_chunks(cells, names)), None
     if kind in formats.PARQUET:
@@ -124,7 +126,7 @@ def open_wages(file: WageFile, name: str) -> tuple[Iterator[pa.Table], str | Non
     return _named_errors(name, _statistical_chunks(path, names, file.encoding)), None
 
 
-def place(file: WageFile, row: int) -> str:
+def locate(file: WageFile, row: int) -> str:
     """Where a record is, from its position among those read. Messages show this, never its text."""
     if file.layout is not None:
         return f"line {row + 1 + (file.header_row or 0):,}"

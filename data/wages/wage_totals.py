@@ -19,7 +19,7 @@ from riverside.data.reading.sql import large_database, run_long
 from riverside.data.wages.fixed_width import MISFIT, fields_of
 from riverside.data.wages.ids import IdRule, keys, require_unambiguous_ids, spellings
 from riverside.data.wages.quarters import Where, not_dates, parse_dates, quarter_numbers
-from riverside.data.wages.wage_files import CHUNK_ROWS, WageFile, open_wages, place
+from riverside.data.wages.wage_files import CHUNK_ROWS, WageFile, locate, open_wages
 from riverside.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -218,7 +218,7 @@ def _check_and_count(
     database: "DuckDBPyConnection", file: WageFile, tally: _Tally, ids: IdRule, codes: list[float]
 ) -> FileCounts:
     """Refuse what cannot be read in listed people's rows, and fill the table ``calendar``."""
-    where = partial(place, file)
+    where = partial(locate, file)
     database.execute(
         """CREATE OR REPLACE TEMP TABLE found AS
         SELECT person, respelled, min(row) AS row FROM listed GROUP BY ALL"""

@@ -230,7 +230,7 @@ def _read_list(
 
     if not (options or args.numeric):
         return path
-    with in_list(group):
+    with in_list(group, path):
         return read_table(
             path,
             text=[columns.person, columns.entry, *filter(None, [columns.birth]), *columns.coded],

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _REPORT_FLAGS = ("methods", "by", "site", "replicates", "seed", "jobs", "export", "cost")
 _DESCRIPTION = """Build the analysis table from raw files, and estimate the effect on earnings.
 
-Each file may be CSV, TSV, Excel, Stata, SPSS, SAS or Parquet, compressed or not,
+Each file may be CSV, TSV, Excel, Stata, SPSS, SAS, R or Parquet, compressed or not,
 and a wage file may be fixed-width.
 Writes report.html, its tables as CSV, and counts of the data, which hold no rows about people;
 and people.csv (the analysis table), people_removed.csv and people_to_check.csv, which do."""

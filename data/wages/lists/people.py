@@ -1,19 +1,21 @@
 """The participant list and the comparison list, read into one table of people."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from riverside.data.checks import place
 from riverside.data.reading.categories import as_codes, one_spelling, require_categories
 from riverside.data.reading.cells import MISSING, as_text, is_text, without_markers
-from riverside.data.reading.layout import find_column, matching_columns
-from riverside.data.reading.tables import as_list, read_cells, read_header, typed_columns
+from riverside.data.reading.columns import as_list, typed_columns
+from riverside.data.reading.layout import ReadOptions, find_column, matching_columns
+from riverside.data.reading.tables import Meanings, naming_lines, read_cells, read_header
 from riverside.data.wages.ids import require_whole_ids
-from riverside.data.wages.quarters import format_pattern, in_row, parse_dates
+from riverside.data.wages.quarters import format_pattern, parse_dates
 from riverside.data.wages.wage_files import Source
 
 _OLDEST = 110
@@ -126,7 +128,7 @@ def require_list_columns(participants: Source, comparison: Source, columns: Colu
         if isinstance(source, pd.DataFrame):
             continue
         if headers := read_header(Path(source).expanduser()):
-            with in_list(group):
+            with in_list(group, source):
                 _canonical_names(headers, columns, [], group)
 
 
@@ -175,11 +177,14 @@ def experience(people: pd.DataFrame, columns: Columns) -> pd.DataFrame:
 
 def _read_list(source: Source, group: str, columns: Columns, others: list[str]) -> pd.DataFrame:
     """One list, with its columns under the user's names, or else those of the other list."""
-    if isinstance(source, pd.DataFrame):
-        cells, separator = source.reset_index(drop=True), None
-    else:
-        cells, separator = read_cells(Path(source).expanduser())
-    with in_list(group):
+    marks = [*MISSING, *marks_of(columns.missing)]
+    with in_list(group, source):
+        if isinstance(source, pd.DataFrame):
+            cells, separator = source.reset_index(drop=True), None
+        else:
+            cells, separator = read_cells(
+                Path(source).expanduser(), meanings=Meanings(missing=marks)
+            )
         if cells.empty:
             raise ValueError("There are no rows.")
         cells = cells.set_axis(
@@ -194,7 +199,6 @@ def _read_list(source: Source, group: str, columns: Columns, others: list[str]) 
         numeric = [name for name in (columns.age, columns.education) if name in columns.required]
         dates = [n for n in (columns.entry, columns.exit, columns.birth) if n and n in cells]
         typed = [name for name in chosen if name not in (*dates, columns.employed)]
-        marks = [*MISSING, *marks_of(columns.missing)]
         read = typed_columns(table, typed, text, numeric, marks, separator=separator)
         for name, column in read.items():
             # One numeric type, whose missing value is NaN in both lists.
@@ -217,12 +221,16 @@ def _read_list(source: Source, group: str, columns: Columns, others: list[str]) 
 
 
 @contextmanager
-def in_list(group: str) -> Iterator[None]:
-    """Say which list an error is about."""
+def in_list(group: str, source: Source) -> Iterator[None]:
+    """Say which list an error is about and, if that is a file, which line."""
+    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     try:
-        yield
+        with naming_lines(path, ReadOptions()) if path else nullcontext():
+            yield
     except ValueError as error:
-        raise ValueError(f"In the {group} list: {error}") from None
+        raise ValueError(
+            f"In the {group} list{f', {path.name}' if path else ''}: {error}"
+        ) from None
 
 
 def _is_marked(column: pd.Series, columns: Columns) -> pd.Series:
@@ -243,7 +251,7 @@ def _age(table: pd.DataFrame, written: pd.Series, columns: Columns) -> pd.Series
     if (impossible := (age < 0) | (age > _OLDEST)).any():
         raise ValueError(
             f"Column {columns.birth!r} gives an age at entry below 0 or above {_OLDEST} in "
-            f"{impossible.sum():,} rows, the first in {in_row(impossible.argmax())}. If that date "
+            f"{impossible.sum():,} rows, the first in {place(impossible.argmax())}. If that date "
             "stands for a missing one, name it in Columns(missing=...) or --missing."
         )
     return age
@@ -254,7 +262,7 @@ def _require_exit_after_entry(entry: pd.Series, exit: pd.Series) -> None:
     if (early := exit.dt.to_period("Q") < entry.dt.to_period("Q")).any():
         raise ValueError(
             f"Column {exit.name!r} is before {entry.name!r} in {early.sum():,} rows, the first in "
-            f"{in_row(early.argmax())}."
+            f"{place(early.argmax())}."
         )
 
 
@@ -295,6 +303,6 @@ def _employment(column: pd.Series) -> pd.Series:
         first = int(np.isin(codes, np.flatnonzero(unread)).argmax())
         raise ValueError(
             f"Column {column.name!r} must say whether each person was employed at entry, as 1/0 "
-            f"or yes/no, but {in_row(first)} does not."
+            f"or yes/no, but {place(first)} does not."
         )
     return pd.Series(np.append(status, np.nan)[codes], column.index)

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import require_complete
+from riverside.data.checks import place, require_complete
 from riverside.data.wages.checks.limits import STAY_GAP, Findings
 from riverside.data.wages.checks.linkage import listed_placeholders
 from riverside.data.wages.flow import GROUPS, LISTS, Flow, Rule
 from riverside.data.wages.ids import IdRule, identify
 from riverside.data.wages.lists.entries import Entries, fill_exits, keep_one_entry, repeated_ids
-from riverside.data.wages.lists.people import Columns, read_people
-from riverside.data.wages.quarters import in_row, quarter_numbers
+from riverside.data.wages.lists.people import Columns, in_list, read_people
+from riverside.data.wages.quarters import quarter_numbers
 from riverside.data.wages.wage_files import Source
 
 
@@ -29,6 +29,7 @@ class Roster:
         drop_missing: bool,
     ) -> None:
         self._columns, self._findings, self._drop = columns, findings, drop_missing
+        self._sources = {1: participants, 0: comparison}
         self.people, self.notes = people, notes = read_people(participants, comparison, columns)
         self._identities, exact = identify(people[columns.person], people["treated"], ids)
         self.ids: IdRule = "exact" if exact else ids
@@ -85,15 +86,15 @@ class Roster:
         if self._drop and "ids" not in self._findings.accepted:
             self.flow.remove(rows, step)
             return
-        first = self.listed().loc[rows[0]]
-        group = LISTS[self.people["treated"][rows[0]]]
-        self._findings.fault(
-            "ids",
-            f"In the {group} list, {in_row(first['row'] - 1)}, column {self._columns.person!r} "
-            f"seems to hold a placeholder and no one person's id: it has {sign}. Such rows: "
-            f"{self.flow.count(rows)}.",
-            "Correct those ids, or remove their rows with drop_missing=True.",
-        )
+        treated, first = self.people["treated"][rows[0]], self.listed()["row"][rows[0]] - 1
+        with in_list(LISTS[treated], self._sources[treated]):
+            self._findings.fault(
+                "ids",
+                f"Column {self._columns.person!r} seems to hold placeholders, which are no one "
+                f"person's id and have {sign}: {self.flow.count(rows)}.",
+                f"The first is at {place(first)}. Correct those ids, or remove their rows with "
+                "drop_missing=True.",
+            )
 
     def listed(self) -> pd.DataFrame:
         """Each row's id, ``group``, ``row`` in its list, and any ``step`` that removed it."""

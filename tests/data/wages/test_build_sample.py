@@ -310,6 +310,19 @@ def test_a_file_gives_the_dataframes_answer(tmp_path, monkeypatch, name):
     assert_frame_equal(sample.paths, expected.paths)
 
 
+def test_polars_frames_give_the_same_answer():
+    polars = pytest.importorskip("polars")
+    tables = [listing("001"), listing("002"), WAGES]
+    assert_frame_equal(build(*map(polars.from_pandas, tables)).table, build(*tables).table)
+
+
+def test_a_fault_in_a_list_is_named_by_its_line(tmp_path):
+    text = listing("a", "c", entry_date=["1995Q1", "Jo Doe"]).to_csv(index=False)
+    (tmp_path / "p.csv").write_text(text.replace("\n", "\n\n"))
+    with pytest.raises(ValueError, match=r"list, p\.csv: Column 'entry_date'.*line 5 has none"):
+        build(tmp_path / "p.csv")
+
+
 def test_a_file_with_columns_of_its_own():
     odd = 'pay"; DROP TABLE people; --'
     kansas = pd.DataFrame({"ssn": "b", "yr": 1996, "qtr": [2, 3], odd: [1, 2]}).astype("category")
@@ -367,7 +380,7 @@ def test_without_age_or_education():
             "comparison list.*'entry_date' has 1 missing",
         ),
         ({"comparison": listing("b", age="old")}, "'age' must hold numbers, but has text in 1 row"),
-        ({"comparison": listing("b", employed=2)}, "'employed' must say.*row 1 "),
+        ({"comparison": listing("b", employed=2)}, "'employed' must say.*position 0 "),
         ({"comparison": listing("1.23E+08")}, "spreadsheet has rounded"),
         ({"comparison": listing("a")}, "Nobody is left"),
         ({"comparison": listing()}, "no rows"),

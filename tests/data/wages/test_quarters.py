@@ -69,12 +69,12 @@ def test_day_first_settles_an_ambiguous_date():
         (["3/4/1995"], "day_first"),
         (["13/4/1995", "4/13/1995"], "all one way"),
         (["199503"], "a quarter or a month"),
-        (["1995-1", "1995-2", "1995-3", "1995-4", "1995-5"], "a higher one in row 5"),
+        (["1995-1", "1995-2", "1995-3", "1995-4", "1995-5"], "a higher one in position 4"),
         ([1995.1, 1995.5], "the same way"),
         ([34773], "Excel, SAS and Stata"),
-        (["1995Q5"], "row 1 of the data has none"),
-        (["1995-02-30"], "row 1 of the data has none"),
-        ([1995], "row 1 of the data has none"),
+        (["1995Q5"], "position 0 .* has none"),
+        (["1995-02-30"], "position 0 .* has none"),
+        ([1995], "position 0 .* has none"),
     ],
 )
 def test_unclear_dates_name_the_cause(values, message):
@@ -100,7 +100,7 @@ def test_a_stated_spelling(spelling, values):
 
 
 def test_a_stated_spelling_is_the_only_one():
-    with pytest.raises(ValueError, match=r"row 2 of the data has none.*format is QYYYY"):
+    with pytest.raises(ValueError, match=r"position 1 .* has none.*format is QYYYY"):
         quarters([12019, 52019], spelling="QYYYY")
     with pytest.raises(ValueError, match="YYYYQQ if it means the third quarter"):
         quarters([201903], spelling="201903")

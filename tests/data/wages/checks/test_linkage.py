@@ -45,7 +45,7 @@ def with_first_ids(*ids):
 )
 def test_a_placeholder_is_a_missing_id(ids):
     with pytest.raises(
-        ValueError, match=r"participant list, row 1 .*'person'.*placeholder"
+        ValueError, match=r"participant list.*'person'.*placeholder.*position 0"
     ) as stop:
         build(CLEAN, listed=with_first_ids(*ids))
     assert ids[0] not in str(stop.value)
@@ -57,7 +57,7 @@ def test_a_placeholder_is_a_missing_id(ids):
 def test_an_id_that_gathers_strangers_pay():
     strangers = CLEAN.sample(400, random_state=0).assign(person=LISTED["person"][1])
     rows = pd.concat([CLEAN, strangers])
-    with pytest.raises(ValueError, match=r"comparison list, row 1 .*far more wage records"):
+    with pytest.raises(ValueError, match=r"comparison list.*far more wage records"):
         build(rows)
     same_earnings(build(rows, drop_missing=True), build(CLEAN, listed=LISTED.drop(1)))
     assert len(build(rows, accept=["ids", "amounts"], drop_missing=True).table) == 400

@@ -62,7 +62,7 @@ def test_age_from_a_date_of_birth():
     table = build(CLEAN, Columns(birth="dob"), listed=listed, rules={"Old": "age > 22"}).table
     assert table["age"].tolist() == [30, 29, 63]
     assert table["experience"].equals(table["age"] - table["education"] - 6)
-    with pytest.raises(ValueError, match=r"'dob' gives an age.*row 1 ") as stop:
+    with pytest.raises(ValueError, match=r"'dob' gives an age.*position 0 ") as stop:
         build(CLEAN, Columns(birth="dob"), listed=listed.assign(dob="2031-05-17"))
     assert "2031" not in str(stop.value)
 
