@@ -152,7 +152,7 @@ def build_sample(
         later row replaces the earlier.
     top_code : float or str, optional
         The most that a quarter's earnings count for: an amount, or a percentile like ``"99.9%"``.
-    accept : list of {"quarters", "linkage", "ids", "amounts"}
+    accept : list of {"quarters", "linkage", "ids", "amounts", "codes"}
         Checks whose faults you know to be real features of the records. They become cautions.
 
     Returns
@@ -197,6 +197,7 @@ def build_sample(
     in_sample = np.isin(np.arange(len(sought)), final)
     linkage = linkage_table(panel.treated[final], linked.found[final])
     check_linkage(linkage, findings)
+    roster.check_codes()
     check_amounts(panel, nominal, in_sample[:, None] & ~changed[TOP_CODED], findings)
     changed = {reason: cells & in_sample[:, None] for reason, cells in changed.items()}
 

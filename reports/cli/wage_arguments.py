@@ -100,7 +100,7 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top-code", metavar="CAP", help="on a quarter's earnings, such as 50000 or 99.9%%")
     add(
         "--accept",
-        choices=["quarters", "linkage", "ids", "amounts"],
+        choices=["quarters", "linkage", "ids", "amounts", "codes"],
         default=[],
         nargs="+",
         help="go on, with a caution, where you know the records to be right",

@@ -13,6 +13,7 @@ from riverside.estimators import Estimator, MatchingWarning
 from riverside.reports.page.effect_sections import Sites
 from riverside.reports.page.impacts import posterior_figures
 from riverside.reports.papers.study import Study
+from riverside.reports.papers.study_tables import changes_by_quarter
 
 if TYPE_CHECKING:
     from riverside.models import PooledEstimates
@@ -71,7 +72,7 @@ def pool_areas(
         with warnings.catch_warnings(action="ignore", category=MatchingWarning):  # said already
             return posterior_figures(pool(outcome)[1].average_effect())
 
-    quarters = {str(name): average(change) for name, change in study.changes_by_quarter().items()}
+    quarters = {str(name): average(change) for name, change in changes_by_quarter(study).items()}
     if not test:
         return Areas(own, sites, mean, None, quarters)
     rows = {

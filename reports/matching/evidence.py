@@ -14,7 +14,7 @@ from riverside.reports.matching.areas import Areas, pool_areas
 from riverside.reports.page.impacts import FIGURES, WHOLE, over_groups, posterior_figures
 from riverside.reports.page.report import Verdict
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
-from riverside.reports.papers.study_tables import placebos
+from riverside.reports.papers.study_tables import changes_by_quarter, placebos
 
 if TYPE_CHECKING:
     from riverside.models import CostBenefit
@@ -67,7 +67,7 @@ class Evidence:
 
     @cached_property
     def _changes(self) -> pd.DataFrame:
-        return self.study.changes_by_quarter()
+        return changes_by_quarter(self.study)
 
     @cached_property
     def _effects(self) -> pd.DataFrame:

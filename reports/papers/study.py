@@ -296,16 +296,6 @@ class Study:
             )
         return pd.concat(columns, axis=1).droplevel(1, axis=1)
 
-    def changes_by_quarter(self) -> pd.DataFrame:
-        """Earnings in each quarter of the outcome, less a quarter of baseline. They sum to the
-        outcome's change. A study that is not of wage records has no such columns."""
-        if self.windows is None or self.paths is None:
-            return self.table[[]]
-        quarters = self.paths[list(self.windows.outcome_quarters)]
-        changes = quarters.sub(self.table[self.baseline] / quarters.shape[1], axis=0)
-        after = self.windows.after
-        return changes.rename(columns=lambda quarter: f"quarter {quarter} after {after}")
-
 
 def paper_estimators(
     table: int = 5,

@@ -48,7 +48,7 @@ UNITS = 20  # times the usual median, for a quarter or a file to be in other uni
 LATER_ENTRIES = 0.10
 STAY_GAP = 1  # quarters between the groups' mean stays, for a caution on windows from exit
 
-CHECKS = ("quarters", "linkage", "ids", "amounts")
+CHECKS = ("quarters", "linkage", "ids", "amounts", "codes")
 
 
 class Findings:

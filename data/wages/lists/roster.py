@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverside.data.checks import place, require_complete
+from riverside.data.outliers import doubted, find_piles
 from riverside.data.wages.checks.limits import STAY_GAP, Findings
 from riverside.data.wages.checks.linkage import listed_placeholders
 from riverside.data.wages.flow import GROUPS, LISTS, Flow, Rule
@@ -95,6 +96,20 @@ class Roster:
                 f"The first is at {place(first)}. Correct those ids, or remove their rows with "
                 "drop_missing=True.",
             )
+
+    def check_codes(self) -> None:
+        """Refuse what looks like an undeclared code, such as 99, in a covariate of those kept."""
+        columns, kept = self._columns, self.people[self.flow.kept]
+        names = dict.fromkeys(filter(None, [columns.age, columns.education, *columns.further]))
+        for name, values in doubted(kept[list(names)].items(), columns.coded).items():
+            for pile in find_piles(values):
+                self._findings.fault(
+                    "codes",
+                    f"Column {name!r} has a value apart from all its others, like 99 or -9, for "
+                    f"{self.flow.count(kept.index[pile.rows])}.",
+                    "If it is a code for a missing value, name it in Columns(missing=...) or "
+                    "--missing.",
+                )
 
     def listed(self) -> pd.DataFrame:
         """Each row's id, ``group``, ``row`` in its list, and any ``step`` that removed it."""

@@ -33,8 +33,8 @@ def section(evidence: Evidence) -> Section | None:
         Table(
             "linkage",
             "The people in the sample who have any wage record.",
-            delivery.linkage,
-            {"people": "People", "linked": "With a record", "share": "Share"},
+            delivery.linkage.assign(percent=delivery.linkage["share"].map("{:.1%}".format)),
+            {"people": "People", "linked": "With a record", "percent": "Share"},
         ),
     ]
     if len(delivery.set_aside):

@@ -102,10 +102,11 @@ def test_an_unbalanced_comparison_fails_the_checks():
 
 def test_each_group_has_its_own_finding():
     report = match_report(study_of(make_people(), by="sex"), estimators=FEW)
-    assert "“men”" in report.finding[0] and "“women”" in report.finding[1]
+    assert "“men”" in report.finding[1] and "“women”" in report.finding[2]
     assert {"men", "women"} <= Page(report.html()).plot_text
     impacts = report.tables["impacts"].set_index("group")
-    assert impacts["people"].to_dict() == make_people()["sex"].value_counts().to_dict()
+    sizes = make_people()["sex"].value_counts()
+    assert impacts["people"].to_dict() == {"all": sizes.sum(), **sizes}
     assert f"about {impacts['effect'].iloc[0]:.0f} " in report.finding[0]
 
 
@@ -114,7 +115,7 @@ def test_only_the_group_that_fails_a_check_is_unreliable():
     people["growth"] -= 400 * (people["treated"] & (people["sex"] == "women"))
     study = study_of(people, by="sex", baseline="before", growth="growth")
     impacts = match_report(study, estimators=FEW, lead="Neighbours").tables["impacts"]
-    assert impacts["reliable"].tolist() == [True, False]
+    assert impacts["reliable"].tolist() == [False, True, False]
 
 
 def test_areas_are_matched_within_and_pooled(tmp_path, capsys):

@@ -56,6 +56,13 @@ def test_a_lasting_gap_cancels_whatever_the_windows(pre, post):
     ) == pytest.approx(500 * quarters)
 
 
+def test_an_undeclared_code_in_a_list():
+    listed = LISTED.assign(education=LISTED["education"].mask(LISTED.index < 12, 99))
+    with pytest.raises(ValueError, match=r"'education' has a value apart.*3 of the participants"):
+        build(CLEAN, listed=listed)
+    assert len(build(CLEAN, Columns(missing=[99]), listed=listed, drop_missing=True).table) == 388
+
+
 def test_age_from_a_date_of_birth():
     births = ["2/15/89", "2/16/89", "12/31/55", "2/29/96"]
     listed = people(4).drop(columns="age").assign(entry_date="2019-02-15", dob=births)
