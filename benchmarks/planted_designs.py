@@ -45,6 +45,8 @@ TUNING = [
     *(Design("microcredit", effect) for effect in ("none", "prop", "vary", "wide")),
     *map(Design._make, product(["JTPA", "India"], ["vary"], ["clusters", "blocks", "weights"])),
     Design("India", "none", "blocks"),
+    *(Design("JTPA, covariates", effect, "all") for effect in ("prop", "wide")),
+    Design("JTPA earlier earnings", "none", "all"),
 ]
 UNSEEN = [
     *(Design(name, "constant") for name in PLAIN),
@@ -59,7 +61,9 @@ UNSEEN = [
         product(["JTPA, covariates", "RAND, covariates"], ["prop", "wide"], ["pairs", "all"]),
     ),
     *(Design(name, "none", "blocks") for name in list(OUTCOMES)[-2:]),
-    *(Design(name, "none", "all") for name in ("India", "JTPA earlier earnings")),
+    *(Design(name, "none", "all") for name in ("India", "RAND visits")),
+    *(Design(name, "vary", "all") for name in ("JTPA", "microcredit")),
+    Design("JTPA earlier earnings", "wide", "all"),
 ]
 UNSEEN = [design for design in UNSEEN if design not in TUNING]
 

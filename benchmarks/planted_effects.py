@@ -24,6 +24,7 @@ from planted_designs import TUNING, UNSEEN, Design, draw
 
 from riverside.models import FitWarning, HierarchicalTobit, fit_chosen
 
+DESIGNS = {"tuning": TUNING, "unseen": UNSEEN}
 SHORT = {"draws": 400, "tune": 200, "chains": 1, "n_jobs": 1, "progress": False}
 RUNS = int(os.environ.get("RUNS", 500))  # of the job `average`
 
@@ -99,6 +100,7 @@ def side_by_side(folder, which):
     files = {job: folder / f"{which}_{job}.csv" for job in JOBS}
     found = {job: pd.read_csv(f, index_col=[0, 1, 2]) for job, f in files.items() if f.exists()}
     table = found["sites"].join(found.get("average", []))
+    table = table[table.index.isin(DESIGNS[which])]
     for peer in found.keys() & {"released", "lme4"}:
         table[f"rmse_over_{peer}"] = table["rmse"] / found[peer]["rmse"]
     return pd.concat([table, table.agg(["min", "mean", "max"])])
@@ -109,7 +111,7 @@ JOBS = {job.__name__: job for job in (average, sites, released, lme4)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("job", choices=[*JOBS, "table"])
-    parser.add_argument("which", choices=["tuning", "unseen"])
+    parser.add_argument("which", choices=DESIGNS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", default="")
@@ -117,8 +119,9 @@ if __name__ == "__main__":
     if args.job == "table":
         table = side_by_side(args.folder, args.which)
     else:
-        designs = {"tuning": TUNING, "unseen": UNSEEN}[args.which]
-        designs = [design for design in designs if re.search(args.only, " ".join(design))]
+        designs = [
+            design for design in DESIGNS[args.which] if re.search(args.only, " ".join(design))
+        ]
         rows = Parallel(args.jobs)(delayed(JOBS[args.job])(design) for design in designs)
         table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(designs, names=Design._fields))
         args.folder.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from riverside.models.design.scales import kind_and_site_variances, swamped
+from riverside.models.design.scales import intraclass_correlation, kind_and_site_variances, swamped
 from riverside.models.inputs.scaling import Standardised
 
 NORMAL_ROWS = 4.0  # the prior's weight, for normal outcomes
@@ -74,7 +74,6 @@ def _redundancy(data: Standardised, residual: np.ndarray) -> float:
     """How many rows of a unit tell as much about a variance as one independent row."""
     if data.unit is None:
         return 1.0
-    size, totals = np.bincount(data.unit), np.bincount(data.unit, residual)
+    size = np.bincount(data.unit)
     others = size @ (size - 1) / size.sum()
-    correlation = (totals @ totals / (residual @ residual) - 1) / others
-    return float(1 + others * np.clip(correlation, 0, 1) ** 2)
+    return float(1 + others * intraclass_correlation(residual, data.unit) ** 2)

@@ -47,3 +47,10 @@ def swamped(before: np.ndarray, after: np.ndarray, site: np.ndarray) -> np.ndarr
     Slopes that all sites share are much too steep for a site of small scale.
     """
     return (np.bincount(site, after**2) > SWAMPED * np.bincount(site, before**2))[site]
+
+
+def intraclass_correlation(residual: np.ndarray, unit: np.ndarray) -> float:
+    """How alike two rows of a unit are, from 0 to 1, by the method of moments."""
+    size, totals = np.bincount(unit), np.bincount(unit, residual)
+    others, squares = size @ (size - 1) / size.sum(), residual @ residual
+    return float(np.clip((totals @ totals / squares - 1) / others, 0, 1)) if squares else 0.0

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from riverside.models.design.experiment import experimental_estimate
+from riverside.models.design.experiment import adjusted_outcome, experimental_estimate
+from riverside.models.design.scales import intraclass_correlation
 from riverside.models.inputs.trial import Trial, run_starts, unit_means
 
 MAX_GAIN = 100.0
@@ -26,9 +27,24 @@ def likelihood_weights(trial: Trial, credit_blocks: bool) -> np.ndarray:
     used, weight = trial.take(trial.compared), np.zeros(len(trial.y))
     arm = 2 * used.lottery + used.treated
     population = np.bincount(used.lottery, used.weight * used.fraction)[used.lottery]
-    balancing = used.weight * population / np.bincount(arm, used.weight)[arm]
+    heard = _heard(used)
+    balancing = used.weight * population / np.bincount(arm, used.weight * heard)[arm]
     weight[trial.compared] = _effective(used, balancing)
-    return weight * (_gain(used, balancing) if credit_blocks else 1.0)
+    if credit_blocks:
+        weight *= _gain(replace(used, weight=used.weight * heard), balancing * heard)[trial.site]
+    return weight
+
+
+def _heard(trial: Trial) -> np.ndarray:
+    """(n,) each row's say in a model with an intercept for each unit: one over the unit's design
+    effect. The arms' mix of blocks must be the same once rows are counted so."""
+    size = np.bincount(trial.unit)
+    if size.min() == size.max():
+        return np.ones(len(trial.y))
+    y = adjusted_outcome(replace(trial, block=None), trial.site)[0]
+    residual = y - (np.bincount(trial.cell, y) / np.bincount(trial.cell).clip(1))[trial.cell]
+    correlation = intraclass_correlation(residual, trial.unit)
+    return 1 / (1 + (size - 1) * correlation)[trial.unit]
 
 
 def _effective(trial: Trial, weight: np.ndarray) -> np.ndarray:
@@ -38,12 +54,13 @@ def _effective(trial: Trial, weight: np.ndarray) -> np.ndarray:
     return weight * total / squares
 
 
-def _gain(trial: Trial, balancing: np.ndarray) -> float:
-    """How many times more precise the sites' estimates are for allowing for their blocks."""
+def _gain(trial: Trial, balancing: np.ndarray) -> np.ndarray:
+    """(J,) how many times more precise a site's estimate is for allowing for its blocks. It is the
+    trial's gain, or the site's own if that is less, as with too few people to fill many blocks."""
     blocked = experimental_estimate(trial)
     unblocked = experimental_estimate(replace(trial, block=None, weight=balancing))
-    known = unblocked.steady_error > 0
-    if not known.any():
-        return 1.0
-    ratio = (blocked.steady_error[known] / unblocked.steady_error[known]) ** 2
-    return 1 / float(np.clip(np.average(ratio, weights=blocked.compared[known]), 1 / MAX_GAIN, 1))
+    known, ratio = unblocked.steady_error > 0, np.ones(len(trial.sites))
+    if known.any():
+        own = (blocked.steady_error[known] / unblocked.steady_error[known]) ** 2
+        ratio[known] = np.maximum(own, np.average(own, weights=blocked.compared[known]))
+    return 1 / ratio.clip(1 / MAX_GAIN, 1)
