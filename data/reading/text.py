@@ -22,7 +22,10 @@ def from_cells(cells: Cells, like: pd.Series) -> pd.Series:
 
 def holds_any(cells: Cells, characters: str) -> bool:
     """Whether any cell holds one of some characters. A regular expression is slower."""
-    return any(pc.any(pc.match_substring(cells, one)).as_py() for one in characters)
+    # One search of the column's bytes usually shows that no cell need be visited.
+    content = [bytes(part.buffers()[2] or b"") for part in getattr(cells, "chunks", [cells])]
+    present = [one for one in characters if any(one.encode() in part for part in content)]
+    return any(pc.any(pc.match_substring(cells, one)).as_py() for one in present)
 
 
 def missing_where(cells: Cells, condition: Cells) -> Cells:
