@@ -5,7 +5,6 @@ import gzip
 import lzma
 import re
 import shutil
-import tempfile
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
@@ -21,6 +20,7 @@ from riverside.data.reading.cells import as_text
 from riverside.data.reading.dates import as_dates
 from riverside.data.reading.layout import SAMPLE_ROWS, find_header, header_names
 from riverside.data.reading.value_labels import LABELS
+from riverside.runtime.scratch import private_folder
 
 SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
@@ -70,8 +70,8 @@ def unpacked(path: Path) -> Iterator[Path]:
     if path.suffix.lower() not in _COMPRESSED:
         yield path
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch) / f"table{format_of(path)}"
+    with private_folder() as scratch:
+        copy = scratch / f"table{format_of(path)}"
         with open_bytes(path) as source, copy.open("wb") as target:
             shutil.copyfileobj(source, target)
         yield copy

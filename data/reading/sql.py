@@ -1,6 +1,5 @@
 """DuckDB connections. Users' values and names reach it as data, never as part of a query."""
 
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
+
+from riverside.runtime.scratch import private_folder
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -35,8 +36,8 @@ def large_database() -> "Iterator[DuckDBPyConnection]":
     import duckdb
 
     with (
-        tempfile.TemporaryDirectory(prefix="riverside-") as scratch,
-        duckdb.connect(config={"memory_limit": "2GB", "temp_directory": scratch}) as database,
+        private_folder() as spill,
+        duckdb.connect(config={"memory_limit": "2GB", "temp_directory": str(spill)}) as database,
     ):
         # Each thread needs working memory of its own, and one reader cannot feed more.
         database.execute("SET threads = least(current_setting('threads'), 4)")
@@ -68,5 +69,6 @@ def run_long(database: "DuckDBPyConnection", query: str) -> None:
 def _small_database() -> "DuckDBPyConnection":
     import duckdb
 
-    # One thread: the columns are small, and idle workers do not survive a fork.
-    return duckdb.connect(config={"threads": 1, "memory_limit": "1GB"})
+    # One thread: the columns are small, and idle workers do not survive a fork. It may not
+    # spill, which DuckDB would do into the working directory.
+    return duckdb.connect(config={"threads": 1, "memory_limit": "1GB", "temp_directory": ""})

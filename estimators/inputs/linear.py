@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
+
+from riverside.runtime.compiled import compiled
 
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.int64]
@@ -25,7 +26,7 @@ def gram(columns: Floats, weights: Floats) -> Floats:
     return total
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _next_block(columns: Floats, weights: Floats, row: int, block: Floats) -> tuple[int, int]:
     """Fill ``block`` with the next rows that have weight, each times the root of that."""
     filled = 0
@@ -47,7 +48,7 @@ def totals(group: Ints, values: Floats, groups: int) -> Floats:
     return csc_array((np.ones(len(group)), group, starts), shape=(groups, len(group))) @ values
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def independent(products: Floats) -> Bools:
     """Which columns are not combinations of earlier ones, from their Gram matrix (p, p).
 

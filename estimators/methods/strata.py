@@ -7,7 +7,6 @@ from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from scipy.special import stdtrit
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +18,7 @@ from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_choice, require_count, require_share
 from riverside.estimators.scores.propensity import Scores, Support
+from riverside.runtime.compiled import compiled
 
 SMALLEST = 2  # people of each group that a split must leave on either side
 
@@ -180,7 +180,7 @@ def _critical_values(level: float) -> Floats:
     return np.append(np.inf, stdtrit(np.arange(1, 1001), 1 - level / 2))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _refine(
     edges: Ints,
     running: Ints,
@@ -224,7 +224,7 @@ def _refine(
     return np.array(final), np.array(verdicts)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _balanced(
     people: Ints,
     treated: Bools,

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.linalg.lapack import dposv
 from scipy.optimize import minimize
 
 from riverside.estimators.inputs.linear import Bools, Floats, gram, independent
+from riverside.runtime.compiled import compiled
 
 LARGE, THINNING = 10_000, 8  # from so many rows, one in so many gives the starting values
 
@@ -158,7 +158,7 @@ def _head_start(loss: _Loss, start: Floats | None) -> Floats | None:
     return origin + unit @ found.x if safe else start
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _likelihood(
     matrix: Floats,
     treated: Floats,

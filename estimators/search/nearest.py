@@ -9,9 +9,9 @@ few steps. In many dimensions it could be most of the points, so the search firs
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from riverside.estimators.inputs.linear import Floats, Ints
+from riverside.runtime.compiled import compiled
 
 
 class Space(NamedTuple):
@@ -37,14 +37,14 @@ class Shortlist(NamedTuple):
     radius: Floats
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def snap(distance: Any) -> Any:
     """Round one distance or many to nine digits, so that rounding error cannot break a tie."""
     split = distance * (2.0**23 + 1)
     return split - (split - distance)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def nearest_sets(
     space: Space, count: Ints, shortlist: Shortlist, queries: Ints, k: int
 ) -> tuple[Ints, Ints, Floats]:
@@ -67,7 +67,7 @@ def nearest_sets(
     return ends[:links, 0].copy(), ends[:links, 1].copy(), lengths[:links].copy()
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def pairs_in_turn(
     space: Space, treated: Ints, controls: Ints, shortlist: Shortlist, limit: float
 ) -> tuple[Ints, Floats]:
@@ -90,7 +90,7 @@ def pairs_in_turn(
     return partner, apart
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def closest_pairs(
     space: Space, treated: Ints, controls: Ints, lists: tuple[Shortlist, Shortlist], limit: float
 ) -> tuple[Ints, Floats]:
@@ -132,7 +132,7 @@ def closest_pairs(
     return partner, apart
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _nearest(
     space: Space,
     count: Ints,
@@ -202,7 +202,7 @@ def _nearest(
             size, people = nearer, people - furthest
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _squared(points: Floats, a: int, b: int) -> float:
     total = 0.0
     for j in range(points.shape[1]):
@@ -210,7 +210,7 @@ def _squared(points: Floats, a: int, b: int) -> float:
     return total
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _skips(count: Ints) -> Ints:
     """Pointers past empty points: row 0 leads down and row 1 up. Point p is in column p + 1."""
     last = len(count) + 1
@@ -223,7 +223,7 @@ def _skips(count: Ints) -> Ints:
     return skip
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _occupied(skip: Ints, way: int, point: int) -> int:
     """The first point with somebody left, from this one on, shortening the path on the way."""
     at = point + 1
@@ -233,7 +233,7 @@ def _occupied(skip: Ints, way: int, point: int) -> int:
     return at - 1
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _queues(point: Ints, people: Ints, n_points: int) -> tuple[Ints, Ints, Ints]:
     """A linked list of the people at each point: its length, its head, and each one's successor."""
     count, head = np.zeros(n_points, np.int64), np.full(n_points, -1)
@@ -245,7 +245,7 @@ def _queues(point: Ints, people: Ints, n_points: int) -> tuple[Ints, Ints, Ints]
     return count, head, behind
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _first(found: Ints, size: int, head: Ints) -> int:
     """Of tied points, the one whose next person comes first."""
     best = found[0]
@@ -255,7 +255,7 @@ def _first(found: Ints, size: int, head: Ints) -> int:
     return best
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _leave(point: int, count: Ints, head: Ints, behind: Ints, skip: Ints) -> int:
     """Take the next person from a point's queue, and return their position."""
     position = head[point]

@@ -3,13 +3,13 @@
 import heapq
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.search.nearest import Space
 from riverside.estimators.search.shortlist import candidates
+from riverside.runtime.compiled import compiled
 
 MAX_CANDIDATE_PAIRS = 20_000_000
 
@@ -47,7 +47,7 @@ def _on_a_line(few: Floats, many: Floats) -> Ints:
     return np.flatnonzero(_used(few[:, 0].copy(), many[:, 0].copy()))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _used(few: Floats, many: Floats) -> Bools:
     """Sweep both sorted sets from left to right, keeping the option to undo each choice.
 

@@ -1,12 +1,12 @@
 """Shortlists of likely neighbours in several dimensions, found for many people at once."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.search.nearest import Shortlist, Space
+from riverside.runtime.compiled import compiled
 
 type Singles = NDArray[np.float32]
 
@@ -65,7 +65,7 @@ def candidates(queries: Floats, pool: Floats, length: int) -> tuple[Ints, Floats
     return shuffle[near], np.sqrt(np.maximum(squared - error, 0))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _keep_smallest(tile: Singles, offset: int, value: Singles, near: Ints) -> None:
     """Update each row's heap of smallest values, whose largest is in column 0."""
     length = value.shape[1]

@@ -11,10 +11,10 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 from numpy.polynomial import Chebyshev, Polynomial
 
 from riverside.estimators.inputs.linear import Floats
+from riverside.runtime.compiled import compiled
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ def _quadrature() -> tuple[Floats, Floats]:
     return np.polynomial.legendre.leggauss(40)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _slide(
     sources: Floats,
     values: Floats,

@@ -9,8 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from numba import njit, typeof, types
+from numba import typeof, types
 from numba.extending import register_jitable
+
+from riverside.runtime.compiled import compiled
 
 # Sums keep their order. numba optimises a callee again when it stores its caller, so reordered
 # sums would give one seed different draws in the run that compiles and in later runs.
@@ -44,9 +46,9 @@ def kernel(function: Callable, **options: Any) -> Any:
     GIL, so that each chain takes one thread."""
     # numba's cache misses edits to a callee in another file, but is filed under this name.
     function.__qualname__ += f"_{_DIGEST:x}"
-    compiled = njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
-    compiled.compile = collector_paused()(compiled.compile)
-    return compiled
+    result = compiled(**_OPTIONS, **options)(function)
+    result.compile = collector_paused()(result.compile)
+    return result
 
 
 # For code that creates no array. Counting references would cost more than its arithmetic.
@@ -59,19 +61,19 @@ loops = register_jitable(**_OPTIONS, **_PLAIN)
 inlined = register_jitable(forceinline=True, **_OPTIONS, **_PLAIN)
 
 
-def bind(compiled: Any, fixed: tuple, example: Any) -> Callable:
-    """``partial(compiled, *fixed)`` for a last argument of exactly ``example``'s type, which is
+def bind(function: Any, fixed: tuple, example: Any) -> Callable:
+    """``partial(function, *fixed)`` for a last argument of exactly ``example``'s type, which is
     not checked. Working out the types at each call takes longer than a small trial's gradient."""
-    return partial(_for_types_of(compiled, *fixed, example).entry_point, *fixed)
+    return partial(_for_types_of(function, *fixed, example).entry_point, *fixed)
 
 
-def address(compiled: Any, *examples: Any) -> int:
+def address(function: Any, *examples: Any) -> int:
     """For `instructions.call`: a kernel that returns a float, given exactly these types."""
-    result = _for_types_of(compiled, *examples)
+    result = _for_types_of(function, *examples)
     assert result.signature.return_type == types.float64
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
-def _for_types_of(compiled: Any, *examples: Any) -> Any:
-    compiled.compile(kinds := tuple(map(typeof, examples)))
-    return compiled.overloads[kinds]
+def _for_types_of(function: Any, *examples: Any) -> Any:
+    function.compile(kinds := tuple(map(typeof, examples)))
+    return function.overloads[kinds]
