@@ -19,6 +19,7 @@ from riverside.models.model import HierarchicalModel
 from riverside.models.priors import LKJ, Wishart
 from riverside.models.results.fit import Fit
 from riverside.models.results.storage import FORMAT, checksum
+from riverside.models.results.withheld_fit import WithheldFit
 from riverside.models.samplers.sampling import Sampling
 from riverside.models.tobit import HierarchicalTobit
 
@@ -40,7 +41,8 @@ def load_fit(
         The netCDF file.
     data : DataFrame, optional
         The data that were fitted, if the file was saved without them and you want the methods that
-        need people's rows. They are checked against the file's fingerprint.
+        need people's rows. They are checked against the file's fingerprint. If the file withholds
+        small sites, the model is fitted to them again, with its own settings and seed.
     """
     file = Path(path)
     if not file.is_file():
@@ -73,7 +75,11 @@ def load_fit(
             raise ValueError(f"data= does not apply: {file.name} pools estimates, not people.")
         return fit
     data = stored if data is None else data
-    return fit if data is None else replace(fit, records=fit.rows(data))
+    if data is None:
+        return fit
+    if isinstance(fit, WithheldFit):
+        return fit.fitted_again(data)
+    return replace(fit, records=fit.rows(data))
 
 
 def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | None]:
@@ -100,7 +106,8 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
         records = groups.pop("records")
         stored = pd.DataFrame({c: records[f"column_{i}"] for i, c in enumerate(saved["columns"])})
     idata, settings = xr.DataTree.from_dict(groups), Sampling(**saved["settings"])
-    return Fit(model, idata, encoding, scaling, settings, saved["fingerprint"]), stored
+    kind = WithheldFit if "withheld" in groups else Fit
+    return kind(model, idata, encoding, scaling, settings, saved["fingerprint"]), stored
 
 
 def _upgrade_to_3(scaling: dict[str, Any], groups: dict[str, xr.Dataset]) -> None:

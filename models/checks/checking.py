@@ -4,6 +4,7 @@ Every comparison gets one of three verdicts. *agrees*: within chance. *detectabl
 but the effects still stand. *fails*: the effects are off by enough to change the conclusion.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ from riverside.runtime.display import card, readable
 REPLICATES = 200
 FIRM = 30  # degrees of freedom, from which a site's standard error can overrule the model's
 TAIL = 0.95
+STATISTICS = ("zeros", "mean", "upper tail")
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,12 +120,11 @@ def shape_checks(
     Rows count by their ``weight`` in the likelihood.
     """
     trial, weight = trial.take(weight > 0), weight[weight > 0]
-    draws, (_, censored, lower) = draws.thinned(REPLICATES), family.latent(trial.y)
-    cut = np.quantile(trial.y, TAIL)
-    names = ["zeros", "mean", "upper tail"]
+    draws, censored = draws.thinned(REPLICATES), family.latent(trial.y)[1]
+    measured = measures(family, trial)
 
     def totals(y: np.ndarray, own: slice) -> np.ndarray:
-        return np.stack([x @ weight[own] for x in (y <= lower, y, y > cut)], -1)
+        return np.stack([x @ weight[own] for x in measured(y)], -1)
 
     seen, replicated, rows, keys = [], [], [], []
     for j, arm, own in trial.cells():
@@ -147,7 +148,7 @@ def shape_checks(
     keys = [(ALL, "control"), (ALL, "treated"), *keys]
     observed, simulated = shares(np.transpose(seen)), shares(np.transpose(replicated))
     tables = []
-    for i, name in enumerate(names):
+    for i, name in enumerate(STATISTICS):
         if name == "zeros" and not censored.any():
             continue
         noise = simulated[i].std(axis=0) + (0 if name == "mean" else 0.5 / counts)
@@ -156,6 +157,12 @@ def shape_checks(
             _compare([(name, *key) for key in keys], observed[i], simulated[i], noise, limit)
         )
     return pd.concat(tables)
+
+
+def measures(family: Family, trial: Trial) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
+    """From outcomes to the values whose means are the `STATISTICS`."""
+    lower, cut = family.latent(trial.y)[2], np.quantile(trial.y, TAIL)
+    return lambda y: (y <= lower, y, y > cut)
 
 
 def stacked(effects: pd.DataFrame, shape: pd.DataFrame) -> pd.DataFrame:

@@ -197,10 +197,9 @@ class PooledEstimates(SiteResults):
     def tau_draws(self) -> np.ndarray:
         return flat(self.posterior["tau"])
 
-    @property
-    def own_estimates(self) -> SiteEstimates:
+    def _own_estimates(self, among: np.ndarray) -> SiteEstimates:
         known = self._estimates
-        effect, error = known.effect[known.seen], known.std_error[known.seen]
+        effect, error = known.effect[among & known.seen], known.std_error[among & known.seen]
         return SiteEstimates(effect, error, np.full(len(effect), np.inf))
 
     def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:

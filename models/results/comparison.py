@@ -9,7 +9,8 @@ import pandas as pd
 from riverside.models.checks.folds import FoldOptions, leave_sites_out
 from riverside.models.checks.loo import error_of_sum, loo
 from riverside.models.inputs.trial import Trial
-from riverside.models.results.fit import Fit, Grouping
+from riverside.models.results.fit import Fit
+from riverside.models.results.fitted import Grouping
 
 
 def compare(

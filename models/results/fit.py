@@ -1,48 +1,34 @@
 """A fitted model, and every question that can be put to it."""
 
-import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.data.checks import examples
-from riverside.data.frames import as_pandas
 from riverside.models.checks import checking, folds
-from riverside.models.checks.diagnostics import Convergence, convergence
 from riverside.models.checks.loo import loo
-from riverside.models.design.experiment import Average
-from riverside.models.design.heterogeneity import SiteEstimates
 from riverside.models.effects import prediction
 from riverside.models.effects.means import arm_means
-from riverside.models.effects.posterior import effect_variables, stored_average, stored_means
+from riverside.models.effects.posterior import effect_variables, stored_means
 from riverside.models.effects.summaries import ALL, effect_table
-from riverside.models.inputs.reading import read_people, read_trial
-from riverside.models.inputs.records import Records, fingerprint
-from riverside.models.inputs.roles import Encoding
-from riverside.models.inputs.scaling import Scaling
+from riverside.models.inputs.reading import read_people
 from riverside.models.inputs.support import require_sites
 from riverside.models.inputs.trial import People
-from riverside.models.priors import Wishart
-from riverside.models.results import storage
-from riverside.models.results.site_results import NEW, SiteResults
-from riverside.models.samplers.sampling import Sampling
+from riverside.models.results.fitted import Fitted, Grouping
+from riverside.models.results.site_results import NEW
 from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.specification import Specification
-from riverside.runtime.seeds import Stream, generator
+from riverside.runtime.seeds import Stream
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
-type Grouping = str | Mapping[Hashable, Hashable] | pd.Series
-
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(SiteResults):
+class Fit(Fitted):
     """What `HierarchicalTobit.fit` returns.
 
     Every table of effects has a row for each site, in the outcome's units, with the columns
@@ -65,15 +51,6 @@ class Fit(SiteResults):
         The draws, in the user's units, for ArviZ.
     """
 
-    raw_column = "experimental"
-
-    model: Specification
-    idata: xr.DataTree
-    encoding: Encoding
-    scaling: Scaling
-    settings: Sampling
-    records: Records | str  # only their fingerprint, if the fit was saved without them
-
     def site_effects(
         self, level: float = 0.95, *, noise: bool = False, data: pd.DataFrame | None = None
     ) -> pd.DataFrame:
@@ -88,12 +65,11 @@ class Fit(SiteResults):
     ) -> pd.Series:
         """A row like those of `site_effects`, for all sites weighted by their people. If it is
         benchmarked, it covers those who could be compared: not a site or block with one arm."""
-        facts, size = self.idata["constant_data"], self._shares
-        means = np.average(self._means(noise, data), axis=1, weights=size, keepdims=True)
+        facts, (means, people) = self.idata["constant_data"], self._whole(noise, data)
         table = self._table(means, pd.Index([ALL]), level).assign(
             experimental=float(facts["experimental_average"]),
             experimental_se=float(facts["experimental_average_se"]),
-            people=self.people.sum(),
+            people=people,
         )
         return table.iloc[0]
 
@@ -231,128 +207,6 @@ class Fit(SiteResults):
         )
         return self.idata
 
-    def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
-        """Write one netCDF file, for `load_fit` or plain ArviZ. It holds no person's row unless
-        ``include_data`` is set. A failure leaves any old file whole."""
-        groups, table = storage.groups_of(self.idata, personal=include_data), pd.DataFrame()
-        if include_data:
-            table = self.rows().needed(self.model.roles.columns)
-            groups["records"] = storage.records_group(table)
-        description = {
-            "model": {"class": type(self.model).__name__, **asdict(self.model)},
-            "prior": type(self.model.prior).__name__,
-            "encoding": asdict(self.encoding),
-            "scaling": asdict(self.scaling),
-            "settings": asdict(self.settings),
-            "fingerprint": self._fingerprint,
-            "columns": list(table),
-        }
-        storage.write(path, groups, description)
-
-    @cached_property
-    def problems(self) -> list[str]:
-        """Why the effects should not be trusted, and what to do; empty if all is well."""
-        remedy = "Try partial pooling." if self.model.pooling == "complete" else self.model.remedy
-        return self.convergence.problems + checking.effect_problems(self.effect_checks, remedy)
-
-    @cached_property
-    def convergence(self) -> Convergence:
-        """The worst R-hat and effective sample size of each variable, and any divergences."""
-        return convergence(self.idata, self.settings.n_jobs)
-
-    @cached_property
-    def effect_checks(self) -> pd.DataFrame:
-        return checking.effect_checks(self.idata)
-
-    @property
-    def tau_draws(self) -> np.ndarray:
-        if self.model.pooling == "partial":
-            return self.effect_draws.std(axis=1, ddof=1)
-        return np.array([np.inf if self.model.pooling == "none" else 0.0])
-
-    @property
-    def experiment(self) -> Average:
-        """The experimental estimate of the average effect."""
-        return stored_average(self.idata["constant_data"].to_dataset())
-
-    @property
-    def own_estimates(self) -> SiteEstimates:
-        require_sites(self.assigned_sites)
-        facts = self.idata["constant_data"].to_dataset()
-        facts = facts.isel(site=facts["experimental_steady_se"].to_numpy() > 0)
-        effect, error, freedom = (
-            facts[f"experimental{name}"].to_numpy() for name in ("", "_steady_se", "_freedom")
-        )
-        return SiteEstimates(effect, error, freedom, any_scale=True)
-
-    @property
-    def title(self) -> str:
-        model, pooling = self.model, f"{self.model.pooling} pooling"
-        if model.pooling == "partial" and isinstance(model.prior, Wishart):
-            pooling += f", smoothing {model.prior.smoothing:g}"
-        sampler = self.settings.sampler.upper()
-        return f"{type(model).__name__} of {model.roles.outcome}, {pooling}, by {sampler}"
-
-    @property
-    def people(self) -> pd.Series:
-        return self.idata["constant_data"]["people"].sum("arm").to_series()
-
-    @property
-    def site_draws(self) -> SiteDraws:
-        return SiteDraws.from_posterior(self.posterior)
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        """A digest of the data that were fitted."""
-        if isinstance(self.records, str):
-            return self.records
-        return fingerprint(self.records.table, self.model.roles, self.encoding)
-
-    def rows(self, data: pd.DataFrame | None = None) -> Records:
-        """The fitted rows: ``data`` if they are the same, or else those that the fit holds."""
-        if (data := as_pandas(data)) is not None:
-            trial, _ = read_trial(data, self.model.roles, self.encoding)
-            if fingerprint(data, self.model.roles, self.encoding) != self._fingerprint:
-                raise ValueError(
-                    "These are not the data that were fitted: the rows differ in at least one of "
-                    f"{examples(self.model.roles.columns, 20)}. For a subgroup, fit its own rows."
-                )
-            return Records(data.copy(deep=False), trial)
-        if isinstance(self.records, str):
-            raise ValueError(
-                "This needs the people's rows, and the fit was saved without them. Open it with "
-                "load_fit(path, data=...), giving the data that were fitted."
-            )
-        return self.records
-
-    def position(self, site: Hashable) -> int:
-        if site not in self.sites:
-            raise ValueError(f"There is no site {site!r}. The sites are {examples(self.sites)}.")
-        return self.sites.get_loc(site)
-
-    def groups(self, by: Grouping | None, data: pd.DataFrame | None = None) -> pd.Series:
-        """Each site's group, from a column or a mapping."""
-        if not isinstance(by, str | None):
-            groups = self.sites.to_series().map(by)
-            if groups.isna().any():
-                raise ValueError(f"The sites {examples(self.sites[groups.isna()])} have no group.")
-            return groups
-        table = data if isinstance(self.records, str) or data is not None else self.records.table
-        if by in (None, self.model.site) or (by == "site" and (table is None or by not in table)):
-            return self.sites.to_series()
-        return self.rows(data).groups(by).set_axis(self.sites)
-
-    @property
-    def _shares(self) -> np.ndarray:
-        """Each site's weight in the average."""
-        whom = "compared" if "benchmark_shift" in self.posterior else "population"
-        size = self.idata["constant_data"][whom].to_numpy()
-        return size / size.sum()
-
-    @property
-    def _site_covariates(self) -> np.ndarray:
-        return self.idata["constant_data"]["site_covariates"].to_numpy()
-
     def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:
         require_sites(self.assigned_sites)
         if self.model.pooling != "partial":
@@ -404,6 +258,7 @@ class Fit(SiteResults):
             table["share"] = self._shares
         return table
 
-    def _generator(self, stream: Stream = Stream.PREDICTIONS) -> np.random.Generator:
-        # From the fit's own seed, so that a call repeats exactly, after saving and loading too.
-        return generator(self.settings.seed, stream)
+    def _whole(self, noise: bool, data: pd.DataFrame | None) -> tuple[np.ndarray, int]:
+        """(D, 1, 2) each arm's mean over all sites, and their people."""
+        means = np.average(self._means(noise, data), axis=1, weights=self._shares, keepdims=True)
+        return means, self.people.sum()

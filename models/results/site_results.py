@@ -3,6 +3,7 @@
 import os
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from riverside.data.checks import examples
 from riverside.models.design import heterogeneity
 from riverside.models.effects import league
 from riverside.models.effects.summaries import ALL, summarise
@@ -57,7 +59,13 @@ class SiteResults(ABC):
         draws = self.new_site_draws()
         return self._summarise(draws.to_numpy(), draws.columns, level).iloc[0]
 
-    def league_table(self, level: float = 0.95, *, higher_is_better: bool = True) -> pd.DataFrame:
+    def league_table(
+        self,
+        level: float = 0.95,
+        *,
+        higher_is_better: bool = True,
+        without: Collection[Hashable] = (),
+    ) -> pd.DataFrame:
         """The sites from best to worst, with how sure each place is.
 
         Returns
@@ -69,8 +77,9 @@ class SiteResults(ABC):
             which is chance, and so how far it is drawn towards the others, from 0 to 1. A site
             with no estimate of its own has no rank. ``sites_differ`` says whether the interval of
             `spread` leaves out zero; if it does not, every rank's interval is the whole table.
+            ``without`` is passed to `spread`.
         """
-        draws, own = self.effect_draws, self.own_estimates
+        draws, own = self.effect_draws, self.own_estimates(without)
         differ = len(own.effect) > 1 and own.tail(0) < (1 - level) / 2
         table = league.league_table(
             draws, self.raw, self.tau_draws, level, higher_is_better, differ
@@ -81,8 +90,10 @@ class SiteResults(ABC):
         """The probability that each row's site has a better effect than each column's."""
         return league.contests(self.effect_draws, self.sites, higher_is_better)
 
-    def spread(self, level: float = 0.95) -> pd.Series:
+    def spread(self, level: float = 0.95, *, without: Collection[Hashable] = ()) -> pd.Series:
         """Whether these sites' true effects differ, and by how much, from their own estimates.
+
+        ``without`` names sites to leave out, to see how much rests on them.
 
         Returns
         -------
@@ -92,7 +103,7 @@ class SiteResults(ABC):
             includes chance; Cochran's ``q`` and its ``p_value`` if no site differs; and ``i2``,
             the share of the estimates' variation that is not chance.
         """
-        own = self.own_estimates
+        own = self.own_estimates(without)
         if len(own.effect) < 2:
             raise ValueError("The spread needs at least two sites with estimates of their own.")
         found = heterogeneity.spread(own, level) | {"raw_sd": own.effect.std(ddof=1)}
@@ -117,10 +128,15 @@ class SiteResults(ABC):
     def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:
         """Draws of each covariate's slope, and its value at each site."""
 
-    @property
-    @abstractmethod
-    def own_estimates(self) -> heterogeneity.SiteEstimates:
+    def own_estimates(self, without: Collection[Hashable] = ()) -> heterogeneity.SiteEstimates:
         """The unpooled estimates of the sites that have one."""
+        require_sites(self.assigned_sites)
+        if unknown := [site for site in without if site not in self.sites]:
+            raise ValueError(f"There is no site {examples(unknown)}.")
+        return self._own_estimates(~self.sites.isin(without))
+
+    @abstractmethod
+    def _own_estimates(self, among: np.ndarray) -> heterogeneity.SiteEstimates: ...
 
     @property
     def assigned_sites(self) -> int:

@@ -5,6 +5,7 @@ JSON, and a checksum. Nothing in it is pickled.
 """
 
 import hashlib
+import io
 import json
 import os
 from typing import Any
@@ -17,7 +18,7 @@ from riverside.runtime.atomic import replacing
 
 FORMAT = 3
 # Every other group, the user's own included, may have a value for each person.
-IMPERSONAL = ("posterior", "sample_stats", "constant_data", "predictions")
+IMPERSONAL = ("posterior", "sample_stats", "constant_data", "predictions", "withheld")
 
 
 def records_group(table: pd.DataFrame) -> xr.Dataset:
@@ -34,20 +35,25 @@ def groups_of(idata: xr.DataTree, personal: bool = False) -> dict[str, xr.Datase
 
 
 def write(
-    path: str | os.PathLike[str], groups: dict[str, xr.Dataset], description: dict[str, Any]
+    path: str | os.PathLike[str],
+    groups: dict[str, xr.Dataset],
+    description: dict[str, Any],
+    private: bool = False,
 ) -> None:
     tree = xr.DataTree.from_dict(groups)
     text = json.dumps(description, default=lambda value: value.tolist())
     tree.attrs = {"riverside_format": FORMAT, "riverside_fit": text}
     tree.attrs["riverside_checksum"] = checksum(tree)
-    with replacing(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
+    # Made in memory, because HDF5 crashes the process if its own write fails.
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf")
+    with replacing(path, private) as draft:
+        draft.write_bytes(content.getvalue())
 
 
 def checksum(tree: xr.DataTree) -> str:
     """A digest of what results are computed from; netCDF itself would not notice a changed byte."""
     digest = hashlib.sha256(tree.attrs["riverside_fit"].encode())
-    for group in ("posterior", "sample_stats", "constant_data", "records"):
+    for group in ("posterior", "sample_stats", "constant_data", "records", "withheld"):
         variables = tree[group].variables if group in tree.children else {}
         for name in sorted(variables, key=str):
             values = variables[name].to_numpy()

@@ -2,8 +2,11 @@
 
 import argparse
 import io
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 
 from riverside.reports.cli import match, sites, wages
@@ -12,7 +15,7 @@ from riverside.reports.cli.flags import Parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command and return its exit status: 2 for bad input, 130 for Ctrl-C."""
+    """Run the command and return its exit status: 2 for bad input, 128 and more if stopped."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = Parser(
@@ -24,17 +27,40 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (sites, match, wages):
         module.add_parser(commands)
-    args = argparse.Namespace()
+    args, signals = argparse.Namespace(), [signal.SIGINT.value]
     try:
         parser.parse_args(argv, args)
-        args.run(args)
+        from riverside.runtime.scratch import clear_abandoned
+
+        clear_abandoned()
+        with _stopping_cleanly(signals):
+            args.run(args)
     except ValueError as error:
         print(f"riverside: error: {in_flags(str(error), args)}", file=sys.stderr)
         return 2
     except (OSError, MemoryError) as error:
-        print(f"riverside: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        cause = str(error) or "out of memory"
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.strerror}: {error.filename}"
+        print(f"riverside: error: {cause}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("riverside: stopped", file=sys.stderr)
-        return 130
+        return 128 + signals[-1]
     return 0
+
+
+@contextmanager
+def _stopping_cleanly(received: list[int]) -> Iterator[None]:
+    """Have `kill` and a closed terminal act as Ctrl-C does, so that temporary files are removed."""
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    known = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    fatal = [each for each in known if signal.getsignal(each) is signal.SIG_DFL]
+    with ExitStack() as stack:
+        for each in fatal if threading.current_thread() is threading.main_thread() else ():
+            stack.callback(signal.signal, each, signal.signal(each, interrupt))
+        yield

@@ -10,6 +10,7 @@ COLUMNS: dict[str, Any] = {"metavar": "COLUMN", "nargs": "*", "default": []}
 # The flags for reading a file, as `read_table` names them.
 READING = ("sheet", "decimal", "encoding", "separator", "header_row")
 
+PEOPLE_FILES = ("people.csv", "people_removed.csv", "people_to_check.csv")
 _SHARED: dict[str, dict[str, Any]] = {
     "out": {"metavar": "DIR", "type": Path, "required": True, "help": "the folder for the results"},
     "covariates": COLUMNS | {"help": "columns to adjust for; text counts as categories"},

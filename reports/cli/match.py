@@ -17,6 +17,7 @@ from riverside.reports.cli.arguments import (
 from riverside.reports.cli.flags import add_shared, flag_of
 from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
 from riverside.reports.cli.reporting import (
+    ALWAYS_WRITTEN,
     add_report_arguments,
     costs_of,
     print_finding,
@@ -152,6 +153,7 @@ def run(args: argparse.Namespace) -> None:
         in_lines(args, table),
         warnings.catch_warnings(record=True) as remarks,
     ):
+        draft.require_free(*ALWAYS_WRITTEN)
         warnings.simplefilter("always", MatchingWarning)
         step("Matching")
         report = match_report(
@@ -164,10 +166,10 @@ def run(args: argparse.Namespace) -> None:
             costs=costs,
             notes=notes,
             person=args.person,
+            min_cell=args.min_cell,
         )
         report = with_rows_left_out(report_in_flags(report, args), args, read, table)
         write_report(report, draft, args.export)
-        written = [file.name for file in draft.iterdir()]
     print_notes(args, [str(remark.message) for remark in remarks])
 
     kind = f", difference-in-differences from {args.baseline}" if args.baseline else ""
@@ -186,7 +188,7 @@ def run(args: argparse.Namespace) -> None:
                 print(f"{area} is predicted from the others. {why}")
         print()
     print_finding(report)
-    print_outcome(report, args.out, written)
+    print_outcome(report, draft)
 
 
 def _check(args: argparse.Namespace) -> list[str]:

@@ -4,7 +4,6 @@ import argparse
 import sys
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from riverside.reports.cli.advice import in_flags
@@ -13,8 +12,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from riverside.models import CostBenefit
+    from riverside.reports.cli.output import Draft
     from riverside.reports.page.report import Report
 
+ALWAYS_WRITTEN = ("report.html", "impacts.csv", "estimates.csv")
 _COSTS = ("cost", "years", "discount", "decay", "start", "per_year")
 _EXPORTS = {"latex": "tables.tex", "markdown": "tables.md"}
 
@@ -28,6 +29,13 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="also write the report's tables as tables.tex or tables.md",
     )
+    parser.add_argument(
+        "--min-cell",
+        metavar="N",
+        type=_at_least_one,
+        default=5,
+        help="withhold whatever rests on fewer people than this in an arm (default 5)",
+    )
     add = parser.add_argument_group("does it pay? (give the first three)").add_argument
     add("--cost", metavar="C", type=float, help="for each person, in the outcome's units")
     add("--years", metavar="N", type=int, help="how many yearly benefits follow")
@@ -35,6 +43,12 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     add("--decay", metavar="RATE", type=float, help="the share of benefit lost a year (default 0)")
     add("--start", metavar="YEARS", type=float, help="from cost to first benefit (default 1)")
     add("--per-year", metavar="N", type=float, help="4 if the outcome is quarterly (default 1)")
+
+
+def _at_least_one(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
+    return int(text)
 
 
 def costs_of(args: argparse.Namespace) -> "CostBenefit | None":
@@ -48,17 +62,17 @@ def costs_of(args: argparse.Namespace) -> "CostBenefit | None":
     return CostBenefit(**given)
 
 
-def write_report(report: "Report", folder: Path, export: Sequence[str] = ()) -> None:
+def write_report(report: "Report", draft: "Draft", export: Sequence[str] = ()) -> None:
     """Write report.html, its main tables as CSV, and all its tables in each ``export`` format."""
     from riverside.reports.cli.output import write_csv
 
-    report.save(folder / "report.html")
+    draft.file("report.html").write_text(report.html(), encoding="utf-8")
     for name, table in report.tables.items():
         if name in report.csv:
-            write_csv(table, folder / f"{name}.csv")
+            write_csv(table, draft.file(f"{name}.csv"))
     for kind in export:
         text = report.to_latex() if kind == "latex" else report.to_markdown()
-        (folder / _EXPORTS[kind]).write_text(text, encoding="utf-8")
+        draft.file(_EXPORTS[kind]).write_text(text, encoding="utf-8")
 
 
 def print_table(table: "pd.DataFrame", columns: Sequence[str]) -> None:
@@ -73,31 +87,24 @@ def print_finding(report: "Report") -> None:
     print(textwrap.fill(" ".join(report.finding), 100, break_on_hyphens=False), end="\n\n")
 
 
-def print_outcome(report: "Report", folder: Path, written: Sequence[str]) -> None:
+def print_outcome(report: "Report", draft: "Draft") -> None:
     """The checks, and which files in the folder belong to this run."""
     cautions = [f"- {check.text}" for check in report.checks if check.status != "passed"]
     verdict = report.verdict if report.ok else f"NOT RELIABLE. {report.verdict}"
-    for text in (verdict, *cautions, ""):
+    withheld = [*report.withheld[:1], *(f"- {text}" for text in report.withheld[1:])]
+    for text in (verdict, *cautions, *withheld, ""):
         indent = "  " if text.startswith("-") else ""
         print(textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False))
-    print(f"Wrote {folder / 'report.html'}, and beside it", end=" ")
-    print(", ".join(sorted(set(written) - {"report.html"})))
-    if stale := _left_over(folder, written):
-        print(
-            f"riverside: not from this run, and left in place: {', '.join(stale)}", file=sys.stderr
-        )
+    print(f"Wrote {draft.folder / 'report.html'}, and beside it", end=" ")
+    print(", ".join(sorted(set(draft.files) - {"report.html"})))
+    print_left_over(draft)
 
 
-def _left_over(folder: Path, written: Sequence[str]) -> list[str]:
-    """The other files in the folder that a report of either kind could have written."""
-    others = {file.name for file in folder.iterdir()} - set(written)
-    if not others:  # spare the usual run the imports
-        return []
-    from riverside.reports.matching.report import OUTLINE as MATCHING
-    from riverside.reports.trial.report import OUTLINE as TRIAL
-
-    tables = [f"{name}.csv" for name in (*TRIAL.csv, *MATCHING.csv)]
-    return sorted(others & {"fit.nc", *_EXPORTS.values(), *tables})
+def print_left_over(draft: "Draft") -> None:
+    if exposed := ", ".join(draft.withdrawn):
+        print(f"riverside: removed an earlier run's rows about people: {exposed}", file=sys.stderr)
+    if stale := ", ".join(draft.left_over):
+        print(f"riverside: not from this run, and left in place: {stale}", file=sys.stderr)
 
 
 def print_notes(args: argparse.Namespace, notes: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from riverside.reports.cli.arguments import (
 )
 from riverside.reports.cli.flags import add_shared
 from riverside.reports.cli.reporting import (
+    ALWAYS_WRITTEN,
     add_report_arguments,
     costs_of,
     print_finding,
@@ -113,7 +114,8 @@ def run(args: argparse.Namespace) -> None:
 
     from riverside.reports.cli.output import publishing
 
-    with publishing(args.out, (args.file,)) as draft:  # a bad folder fails before the fit
+    with publishing(args.out, (args.file,)) as draft:
+        draft.require_free(*ALWAYS_WRITTEN)  # before the fit, not after
         step("Fitting the model")
         with in_lines(args, data):
             fit, reason = _fit(args, data)
@@ -122,13 +124,14 @@ def run(args: argparse.Namespace) -> None:
 
         step("Making the report" if args.quick else "Fitting rivals and folds (--quick skips this)")
         notes = source_notes(args, data) | {"Why this model": reason}
-        options = {name: getattr(args, name) for name in ("group", "quick", "cross_check")}
+        options = {
+            name: getattr(args, name) for name in ("group", "quick", "cross_check", "min_cell")
+        }
         report = site_report(fit, costs=costs, notes=notes, randomized=randomized, **options)
         report = with_rows_left_out(report_in_flags(report, args), args, randomized, data)
         write_report(report, draft, args.export)
         if args.save_fit:
-            fit.save(draft / "fit.nc")
-        written = [file.name for file in draft.iterdir()]
+            fit.save(draft.file("fit.nc"), min_cell=args.min_cell)
 
     print_finding(report)
     print(f"Effect of {args.treatment} on {args.outcome}, with 95% intervals")
@@ -138,7 +141,7 @@ def run(args: argparse.Namespace) -> None:
         print(f"Each site predicted without its {args.group}")
         columns = ["group", "effect", "lower", "upper", "experimental", "covered", "outside"]
         print_table(report.tables["leave_out"], [*columns, "reliable"])
-    print_outcome(report, args.out, written)
+    print_outcome(report, draft)
 
 
 def _print_effects(report: "Report") -> None:

@@ -2,19 +2,21 @@
 
 import argparse
 import shlex
-import sys
 import textwrap
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from riverside.reports.cli.advice import report_in_flags
-from riverside.reports.cli.flags import add_shared
+from riverside.reports.cli.flags import PEOPLE_FILES, add_shared
 from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
 from riverside.reports.cli.reporting import (
+    ALWAYS_WRITTEN,
     add_report_arguments,
     costs_of,
     print_finding,
+    print_left_over,
     print_notes,
     print_outcome,
     print_table,
@@ -29,15 +31,18 @@ if TYPE_CHECKING:
     from riverside.data import AnalysisSample
     from riverside.estimators import Estimator
     from riverside.models import CostBenefit
+    from riverside.reports.cli.output import Draft
     from riverside.reports.page.report import Report
 
 _REPORT_FLAGS = ("methods", "by", "site", "replicates", "seed", "jobs", "export", "cost")
+_BUILT = ("treated", "pre_earnings", "pre_growth", "post_earnings", "earnings_change")
 _DESCRIPTION = """Build the analysis table from raw files, and estimate the effect on earnings.
 
 Each file may be CSV, TSV, Excel, Stata, SPSS, SAS, R or Parquet, compressed or not,
 and a wage file may be fixed-width.
-Writes report.html, its tables as CSV, and counts of the data, which hold no rows about people;
-and people.csv (the analysis table), people_removed.csv and people_to_check.csv, which do."""
+Writes report.html and its tables as CSV, which hold no rows about people. With --people or
+--table-only it also writes people.csv (the analysis table), people_removed.csv and
+people_to_check.csv, which do."""
 _EXAMPLES = """examples:
   riverside wages participants.csv comparison.csv wages.csv --out results
   riverside wages participants.csv comparison.csv wages.csv --covariates race veteran \\
@@ -61,10 +66,11 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     )
     add_sample_arguments(parser)
     group = parser.add_argument_group(
-        "the report", "For more choices, give people.csv to riverside match."
+        "the report", "For more choices, give the people.csv of --people to riverside match."
     )
     add = group.add_argument
-    add("--table-only", action="store_true", help="stop after the analysis table")
+    add("--people", metavar="FOLDER", type=Path, help="also write the files about people, here")
+    add("--table-only", action="store_true", help="write only those, by default in --out")
     add("--by", metavar="COLUMN", help="analyse each of its groups on its own, such as sex")
     add_shared(group, "methods", "site", "replicates", "jobs")
     add_shared(group, "seed", default=None)  # so that --table-only can tell if it was given
@@ -75,11 +81,18 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 def run(args: argparse.Namespace) -> None:
     """Build the sample, estimate, print and write."""
     _check(args)
-    from riverside.reports.cli.output import publishing
+    from riverside.reports.cli.output import publishing, write_csv
 
     others = map(Path, filter(None, [args.prices, *(args.layout or ())]))
     inputs = (args.participants, args.comparison, *args.wages, *others)
-    with publishing(args.out, inputs) as draft, warnings.catch_warnings(record=True) as remarks:
+    private = args.people or (args.out if args.table_only else None)
+    with ExitStack() as stack:
+        draft = people = stack.enter_context(publishing(args.out, inputs))
+        if private and private.resolve() != args.out.resolve():
+            people = stack.enter_context(publishing(private, inputs, "--people", private=True))
+        draft.require_free(*(() if args.table_only else ALWAYS_WRITTEN))
+        people.require_free(*(PEOPLE_FILES if private else ()))
+        remarks = stack.enter_context(warnings.catch_warnings(record=True))
         warnings.simplefilter("always", UserWarning)
         build_sample = plan_sample(args, [name for name in (args.by, args.site) if name])
         costs, report = costs_of(args), None
@@ -88,28 +101,33 @@ def run(args: argparse.Namespace) -> None:
         step("Reading the files")
         sample = build_sample()
         _require_known(sample)
-        _write_sample(sample, args.person, draft)
         if not args.table_only:
             step("Matching")
             report = report_in_flags(_report(args, sample, chosen, costs), args)
             write_report(report, draft, args.export)
-        written = sorted(file.name for file in draft.iterdir())
+        counts = _counts(sample, args.min_cell)
+        for name, table in counts.items():
+            write_csv(table, draft.file(f"{name}.csv"))
+        if private:
+            _write_people(sample, args.person, [args.by, args.site, args.age], people)
     cautions = sample.delivery.cautions if report is None else ()  # or else among its checks
     print_notes(args, [*(str(remark.message) for remark in remarks), *sample.notes, *cautions])
 
-    linkage = sample.delivery.linkage.to_string(formatters={"share": "{:.1%}".format})
+    linkage = counts["linkage"].to_string(formatters={"share": "{:.1%}".format}, na_rep="-")
     print(sample.flow.to_string(), sample.wage_files.to_string(), linkage, sep="\n\n")
     if report is None:
-        print(f"\nWrote {', '.join(written)} to {args.out}")
-        if (args.out / "report.html").exists():
-            print("riverside: the report there is not from this run", file=sys.stderr)
+        print(f"\nWrote {', '.join(draft.files)} to {args.out}")
+        print_left_over(draft)
     else:
         _print_estimates(report.tables["estimates"], args.by, sample.windows.period)
         print_finding(report)
-        print_outcome(report, args.out, written)
-    print("The people*.csv files hold a row for each person. Guard them as you do the raw files.")
+        print_outcome(report, draft)
+    if private is None:
+        print("\nFor the analysis table, which has a row for each person, add --people FOLDER.")
+        return
+    print(f"In {private}, people*.csv have a row for each person. Guard them as the raw files.")
     print("\nTo analyse the table your own way:" if report else "\nTo analyse the table:")
-    print(_match_command(sample, args.out))
+    print(_match_command(sample, private, args.out))
     if (per_year := sample.windows.per_year) != 1:
         print(f"It covers {sample.windows.period}: with --cost, add --per-year {per_year:.4g}.")
 
@@ -137,25 +155,34 @@ def _require_known(sample: "AnalysisSample") -> None:
         )
 
 
-def _write_sample(sample: "AnalysisSample", person: str, folder: Path) -> None:
+def _counts(sample: "AnalysisSample", min_cell: int) -> "dict[str, pd.DataFrame]":
+    """The tables about the files, which are written even if there is no report."""
+    from riverside.reports.matching.small_cells import delivery_rules
+    from riverside.reports.page.disclosure import Disclosure
+
+    disclosure = Disclosure(min_cell, delivery_rules(sample.delivery, min_cell))
+    tables = {name: getattr(sample.delivery, name) for name in ("quarters", "linkage", "set_aside")}
+    return {name: disclosure.screen(t) for name, t in ({"flow": sample.flow} | tables).items()}
+
+
+def _write_people(
+    sample: "AnalysisSample", person: str, named: list[str | None], draft: "Draft"
+) -> None:
+    """Only what the analysis uses: no name, date of birth or other column of the lists."""
     import pandas as pd
 
     from riverside.reports.cli.output import write_csv
 
+    used = {person, *named, *sample.covariates, *_BUILT}
+    table = sample.table.loc[:, sample.table.columns.isin(used)]
     paths = sample.paths.add_prefix("earnings_q")
-    for name in paths.columns.intersection(sample.table.columns):
+    for name in paths.columns.intersection(table.columns):
         raise ValueError(f"A list has a column {name!r}, which is one that is built. Rename it.")
     doubts = {"no wage record": sample.unmatched, "listed more than once": sample.repeated}
     to_check = [rows[[person, "group"]].assign(finding=text) for text, rows in doubts.items()]
-    for name, rows in (
-        ("people", sample.table.join(paths)),
-        ("people_removed", sample.removed),
-        ("people_to_check", pd.concat(to_check)),
-    ):
-        write_csv(rows.set_index(person), folder / f"{name}.csv")
-    write_csv(sample.flow, folder / "flow.csv")
-    for name in ("quarters", "linkage", "set_aside"):
-        write_csv(getattr(sample.delivery, name), folder / f"{name}.csv")
+    tables = table.join(paths), sample.removed, pd.concat(to_check)
+    for name, rows in zip(PEOPLE_FILES, tables, strict=True):
+        write_csv(rows.set_index(person), draft.file(name, private=True))
 
 
 def _report(
@@ -183,7 +210,13 @@ def _report(
     estimators = with_jobs(chosen, args.jobs, len(sample.table))
     study = Study.from_sample(sample, by=args.by, random_state=args.seed or 0)
     return match_report(
-        study, estimators=estimators, flow=sample.flow, site=args.site, costs=costs, notes=notes
+        study,
+        estimators=estimators,
+        flow=sample.flow,
+        site=args.site,
+        costs=costs,
+        notes=notes,
+        min_cell=args.min_cell,
     )
 
 
@@ -199,13 +232,13 @@ def _print_estimates(estimates: "pd.DataFrame", by: str | None, period: str) -> 
         print_table(table, columns)
 
 
-def _match_command(sample: "AnalysisSample", folder: Path) -> str:
+def _match_command(sample: "AnalysisSample", people: Path, folder: Path) -> str:
     """The ``riverside match`` that reads the table, with each column in its part."""
     from riverside.reports.cli.output import as_text
 
     coded = [name for name in sample.covariates if sample.table[name].dtype == "category"]
     coded = [name for name in coded if name not in ("transition", "entry_quarter")]
-    words = ["riverside", "match", str(folder / "people.csv"), "--treatment", "treated"]
+    words = ["riverside", "match", str(people / "people.csv"), "--treatment", "treated"]
     words += ["--outcome", "post_earnings", "--baseline", "pre_earnings", "--growth", "pre_growth"]
     for flag, names in (("--covariates", sample.covariates), ("--categorical", coded)):
         words += [flag, *(str(as_text(name)) for name in names)] if names else []

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from riverside.data.checks import as_numbers, examples
 from riverside.estimators import Estimator, MatchingWarning
+from riverside.reports.matching.small_cells import area_rules
+from riverside.reports.page.disclosure import Disclosure
 from riverside.reports.page.effect_sections import Sites
 from riverside.reports.page.impacts import posterior_figures
 from riverside.reports.papers.study import Study
@@ -31,7 +34,13 @@ class Areas:
 
 
 def pool_areas(
-    study: Study, estimator: Estimator, site: str, site_covariates: Sequence[str], test: bool
+    study: Study,
+    estimator: Estimator,
+    site: str,
+    site_covariates: Sequence[str],
+    test: bool,
+    person: np.ndarray,
+    min_cell: int,
 ) -> Areas:
     """With ``test``, the outcomes from before the program are matched and pooled too."""
     from riverside.models import pool_estimates  # slow to load, and only areas need it
@@ -66,7 +75,8 @@ def pool_areas(
         own, pooled = pool(people[study.outcome], study.baseline)
     except ValueError as error:
         raise ValueError(f"The areas in {site!r} cannot be pooled. {error}") from None
-    sites, mean = Sites(pooled, "area"), pooled.population_mean()
+    rules = area_rules(study, own.index.get_indexer(areas), pooled, person, min_cell)
+    sites, mean = Sites(pooled, "area", Disclosure(min_cell, rules)), pooled.population_mean()
 
     def average(outcome: pd.Series) -> pd.Series:
         with warnings.catch_warnings(action="ignore", category=MatchingWarning):  # said already

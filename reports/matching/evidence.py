@@ -1,7 +1,7 @@
 """The calculations behind a matching report: every estimator once, and which of them leads."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,9 @@ import pandas as pd
 
 from riverside import estimators as rs
 from riverside.estimators.together import effects_of
+from riverside.reports.matching import small_cells
 from riverside.reports.matching.areas import Areas, pool_areas
+from riverside.reports.page.disclosure import Disclosure
 from riverside.reports.page.impacts import FIGURES, WHOLE, over_groups, posterior_figures
 from riverside.reports.page.report import Verdict
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
@@ -44,6 +46,45 @@ class Evidence:
     site_covariates: Sequence[str]
     costs: "CostBenefit | None"
     person: str | None
+    min_cell: int
+    small_groups: Sequence[Hashable] = ()  # which the study no longer has
+
+    def without_small_groups(self) -> "Evidence":
+        """Those with too few people are never matched. The lead may also use too few of them."""
+        rest = self.without(small_cells.small_groups(self.study, self.people, self.min_cell))
+        thin = [
+            group
+            for group, match in rest.leads.items()
+            if small_cells.uses_few(match, self.people[rest.study.rows[group]], self.min_cell)
+        ]
+        if len(thin) == len(rest.leads):
+            raise ValueError(
+                f"The method {rest.lead!r} uses fewer than {self.min_cell} people of one arm, so "
+                "its result would give them away. Choose another, or pass min_cell=1."
+            )
+        return replace(rest.without(thin), named_lead=rest.lead) if thin else rest
+
+    def without(self, groups: list[Hashable]) -> "Evidence":
+        study = small_cells.without(self.study, groups)
+        return replace(self, study=study, small_groups=[*self.small_groups, *groups])
+
+    @cached_property
+    def people(self) -> np.ndarray:
+        """Each row's person, from 0."""
+        if self.person is None:
+            return np.arange(len(self.study.table))
+        return pd.factorize(self.study.column(self.person))[0]
+
+    @cached_property
+    def disclosure(self) -> Disclosure:
+        study, least = self.study, self.min_cell
+        rules = [
+            small_cells.group_rule(study.by, self.small_groups),
+            *(self.areas.sites.disclosure.rules if self.areas else []),
+            *small_cells.match_rules(study, self.matched, self.people, least),
+            *small_cells.delivery_rules(study.delivery, least),
+        ]
+        return Disclosure(least, rules)
 
     @property
     def design(self) -> str:
@@ -104,9 +145,10 @@ class Evidence:
 
     @property
     def matching_estimates(self) -> pd.DataFrame:
-        """Without the simple difference and plain regression."""
-        names = self.estimates.index.get_level_values("estimator")
-        return self.estimates[[not isinstance(self.estimators[name], UNMATCHED) for name in names]]
+        """Without the simple difference, plain regression, and any that are withheld."""
+        table = self.disclosure.screen(self.estimates).dropna(subset="effect")
+        names = table.index.get_level_values("estimator")
+        return table.loc[[not isinstance(self.estimators[name], UNMATCHED) for name in names]]
 
     @cached_property
     def tests(self) -> pd.DataFrame | None:
@@ -166,7 +208,9 @@ class Evidence:
         if self.site is None:
             return None
         estimator, test = self.estimators[self.area_method], self.tests is not None
-        return pool_areas(self.study, estimator, self.site, self.site_covariates, test)
+        return pool_areas(
+            self.study, estimator, self.site, self.site_covariates, test, self.people, self.min_cell
+        )
 
     def lead_verdicts(self, check: Callable[[Hashable], list[Verdict]]) -> list[Verdict]:
         """A check of the leading estimator in each group; none if the areas give the finding."""

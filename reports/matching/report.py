@@ -1,12 +1,14 @@
 """The report of a study that builds its comparison group by matching."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from riverside.data.checks import examples
+from riverside.data.small_cells import MIN_CELL, require_min_cell
 from riverside.estimators.together import Estimators, named
 from riverside.reports.matching.evidence import Evidence
 from riverside.reports.matching.methods import METHODS, build
@@ -47,6 +49,7 @@ def match_report(
     costs: "CostBenefit | None" = None,
     notes: Mapping[str, str] | None = None,
     person: str | None = None,
+    min_cell: int = MIN_CELL,
 ) -> Report:
     """One HTML page on a matching study: the finding, every estimator, and the checks.
 
@@ -74,34 +77,38 @@ def match_report(
         More lines for the settings, by label, such as where the data came from.
     person : str, optional
         A column of ids by which to count people, where they have several rows.
+    min_cell : int
+        Withhold whatever rests on fewer people than this in an arm.
     """
+    require_min_cell(min_cell)
     chosen = named(dict(map(build, METHODS)) if estimators is None else estimators)
     site_covariates = [site_covariates] if isinstance(site_covariates, str) else site_covariates
     if not isinstance(study, Study):
         raise ValueError(f"match_report needs a Study, not a {type(study).__name__}.")
     if costs is not None and study.windows is not None:
         costs = costs.for_period(study.windows.per_year)
-    evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs, person)
+    evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs, person, min_cell)
     _require_sense(evidence)
-    people = _count_people(study, person)
+    evidence = evidence.without_small_groups()
     title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}{study.during}"
-    report = OUTLINE.report(title, evidence, {**(notes or {}), **_settings(evidence)})
-    report = with_impacts(report, study.outcome, _impacts(evidence, report, people))
+    report = OUTLINE.report(
+        title, evidence, evidence.disclosure, {**(notes or {}), **_settings(evidence)}
+    )
+    report = with_impacts(report, study.outcome, _impacts(evidence, report))
     if path is not None:
         report.save(path)
     return report
 
 
-def _count_people(study: Study, person: str | None) -> pd.Series:
+def _count_people(evidence: Evidence) -> dict[Hashable, int]:
     """Participants and comparison people together, in all and in each group."""
-    ids = pd.Series(range(len(study.table))) if person is None else study.column(person)
-    groups = {group: ids.iloc[rows].nunique() for group, rows in study.rows.items()}
-    return pd.Series({WHOLE: ids.nunique(), **groups})
+    rows = evidence.study.rows | {WHOLE: np.concatenate(list(evidence.study.rows.values()))}
+    return {group: len(np.unique(evidence.people[own])) for group, own in rows.items()}
 
 
-def _impacts(evidence: Evidence, report: Report, people: pd.Series) -> pd.DataFrame:
+def _impacts(evidence: Evidence, report: Report) -> pd.DataFrame:
     """A group's figures are reliable if none of its checks failed, and the whole's if none did."""
-    groups = evidence.impacts.index.get_level_values("group")
+    groups, people = evidence.impacts.index.get_level_values("group"), _count_people(evidence)
     failed = {check.group for check in report.checks if check.status == "failed"}
     reliable = [not failed if g == WHOLE else failed.isdisjoint({None, g}) for g in groups]
     return evidence.impacts.assign(people=[people[g] for g in groups], reliable=reliable)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from riverside.reports.page.disclosure import Disclosure
 from riverside.reports.page.export import amount_format
-from riverside.reports.page.figures import Figure, figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Block, Headings, Section, Table
 from riverside.reports.plots.effects import draw_forest, effect_label, rows_height
 from riverside.runtime.display import readable
@@ -25,6 +26,7 @@ class Sites:
 
     fit: "SiteResults"
     noun: str  # what the report calls a site
+    disclosure: Disclosure
     trusted: bool = True  # False if a check beyond the fit's own has failed
 
     @property
@@ -32,8 +34,8 @@ class Sites:
         return self.trusted and not self.fit.problems
 
     def flagged(self, table: pd.DataFrame) -> pd.DataFrame:
-        """One of the fit's tables, whose ``reliable`` also heeds the report's checks."""
-        return table.assign(reliable=table["reliable"] & self.trusted)
+        """One of the fit's tables, screened, whose ``reliable`` also heeds the report's checks."""
+        return self.disclosure.screen(table.assign(reliable=table["reliable"] & self.trusted))
 
     @cached_property
     def effects(self) -> pd.DataFrame:
@@ -46,18 +48,32 @@ class Sites:
     @cached_property
     def overview(self) -> pd.DataFrame:
         """The effects, with the average as a last row."""
-        last = self.flagged(self.average.to_frame().T.infer_objects())
+        last = self.flagged(self.average.to_frame().T.infer_objects().rename_axis("site"))
         rows = [last] if self.fit.assigned_sites else [self.effects, last]
         return pd.concat(rows).rename_axis(self.noun)
 
     @cached_property
     def league(self) -> pd.DataFrame:
-        return self.flagged(self.fit.league_table()).rename_axis(self.noun)
+        table = self.flagged(self.fit.league_table(without=self._apart)).rename_axis(self.noun)
+        # Among those that are shown, or a gap in the ranks would place one that is not.
+        return table.assign(raw_rank=table["raw_rank"].rank(method="min").astype("Int64"))
 
     @cached_property
     def spread(self) -> pd.Series | None:
         """None if fewer than two sites have an estimate of their own."""
-        return self.fit.spread() if len(self.fit.own_estimates.effect) > 1 else None
+        return self.fit.spread(without=self._apart) if self.tested > 1 else None
+
+    @cached_property
+    def tested(self) -> int:
+        """How many sites' own estimates the spread rests on."""
+        return len(self.fit.own_estimates(self._apart).effect)
+
+    @cached_property
+    def _apart(self) -> pd.Index:
+        """The spread, with the average, would give back a few own estimates that are withheld."""
+        own = self.fit.raw.rename_axis("site").rename(columns={"effect": "raw"})["raw"].dropna()
+        hidden = own.index[self.disclosure.hidden(own.to_frame())["raw"]]
+        return hidden if len(hidden) < self.disclosure.min_cell else hidden[:0]
 
     @property
     def differ(self) -> bool:
@@ -70,12 +86,12 @@ class Sites:
         return amount_format(self.overview.tail(1))
 
     def forest(self) -> Figure:
-        effects, label = self.effects, effect_label(self.fit)
-        return figure(
-            f"Each {self.noun}'s effect. The band is the 95% interval of the average effect.",
-            lambda ax: draw_forest(effects, ax, self.average, label).set_ylabel(self.noun.title()),
-            rows_height(len(effects)),
-        )
+        def draw(effects: pd.DataFrame, ax: Any) -> None:
+            draw_forest(effects, ax, self.average, effect_label(self.fit))
+            ax.set_ylabel(self.noun.title())
+
+        caption = f"Each {self.noun}'s effect. The band is the 95% interval of the average effect."
+        return Figure(caption, self.effects, draw, rows_height(len(self.effects)))
 
 
 def quoted(name: Hashable) -> str:
@@ -136,7 +152,7 @@ def value_section(costs: "CostBenefit", effect: Any, new: bool = False) -> Secti
     table = costs.evaluate(effect)
     sentence = f"{cost_clause(costs)} {chance(table['prob_pays'].iloc[-1])}"
     if list(table.index) == ["all"]:
-        table = table.rename_axis(None).rename({"all": "The program"})
+        table = table.rename_axis("across").rename({"all": "The program"})
     if new:
         table = pd.concat([table, costs.evaluate(effect, new=True)])
         sentence += f" overall, and {chance(table['prob_pays'].iloc[-1])} at a new site"

@@ -5,7 +5,12 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import pandas as pd
+
+from riverside.reports.page.disclosure import Disclosure, Where
 
 WIDE, NARROW = 7.2, 3.9  # inches
 
@@ -14,7 +19,7 @@ _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "riverside", "font.size": 9
 
 
 @dataclass(frozen=True)
-class Figure:
+class Picture:
     """Two SVG images as data addresses. An image can run no script, whatever its labels hold."""
 
     caption: str
@@ -22,13 +27,29 @@ class Figure:
     narrow: str
 
 
-def figure(
-    caption: str, draw: Callable[[Any], object], height: float = 3.6, panels: int | None = None
-) -> Figure:
-    """Have ``draw`` fill an axes, or a list of ``panels`` of them, at each width.
+@dataclass(frozen=True)
+class Figure:
+    """A plot of some ``numbers``. ``draw`` gets them once they are screened, with an axes or a
+    list of ``panels`` of them, and must take no other figure from elsewhere.
 
     Panels stand two abreast, or on a phone one under another, and each is ``height`` inches tall.
     """
+
+    caption: str
+    numbers: pd.DataFrame
+    draw: Callable[[pd.DataFrame, Any], object]
+    height: float = 3.6
+    panels: int | None = None
+    where: Where | None = None
+
+    def drawn(self, disclosure: Disclosure) -> Picture:
+        draw = partial(self.draw, disclosure.screen(self.numbers, self.where))
+        return _picture(self.caption, draw, self.height, self.panels)
+
+
+def _picture(
+    caption: str, draw: Callable[[Any], object], height: float, panels: int | None
+) -> Picture:
     import matplotlib.figure
     import matplotlib.style
 
@@ -44,4 +65,4 @@ def figure(
 
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        return Figure(caption, picture(WIDE, 2), picture(NARROW, 1))
+        return Picture(caption, picture(WIDE, 2), picture(NARROW, 1))

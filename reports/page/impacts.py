@@ -45,13 +45,13 @@ def with_impacts(report: Report, outcome: Hashable, estimates: pd.DataFrame) -> 
     index = estimates.index
     periods = index.get_level_values(1) if index.nlevels > 1 else WHOLE
     keys = {"outcome": outcome, "arm": WHOLE, "group": index.get_level_values(0), "period": periods}
-    rows = estimates.reset_index(drop=True)
+    rows = report.disclosure.screen(estimates).reset_index(drop=True)
     table = (
         pd.DataFrame(keys)
         .join(rows[FIGURES].astype(float))
         .assign(
             p_adjusted=lambda table: table["p_value"],  # one outcome needs no adjustment
-            people=rows["people"].astype(int),
+            people=rows["people"].astype("Int64"),
             reliable=rows["reliable"].astype(bool),
         )
     )

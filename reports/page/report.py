@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from importlib import import_module
 from importlib.metadata import version
@@ -13,14 +13,16 @@ from typing import Literal
 
 import pandas as pd
 
+from riverside.reports.page.disclosure import Disclosure, Where
 from riverside.reports.page.export import grid, rounded, to_latex, to_markdown
-from riverside.reports.page.figures import Figure
+from riverside.reports.page.figures import Figure, Picture
 from riverside.runtime.atomic import replacing
 from riverside.runtime.display import card
 
 type Headings = Mapping[str | tuple[str, str], str]
 
 IMPACTS = "impacts"  # the table that every report has
+MARK = "*"  # in a cell that is withheld
 INTERVAL: Headings = {"effect": "Effect", ("lower", "upper"): "95% interval"}
 _LIBRARIES = "numpy scipy pandas numba scikit-learn xarray pymc nutpie arviz matplotlib"
 
@@ -42,17 +44,27 @@ class Table:
     caption: str
     numbers: pd.DataFrame
     headings: Headings | None = None
+    where: Where | None = None
+    withheld: pd.DataFrame | None = None  # which cells, once it is screened
+
+    def screened(self, disclosure: Disclosure) -> "Table":
+        hidden = disclosure.hidden(self.numbers, self.where)
+        table = replace(self, numbers=disclosure.screen(self.numbers, self.where), withheld=hidden)
+        marked = hidden.any(axis=None) and (table.shown == MARK).any(axis=None)
+        return replace(table, caption=f"{self.caption} {MARK} Withheld.") if marked else table
 
     @property
     def shown(self) -> pd.DataFrame:
-        text = rounded(self.numbers).rename_axis(index=lambda n: n and n[0].upper() + n[1:])
+        text = rounded(self.numbers)
+        text = text if self.withheld is None else text.mask(self.withheld, MARK)
+        text = text.rename_axis(index=lambda n: n and n[0].upper() + n[1:])
         if self.headings is None:
             return text
         columns = {}
         for source, heading in self.headings.items():
             if isinstance(source, tuple):
                 lower, upper = (text[name] for name in source)
-                columns[heading] = (lower + " to " + upper).where(lower != "", "")
+                columns[heading] = (lower + " to " + upper).mask(lower.isin(["", MARK]), lower)
             else:
                 columns[heading] = text[source]
         shown = pd.DataFrame(columns)
@@ -63,7 +75,7 @@ class Table:
         return grid(self.shown)
 
 
-type Block = str | Table | Figure
+type Block = str | Table | Figure | Picture
 
 
 @dataclass(frozen=True)
@@ -77,10 +89,20 @@ class Section:
     settings: Mapping[str, str] = field(default_factory=dict)
     details: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # too long for the page
 
+    def screened(self, disclosure: Disclosure) -> "Section":
+        def screen(block: Block) -> Block:
+            if isinstance(block, Table):
+                return block.screened(disclosure)
+            return block.drawn(disclosure) if isinstance(block, Figure) else block
+
+        details = {name: disclosure.screen(table) for name, table in self.details.items()}
+        return replace(self, blocks=[screen(block) for block in self.blocks], details=details)
+
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `site_report` and `match_report` return. It holds no person's row.
+    """What `site_report` and `match_report` return. It holds no person's row, and nothing that
+    rests on fewer than ``min_cell`` people.
 
     Attributes
     ----------
@@ -95,6 +117,7 @@ class Report:
     settings: dict[str, str]
     details: dict[str, pd.DataFrame]
     csv: list[str]  # the tables that a command also writes as files
+    disclosure: Disclosure
     if_failed: str = "Do not rely on these figures."
 
     @property
@@ -116,6 +139,11 @@ class Report:
             "caution": "The checks passed, with cautions.",
             "failed": f"A check failed. {self.if_failed}",
         }[self.status]
+
+    @property
+    def withheld(self) -> list[str]:
+        """What is not shown for resting on too few people, in sentences; or nothing."""
+        return self.disclosure.notes
 
     @property
     def table_blocks(self) -> list[Table]:
@@ -160,7 +188,7 @@ class Report:
 
     def __repr__(self) -> str:
         checks = [f"  {check.status}: {check.text}" for check in self.checks]
-        return "\n".join([self.title, *self.finding, self.verdict, *checks])
+        return "\n".join([self.title, *self.finding, self.verdict, *checks, *self.withheld])
 
     def _repr_html_(self) -> str:
         facts = [("Finding", " ".join(self.finding)), ("Checks", self.verdict)]
@@ -186,9 +214,14 @@ class Outline:
     def csv(self) -> list[str]:
         return [IMPACTS, *(name for part in self.modules for name in getattr(part, "CSV", []))]
 
-    def report(self, title: str, evidence: object, settings: Mapping[str, str]) -> Report:
-        """Build each section from the evidence. Failures come first among the checks."""
-        parts = [part for module in self.modules if (part := module.section(evidence)) is not None]
+    def report(
+        self, title: str, evidence: object, disclosure: Disclosure, settings: Mapping[str, str]
+    ) -> Report:
+        """Build and screen each section. Failures come first among the checks."""
+        made = [module.section(evidence) for module in self.modules]
+        parts = [part.screened(disclosure) for part in made if part is not None]
+        parts += [Section("Withheld", disclosure.notes)] if disclosure.notes else []
+        parts += [Section(settings={"Smallest cell shown": f"{disclosure.min_cell} in each arm"})]
         verdicts = [verdict for part in parts for verdict in part.verdicts]
         return Report(
             title,
@@ -198,4 +231,5 @@ class Outline:
             settings={**settings} | {k: v for part in parts for k, v in part.settings.items()},
             details={name: table for part in parts for name, table in part.details.items()},
             csv=self.csv,
+            disclosure=disclosure,
         )

@@ -6,7 +6,7 @@ import pandas as pd
 
 from riverside.reports.page.effect_sections import Sites, counted, p_text, quoted, span
 from riverside.reports.page.export import amount_format
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import INTERVAL, Block, Headings, Section, Table
 from riverside.reports.plots.effects import plot_league, rows_height
 from riverside.runtime.display import readable
@@ -17,7 +17,7 @@ def league_section(sites: Sites, more_finding: Sequence[str] = (), more_text: st
     differ, and the finding speaks only of a reliable fit."""
     noun, spread, league = sites.noun, sites.spread, sites.league
     if spread is None:
-        text = f"Fewer than two {noun}s have an estimate of their own, so they cannot be compared."
+        text = f"Fewer than two {noun}s have their own estimate to show, so none are compared."
         return Section(f"Do the {noun}s differ?", [text])
     amount = amount_format(league)
     size = f"{amount(spread['sd'])} ({span(spread, amount)})"
@@ -25,7 +25,7 @@ def league_section(sites: Sites, more_finding: Sequence[str] = (), more_text: st
         f"The standard deviation of the {noun}s' true effects is estimated at {size}. That of "
         f"their own estimates, which include chance, is {amount(spread['raw_sd'])}. The test of no "
         f"difference gives Q = {spread['q']:,.1f} for "
-        f"{counted(len(sites.fit.own_estimates.effect), noun)}, {p_text(spread['p_value'])}, and "
+        f"{counted(sites.tested, noun)}, {p_text(spread['p_value'])}, and "
         f"I², the share of the variation that is not chance, is {spread['i2']:.0%}. {more_text}"
     )
     blocks: list[Block] = [test.strip()]
@@ -43,10 +43,10 @@ def league_section(sites: Sites, more_finding: Sequence[str] = (), more_text: st
             f"The interval reaches zero, so the {noun}s may not differ, and any order of them "
             "could be chance. They are not ranked here."
         )
-    ranked = sites.differ and sites.reliable
+    ranked = sites.differ and sites.reliable and league["rank"].count() > 1
     if ranked:
         blocks += _ranks(league, noun)
-    elif sites.differ:
+    elif sites.differ and not sites.reliable:
         blocks.append(f"The {noun}s are not ranked here, because a check failed.")
     return Section(
         "League table" if ranked else f"Do the {noun}s differ?",
@@ -60,6 +60,8 @@ def _where(sites: Sites) -> str:
     """Where it worked, and whether one site is sure to be first."""
     noun, amount, league = sites.noun, sites.amount, sites.league
     effects = league[league["rank"].notna()]
+    if effects.empty:
+        return ""
 
     def name(site: Hashable) -> str:
         return f"{noun} {site}" if str(site).isdecimal() else quoted(site)
@@ -93,9 +95,10 @@ def _ranks(league: pd.DataFrame, noun: str) -> list[Block]:
     if league["rank"].hasnans:
         caption += " One that has no estimate of its own has no rank."
     return [
-        figure(
+        Figure(
             f"Each {noun}'s rank, with its 95% interval. Rank 1 is the highest effect.",
-            lambda ax: plot_league(league, ax),
+            league,
+            plot_league,
             rows_height(league["rank"].count()),
         ),
         Table("league", caption, league, headings),
@@ -104,7 +107,8 @@ def _ranks(league: pd.DataFrame, noun: str) -> list[Block]:
 
 def site_covariate_section(sites: Sites, outcome: Hashable) -> Section:
     """What each site covariate does to the effect."""
-    noun, table = sites.noun, sites.flagged(sites.fit.site_covariate_effects())
+    noun = sites.noun
+    table = sites.flagged(sites.fit.site_covariate_effects().rename_axis("covariate"))
     blocks: list[Block] = [
         f"How the effect on {quoted(outcome)} changes, in that outcome's units, between {noun}s "
         "that differ by one unit in a covariate and are otherwise average. These covariates were "
@@ -120,8 +124,7 @@ def site_covariate_section(sites: Sites, outcome: Hashable) -> Section:
         "prob_positive": "Chance positive",
         "site_sd": f"Its SD across {noun}s",
     }
-    shown = table.rename_axis("covariate")
-    blocks.append(Table("site_covariates", "For one unit more of each.", shown, headings))
+    blocks.append(Table("site_covariates", "For one unit more of each.", table, headings))
     return Section(f"{noun.title()} covariates", blocks)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 if TYPE_CHECKING:
     from riverside.models import Fit
-    from riverside.models.results.fit import Grouping
+    from riverside.models.results.fitted import Grouping
 
 MINIMAL_SMOOTHING = 1e-4
 ROWS = {

@@ -100,8 +100,8 @@ def draw_shrinkage(
     effects: pd.DataFrame, ax: "Axes", name_ends: bool, label: str = "Effect"
 ) -> "Axes":
     """`plot_shrinkage` of a table. Only with ``name_ends`` does any site stand out."""
-    ax, first = axes(ax), effects.iloc[:, 0]
-    named = {first.idxmin(), first.idxmax()} if name_ends else set()
+    ax, first = axes(ax), effects.iloc[:, 0].dropna()
+    named = {first.idxmin(), first.idxmax()} if name_ends and len(first) else set()
     for site, line in effects.iterrows():
         colour, alpha = (BLUE, 1.0) if site in named else (GREY, 0.5)
         ax.plot(line.to_numpy(), marker=".", linewidth=1, color=colour, alpha=alpha)

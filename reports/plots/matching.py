@@ -4,11 +4,12 @@ Each takes ``ax``, one axes for each panel, and returns the panels' axes as a li
 """
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from riverside.data.small_cells import levelled
 from riverside.estimators.base import Estimator, UsesScore
 from riverside.reports.style import BLUE, GREY, ORANGE, Panels, panel_axes, plain, tick
 
@@ -58,18 +59,43 @@ def plot_overlap(fits: Fits, ax: Panels = None, bins: int = 40) -> "list[Axes]":
 
     ``bins`` is the number of bars, and ``ax`` takes one axes for each fit.
     """
-    named = _by_title(fits)
-    scored = {title: fit for title, fit in named.items() if isinstance(fit, UsesScore)}
-    if len(scored) < len(named):
+    named = _by_group(fits)
+    if not all(isinstance(fit, UsesScore) for fit in named.values()):
         raise ValueError("Overlap is drawn from scores, so it needs a method that uses them.")
-    edges = np.linspace(0, max(fit.scores_.max() for fit in scored.values()), bins + 1)
-    panels = _grid(ax, len(named), min(len(named), 2), height=3.4)
-    for panel, (title, fit) in zip(panels, scored.items(), strict=True):
-        treated = fit.treated_.to_numpy()
-        above, below, matched = (
-            100 * np.histogram(fit.scores_, edges, weights=weights / weights.sum())[0]
-            for weights in (treated, ~treated, ~treated * fit.weights_.to_numpy())
-        )
+    return draw_overlap(overlap_bars(named, bins), ax)
+
+
+def overlap_bars(
+    fits: Mapping[Hashable, Any],
+    bins: int = 40,
+    people: Mapping[Hashable, np.ndarray] | None = None,
+    min_cell: int = 1,
+) -> pd.DataFrame:
+    """By group and bar, where it ends and the percent of each arm in it. Bars of fewer than
+    ``min_cell`` of the rows' ``people`` are levelled with their neighbours."""
+    top = np.ceil(20 * max(fit.scores_.max() for fit in fits.values())) / 20  # no one's own score
+    edges, tables = np.linspace(0, top, bins + 1), {}
+    for group, fit in fits.items():
+        treated, bar = fit.treated_.to_numpy(), np.digitize(fit.scores_, edges[1:-1])
+        person = np.arange(len(bar)) if people is None else people[group]
+        arms = {"above": treated, "below": ~treated, "matched": ~treated * fit.weights_.to_numpy()}
+        heights = {
+            name: levelled(
+                np.bincount(bar, w, bins) / w.sum(), bar[w != 0], person[w != 0], min_cell
+            )
+            for name, w in arms.items()
+        }
+        tables[group] = (100 * pd.DataFrame(heights)).assign(end=edges[1:])
+    return pd.concat(tables, names=["group", "bar"])
+
+
+def draw_overlap(bars: pd.DataFrame, ax: Panels) -> "list[Axes]":
+    """`plot_overlap` of `overlap_bars`."""
+    groups = _by_title(bars)
+    panels = _grid(ax, len(groups), min(len(groups), 2), height=3.4)
+    for panel, (title, table) in zip(panels, groups.items(), strict=True):
+        above, below, matched, ends = table.to_numpy().T
+        edges = np.append(0, ends)
         panel.stairs(above, edges, fill=True, color=BLUE, label="Treated")
         panel.stairs(-below, edges, fill=True, color=ORANGE, label="Comparison")
         panel.stairs(-matched, edges, color="black", label="Comparison, matched")
@@ -86,11 +112,15 @@ def plot_balance(fits: Fits, ax: Panels = None, most: int = 30) -> "list[Axes]":
 
     ``ax`` takes one axes for each fit.
     """
-    tables = {
-        title: fit.balance()[["smd_before", "smd_after"]] for title, fit in _by_title(fits).items()
-    }
+    tables = {group: fit.balance() for group, fit in _by_group(fits).items()}
+    return draw_balance(pd.concat(tables, names=["group"]), ax, most)
+
+
+def draw_balance(balance: pd.DataFrame, ax: Panels, most: int = 30) -> "list[Axes]":
+    """`plot_balance` of a table by group and term."""
+    tables = _by_title(balance[["smd_before", "smd_after"]])
     worst = pd.concat(tables.values()).abs().max(axis=1).groupby(level=0, sort=False).max()
-    terms = worst.nlargest(most).index[::-1]
+    terms = worst.dropna().nlargest(most).index[::-1]
     panels = _grid(ax, len(tables), min(len(tables), 3), height=1.2 + 0.2 * len(terms))
     rows = np.arange(len(terms))
     for panel, (title, table) in zip(panels, tables.items(), strict=True):
@@ -106,10 +136,15 @@ def plot_balance(fits: Fits, ax: Panels = None, most: int = 30) -> "list[Axes]":
     return _finish(panels, "Standardised difference", shown if len(worst) > len(terms) else "")
 
 
-def _by_title(fits: Fits) -> dict[str, Estimator]:
+def _by_group(fits: Fits) -> dict[Hashable, Estimator]:
     if not isinstance(fits, Mapping):
-        return {"": fits}
-    return {"" if name == "all" else plain(name): fit for name, fit in fits.items()}
+        return {"all": fits}
+    return {str(name) if isinstance(name, tuple) else name: fit for name, fit in fits.items()}
+
+
+def _by_title(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    groups = table.groupby(level="group", sort=False)
+    return {"" if name == "all" else plain(name): rows.droplevel("group") for name, rows in groups}
 
 
 def _grid(ax: Panels, count: int, columns: int, height: float) -> "list[Axes]":

@@ -64,7 +64,7 @@ def plot_predicted(left_out: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
         ax.annotate(
             tick(site), (predicted[site], measured[site]), (5, 3), textcoords="offset points"
         )
-    ax.axline((predicted.mean(), predicted.mean()), slope=1, color="black", linewidth=0.8)
+    ax.axline((np.nan_to_num(predicted.mean()),) * 2, slope=1, color="black", linewidth=0.8)
     ax.set(xlabel="Predicted without the site's data", ylabel="Measured by the experiment")
     flag_unreliable(ax, left_out)
     return ax
@@ -99,7 +99,7 @@ def plot_check(check: "Check", ax: "Sequence[Axes] | None" = None) -> "list[Axes
             panel.plot(
                 whole["observed"], whole["fitted"], "s", color=colour, markeredgecolor="black"
             )
-        middle = rows["observed"].mean()
+        middle = np.nan_to_num(rows["observed"].mean())
         panel.axline((middle, middle), slope=1, color="black", linewidth=0.8)
         panel.set(title=titles.get(name, name.capitalize()), xlabel="Observed", ylabel="Fitted")
         panel.locator_params(nbins=4)

@@ -14,12 +14,14 @@ from riverside.models.checks.diagnostics import CrossCheck
 from riverside.models.design.attrition import Attrition, count_losses, measure_attrition
 from riverside.models.inputs.trial import Trial
 from riverside.models.selection import POWERS
+from riverside.reports.page.disclosure import Disclosure
 from riverside.reports.page.effect_sections import Sites
 from riverside.reports.page.impacts import FIGURES, posterior_figures
+from riverside.reports.trial.small_cells import BOUNDS, trial_disclosure
 from riverside.runtime.seeds import Stream, generator
 
 if TYPE_CHECKING:
-    from riverside.models.results.fit import Grouping
+    from riverside.models.results.fitted import Grouping
     from riverside.models.specification import Specification
 
 MOST_FOLDS = 24
@@ -44,11 +46,16 @@ class Evidence:
     cross_check: bool
     randomized: pd.DataFrame
     analysed: np.ndarray  # which of those rows were fitted
+    min_cell: int
     gaps: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.fit, "site", trusted=self.model_passed and not self.undermined)
+        return Sites(self.fit, "site", self.disclosure, self.model_passed and not self.undermined)
+
+    @cached_property
+    def disclosure(self) -> Disclosure:
+        return trial_disclosure(self.fit, self.attrition, self.losses, self.min_cell)
 
     @property
     def trial(self) -> Trial:
@@ -104,6 +111,20 @@ class Evidence:
     @property
     def undermined(self) -> bool:
         return self.attrition is not None and self.attrition.undermines(self.fit.experiment)
+
+    @property
+    def bounds_withheld(self) -> bool:
+        return self.disclosure.withholds("least", method=BOUNDS)
+
+    @property
+    def loss_in_words(self) -> str:
+        """Each arm's share that was lost, unless it stands for only a few."""
+        assert self.attrition is not None
+        control, treated = (
+            "only a few" if self.disclosure.withholds("share_lost", arm=arm) else f"{rate:.1%}"
+            for arm, rate in zip(("control", "treated"), self.attrition.rates, strict=True)
+        )
+        return f"treated arm lost {treated} and the control arm {control}"
 
     @cached_property
     def left_out(self) -> pd.DataFrame | None:

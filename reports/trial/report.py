@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from riverside.data.frames import as_pandas
+from riverside.data.small_cells import MIN_CELL, require_min_cell
 from riverside.models import CostBenefit, Fit, FitWarning
 from riverside.models.design.attrition import analysed_rows
 from riverside.reports.page.effect_sections import quoted
@@ -17,7 +18,7 @@ from riverside.reports.page.report import Outline, Report
 from riverside.reports.trial.evidence import Evidence
 
 if TYPE_CHECKING:
-    from riverside.models.results.fit import Grouping
+    from riverside.models.results.fitted import Grouping
 
 OUTLINE = Outline(
     "riverside.reports.trial.sections",
@@ -51,6 +52,7 @@ def site_report(
     notes: Mapping[str, str] | None = None,
     data: pd.DataFrame | None = None,
     randomized: pd.DataFrame | None = None,
+    min_cell: int = MIN_CELL,
 ) -> Report:
     """One HTML page on a trial: the finding, each site, the next site, and the checks.
 
@@ -78,20 +80,25 @@ def site_report(
     randomized : DataFrame, optional
         The table before rows with missing values were dropped. Loss is then tested by arm, and
         the effect is bounded.
+    min_cell : int
+        Withhold whatever rests on fewer people than this in an arm.
     """
+    require_min_cell(min_cell)
     if not isinstance(fit, Fit):
         raise ValueError(f"site_report needs the fit of a trial, not a {type(fit).__name__}.")
     fit, roles = replace(fit, records=fit.rows(data)), fit.model.roles
     randomized = fit.rows().table if randomized is None else as_pandas(randomized)
     analysed = analysed_rows(randomized, fit.rows().table, roles)
-    evidence = Evidence(fit, group, costs, quick, cross_check, randomized, analysed)
+    evidence = Evidence(fit, group, costs, quick, cross_check, randomized, analysed, min_cell)
     title = f"Effect of {quoted(roles.treatment)} on {quoted(roles.outcome)}"
     if not fit.assigned_sites:
         title += ", by site"
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # the page says so
         _ = evidence.samplers  # a cross-check that cannot be made raises before the slow refits
-        report = OUTLINE.report(title, evidence, notes or {})
-    report = with_impacts(report, roles.outcome, pd.DataFrame(evidence.headline, [WHOLE]))
+        report = OUTLINE.report(title, evidence, evidence.disclosure, notes or {})
+    report = with_impacts(
+        report, roles.outcome, pd.DataFrame(evidence.headline, pd.Index([WHOLE], name="group"))
+    )
     if evidence.undermined:
         report = replace(report, if_failed="Do not rely on any figure but the bounds.")
     elif not evidence.model_passed:

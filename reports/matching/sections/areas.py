@@ -8,7 +8,7 @@ from riverside.reports.page.effect_sections import (
     effect_sentence,
     quoted,
 )
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import INTERVAL, Headings, Section, Table, Verdict
 from riverside.reports.plots.effects import draw_shrinkage
 
@@ -47,9 +47,10 @@ def section(evidence: Evidence) -> Section | None:
             sites.forest(),
             Table("areas", "Pooled effects, beside each area's own estimate.", table, headings),
             *unusable,
-            figure(
+            Figure(
                 "Each line is an area, before and after pooling.",
-                lambda ax: draw_shrinkage(moves, ax, sites.differ),
+                moves,
+                lambda shown, ax: draw_shrinkage(shown, ax, sites.differ),
             ),
         ],
         finding=[

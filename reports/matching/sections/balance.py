@@ -6,9 +6,9 @@ from riverside.reports.matching.evidence import MOST_PANELS, Evidence, ungrouped
 from riverside.reports.page.effect_sections import (
     quoted,
 )
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
-from riverside.reports.plots.matching import plot_balance, plot_overlap
+from riverside.reports.plots.matching import draw_balance, draw_overlap, overlap_bars
 
 CSV = ["balance"]
 BALANCED, IMBALANCED = 0.1, 0.25  # standardised differences
@@ -16,7 +16,8 @@ BALANCED, IMBALANCED = 0.1, 0.25  # standardised differences
 
 def section(evidence: Evidence) -> Section:
     leads = dict(list(evidence.leads.items())[:MOST_PANELS])
-    table = ungrouped(evidence.balance.xs(evidence.lead, level="estimator"))
+    by_group = evidence.balance.xs(evidence.lead, level="estimator")
+    table, where = ungrouped(by_group), {"estimator": evidence.lead}
     blocks: list[Block] = [
         "A fair comparison needs people on both sides who were about as likely to take part "
         "(overlap), and groups that are alike once matched (balance)."
@@ -26,11 +27,14 @@ def section(evidence: Evidence) -> Section:
     scored = [name for name in (evidence.lead, *by_balance) if hasattr(first[name], "propensity")]
     if scored:
         fits = {group: evidence.matched[group][scored[0]] for group in leads}
+        people = {group: evidence.people[evidence.study.rows[group]] for group in leads}
+        bars = overlap_bars(fits, people=people, min_cell=evidence.min_cell)
         caption = (
             "The estimated chance of taking part. The outline is the comparison group as "
-            f"{quoted(scored[0])} weights it, and should mirror the participants."
+            f"{quoted(scored[0])} weights it, and should mirror the participants. Bars of only a "
+            "few people are merged with their neighbours."
         )
-        blocks.append(figure(caption, lambda ax: plot_overlap(fits, ax), 3.2, len(fits)))
+        blocks.append(Figure(caption, bars, draw_overlap, 3.2, len(fits)))
     headings: Headings = {
         "treated_before": "Participants",
         "control_before": "Comparison, before",
@@ -41,14 +45,18 @@ def section(evidence: Evidence) -> Section:
     }
     terms = min(len(table.index.unique("term")), 30)
     blocks += [
-        figure(
+        Figure(
             f"Gaps between the groups, before and after {quoted(evidence.lead)}. The band is a "
             "tenth of a standard deviation.",
-            lambda ax: plot_balance(leads, ax),
+            by_group.loc[list(leads)],
+            draw_balance,
             1.4 + 0.19 * terms,
             len(leads),
+            where,
         ),
-        Table("lead_balance", "Means, and their gaps in standard deviations.", table, headings),
+        Table(
+            "lead_balance", "Means, and their gaps in standard deviations.", table, headings, where
+        ),
     ]
     return Section(
         "Overlap and balance",

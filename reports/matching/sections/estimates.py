@@ -10,7 +10,7 @@ from riverside.reports.page.effect_sections import (
     quoted,
 )
 from riverside.reports.page.export import amount_format
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.impacts import WHOLE
 from riverside.reports.page.report import INTERVAL, Headings, Section, Table, Verdict
 from riverside.reports.plots.effects import plot_forest, rows_height
@@ -33,9 +33,10 @@ def section(evidence: Evidence) -> Section:
             f"These are {evidence.design} estimates{evidence.study.during}, from the whole sample "
             "at once. The methods share their data, so their agreement cannot rule out a bias that "
             "they share too.",
-            figure(
+            Figure(
                 "Each method's estimate, with its 95% interval.",
-                lambda ax: plot_forest(table, ax),
+                table,
+                plot_forest,
                 rows_height(len(table)),
             ),
             Table(
@@ -63,7 +64,8 @@ def _finding(evidence: Evidence) -> list[str]:
     study, rows, amount = evidence.study, evidence.headline, amount_format(evidence.headline)
     finding = []
     if study.by is not None:
-        whole, people = evidence.impacts.iloc[0], f"for all {evidence.whom}{study.during}"
+        shown = " in the groups that are shown" if evidence.small_groups else ""
+        whole, people = evidence.impacts.iloc[0], f"for all {evidence.whom}{shown}{study.during}"
         finding.append(effect_sentence(study.treatment, study.outcome, people, whole, amount))
     if len(rows) > MOST_SENTENCES:
         return [

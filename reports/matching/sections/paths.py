@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import pandas as pd
+
 from riverside.reports.matching.evidence import MOST_PANELS, Evidence
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Section
 from riverside.reports.papers.study_tables import earnings_paths
 from riverside.reports.plots.matching import plot_paths
@@ -16,8 +18,8 @@ def section(evidence: Evidence) -> Section | None:
     table = earnings_paths(study, {evidence.lead: evidence.estimators[evidence.lead]})
     drawn = table.loc[list(study.rows)[:MOST_PANELS]]
 
-    def draw(axes: Any) -> None:
-        for panel in plot_paths(drawn, axes):
+    def draw(shown: pd.DataFrame, axes: Any) -> None:
+        for panel in plot_paths(shown, axes):
             if study.windows is not None and study.windows.after == "exit":
                 panel.set_xlabel("Quarters before entry, and since exit")
 
@@ -25,8 +27,9 @@ def section(evidence: Evidence) -> Section | None:
         "Before and after",
         [
             "If the match works, the two lines run together before the program and part after it.",
-            figure(
+            Figure(
                 "Mean outcomes in each period, before and after matching.",
+                drawn,
                 draw,
                 2.9,
                 2 * len(drawn.index.unique("group")),

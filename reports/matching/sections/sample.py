@@ -15,7 +15,12 @@ def section(evidence: Evidence) -> Section:
     if (flow := evidence.flow) is not None:
         headings: Headings = {name: str(name).replace("_", " ").capitalize() for name in flow}
         blocks.append(
-            Table("flow", "Who was removed before matching, and who was left.", flow, headings)
+            Table(
+                "flow",
+                "Who was removed before matching, and who was left.",
+                flow.rename_axis("step"),
+                headings,
+            )
         )
 
     def counts(match: rs.Estimator) -> pd.DataFrame:
@@ -29,7 +34,7 @@ def section(evidence: Evidence) -> Section:
         return pd.DataFrame(rows, ["In the sample", "Used", "Effective number"])
 
     table = pd.concat(
-        {group: counts(match) for group, match in evidence.leads.items()}, names=["group"]
+        {group: counts(match) for group, match in evidence.leads.items()}, names=["group", "count"]
     )
     caption = (
         f"Who {quoted(evidence.lead)} compares. The effective number is how many equally weighted "

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from riverside.reports.page.figures import figure
+import pandas as pd
+
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
 from riverside.reports.style import BLUE, axes
 from riverside.reports.trial.evidence import Evidence
@@ -16,8 +18,8 @@ def section(evidence: Evidence) -> Section | None:
         return None
     table = result.table.loc["site_effect"].rename_axis("site")
 
-    def scatter(ax: "Axes") -> None:
-        axes(ax).axline((table["mean_first"].mean(),) * 2, slope=1, color="black", linewidth=0.8)
+    def scatter(table: pd.DataFrame, ax: "Axes") -> None:
+        axes(ax).axline((evidence.estimate["effect"],) * 2, slope=1, color="black", linewidth=0.8)
         ax.plot(table["mean_first"], table["mean_second"], "o", color=BLUE)
         ax.set(xlabel="By NUTS", ylabel="By Gibbs")
 
@@ -30,7 +32,7 @@ def section(evidence: Evidence) -> Section | None:
     ]
     if not evidence.fit.assigned_sites:
         caption = "Each site's effect by the two samplers. They are equal on the line."
-        blocks.append(figure(caption, scatter))
+        blocks.append(Figure(caption, table, scatter))
     caption = "The largest gaps, in Monte Carlo standard errors."
     return Section(
         "NUTS against Gibbs",

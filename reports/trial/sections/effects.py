@@ -54,7 +54,7 @@ def section(evidence: Evidence) -> Section:
 def _overview(evidence: Evidence) -> pd.DataFrame:
     """Where the last row is the experiment's, it has the finding's exact ends, not the draws'."""
     table = evidence.sites.overview.copy()
-    if evidence.fit.model.benchmark:
+    if evidence.fit.benchmarked:
         table.loc[table.index[-1], ["lower", "upper"]] = evidence.fit.experiment.interval()
     return table
 
@@ -62,7 +62,9 @@ def _overview(evidence: Evidence) -> pd.DataFrame:
 def _description(evidence: Evidence) -> str:
     model = evidence.fit.model
     if evidence.fit.assigned_sites:
-        source = "the experiment's own" if model.benchmark else f"by the {family_of(model)}"
+        source = (
+            "the experiment's own" if evidence.fit.benchmarked else f"by the {family_of(model)}"
+        )
         return (
             "Whole sites were assigned, so a site's effect cannot be told from its baseline. The "
             f"average effect is {source}. The experiment alone is treated less control, adjusted "
@@ -73,7 +75,7 @@ def _description(evidence: Evidence) -> str:
         f"people, by the {name_of(model).replace(', ', ' with ')}. Beside it stands the "
         "experiment alone: treated less control within the site, adjusted for any covariates."
     )
-    if model.benchmark:
+    if evidence.fit.benchmarked:
         text += (
             " The model says only how the sites differ. Their effects and their means are moved "
             "to add up to the experiment's, so the average rests on no model."
@@ -90,7 +92,7 @@ def _finding(evidence: Evidence) -> list[str]:
     sentence = effect_sentence(roles.treatment, roles.outcome, whom, estimate, amount)
     if not evidence.model_passed:
         sentence += " That is by the experiment alone, because the model failed a check."
-    if attrition is None:
+    if attrition is None or (evidence.bounds_withheld and not evidence.undermined):
         return [sentence]
     bounds = attrition.bounds
     ends = pd.Series(bounds.interval(), ["lower", "upper"])
@@ -104,8 +106,8 @@ def _finding(evidence: Evidence) -> list[str]:
     return [
         f"The effect of the program ({quoted(roles.treatment)}) on {quoted(roles.outcome)} can "
         f"only be placed {between}{zero}.",
-        f"That is because the treated arm lost {attrition.rates[1]:.1%} and the control arm "
-        f"{attrition.rates[0]:.1%}. Comparing the {people_count(evidence.people)} who are left "
+        f"That is because the {evidence.loss_in_words}. "
+        f"Comparing the {people_count(evidence.people)} who are left "
         f"gives {amount(estimate['effect'])}, which may reflect who was lost.",
     ]
 

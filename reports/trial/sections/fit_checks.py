@@ -4,22 +4,18 @@ from dataclasses import replace
 
 from riverside.models.checks.checking import level_problem
 from riverside.models.effects.summaries import ALL
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Headings, Section, Table, Verdict
 from riverside.reports.plots.trial import plot_check
 from riverside.reports.trial.evidence import Evidence
 
 CSV = ["checks"]
-FEWEST = 5  # the mean of a smaller arm comes close to showing a person's outcome
 
 
 def section(evidence: Evidence) -> Section:
     fit, check = evidence.fit, evidence.fit.check()
-    people = fit.idata["constant_data"]["people"].to_pandas()
-    size = people.assign(both=people.min(axis=1)).stack()
-    small = check.table.index.droplevel("statistic").isin(size.index[size < FEWEST])
     whole = check.table.index.get_level_values("site") == ALL
-    shown = replace(check, table=check.table[whole if fit.assigned_sites else ~small])
+    table = check.table[whole] if fit.assigned_sites else check.table
     headings: Headings = {
         "observed": "Observed",
         "fitted": "Fitted",
@@ -29,17 +25,16 @@ def section(evidence: Evidence) -> Section:
     }
     # Shares and amounts stand in one column here, so each value is rounded by itself.
     overall = check.table.xs(ALL, level="site").rename(columns={"lower": "low", "upper": "high"})
-    hidden = f" Arms of under {FEWEST} people are not drawn." if small.any() else ""
     marks = "A point is a site, or one arm of it, with its 95% range, and a square is all sites."
     if fit.assigned_sites:
         marks = "A square is the whole trial, or one arm of it, with its 95% range."
     problems = [text for text in fit.problems if text not in fit.convergence.problems]
     verdicts = [Verdict("failed", text) for text in problems]
-    if not verdicts and not (fit.model.benchmark and fit.assigned_sites):
-        subject = "Each site's effect is" if fit.model.benchmark else "The model's effects are"
+    if not verdicts and not (fit.benchmarked and fit.assigned_sites):
+        subject = "Each site's effect is" if fit.benchmarked else "The model's effects are"
         verdicts.append(Verdict("passed", f"{subject} in line with the randomized comparison."))
     held = "The model's effects are held against the experiment's, and data simulated from it"
-    if fit.model.benchmark:
+    if fit.benchmarked:
         sites = (
             "" if fit.assigned_sites else "Each site's effect is held against its own estimate. "
         )
@@ -56,14 +51,15 @@ def section(evidence: Evidence) -> Section:
             f"{held} against the real data. A gap is detectable if it is beyond chance, and fails "
             "if it changes the effect. Large samples nearly always show some misfit, as does a "
             "linear model of an outcome with many zeros.",
-            figure(
-                f"{marks} A good fit lies along the line.{hidden}",
-                lambda panels: plot_check(shown, panels),
+            Figure(
+                f"{marks} A good fit lies along the line.",
+                table,
+                lambda shown, panels: plot_check(replace(check, table=shown), panels),
                 2.8,
-                len(shown.table.index.unique("statistic")),
+                len(table.index.unique("statistic")),
             ),
-            Table("overall_checks", "All sites together.", overall, headings),
+            Table("overall_checks", "All sites together.", overall, headings, {"site": ALL}),
         ],
         verdicts=verdicts,
-        details={"checks": shown.table},
+        details={"checks": table},
     )

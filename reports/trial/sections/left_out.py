@@ -4,11 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from riverside.reports.page.effect_sections import (
-    counted,
-)
+from riverside.reports.page.effect_sections import counted
 from riverside.reports.page.export import amount_format
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Headings, Section, Table, Verdict
 from riverside.reports.plots.trial import plot_predicted
 from riverside.reports.trial.evidence import Evidence
@@ -35,17 +33,22 @@ def section(evidence: Evidence) -> Section | None:
         "outside": "Unlike the others in",
         "reliable": "Reliable",
     }
+    text = f"As a test, each site was predicted by a fit made without {without}."
+    missed, chance = np.sqrt((table[["error", "experimental_se"]] ** 2).mean())
+    if pd.notna(missed):
+        text += (
+            f" The predictions miss the measured effects by {amount(missed)} (root mean square). "
+            f"Chance in the measured effects would alone give {amount(chance)}."
+        )
     return Section(
         "Will it work at the next site?",
         [
-            f"As a test, each site was predicted by a fit made without {without}. The predictions "
-            f"miss the measured effects by {amount(np.sqrt((table['error'] ** 2).mean()))} (root "
-            "mean square). Chance in the measured effects would alone give "
-            f"{amount(np.sqrt((table['experimental_se'] ** 2).mean()))}.",
-            figure(
+            text,
+            Figure(
                 "Measured against predicted effects, each with its 95% interval. They are equal on "
                 "the line. A cross marks a site that was missed.",
-                lambda ax: plot_predicted(table, ax),
+                table,
+                plot_predicted,
                 4.2,
             ),
             Table(

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from riverside.models.checks.diagnostics import MAX_R_HAT, MIN_ESS
 from riverside.reports.page.effect_sections import counted
-from riverside.reports.page.figures import figure
+from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Headings, Section, Table, Verdict
 from riverside.reports.style import BLUE, GREEN, ORANGE, PURPLE, axes
 from riverside.reports.trial.evidence import Evidence
@@ -16,11 +18,11 @@ if TYPE_CHECKING:
 def section(evidence: Evidence) -> Section:
     fit, run = evidence.fit, evidence.fit.settings
 
-    def trace(ax: "Axes") -> None:
+    draws = fit.posterior["average_effect"].to_pandas().T
+
+    def trace(draws: pd.DataFrame, ax: "Axes") -> None:
         axes(ax).set_prop_cycle(color=[BLUE, ORANGE, GREEN, PURPLE])
-        draws = fit.posterior["average_effect"]
-        draws = draws.thin(draw=-(-draws.sizes["draw"] // 500))
-        ax.plot(draws["draw"], draws.T, linewidth=0.5, alpha=0.7)
+        ax.plot(draws.iloc[:: -(-len(draws) // 500)], linewidth=0.5, alpha=0.7)
         ax.set(xlabel="Draw", ylabel="Average effect")
 
     failures = [Verdict("failed", problem) for problem in fit.convergence.problems]
@@ -40,7 +42,9 @@ def section(evidence: Evidence) -> Section:
         [
             f"The chains should agree, with R-hat at most {MAX_R_HAT}, and give at least {MIN_ESS} "
             f"effective draws.{diverged}",
-            figure("A colour for each chain. They should overlap, with no drift.", trace, 2.2),
+            Figure(
+                "A colour for each chain. They should overlap, with no drift.", draws, trace, 2.2
+            ),
             Table(
                 "sampler", "The worst element of each variable.", fit.convergence.table, headings
             ),

@@ -21,7 +21,7 @@ def section(evidence: Evidence) -> Section | None:
             "At the lower bound": asdict(bounds.least),
             "At the upper bound": asdict(bounds.most),
         }
-        table = pd.DataFrame(ends).T.assign(reliable=False)
+        table = pd.DataFrame(ends).T.assign(reliable=False).rename_axis("across")
         least, most = map(chance, costs.evaluate(table)["prob_pays"])
         sentence = f"{cost_clause(costs)} {least} at the lower bound, and {most} at the upper."
         return replace(value_section(costs, table), finding=[sentence])

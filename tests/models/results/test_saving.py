@@ -100,13 +100,13 @@ def test_what_needs_rows_takes_them_again_and_checks_them(fit, path, tmp_path):
 
 
 def test_a_failed_save_leaves_the_old_file_whole(fit, path, monkeypatch):
-    def half_written(self, draft, **options):
-        Path(draft).write_bytes(b"half")
-        raise OSError("The disk is full.")
+    def half_written(draft, content):
+        draft.write_text("half")
+        raise OSError(28, "The disk is full")
 
     before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", half_written)
-    with pytest.raises(OSError, match="disk is full"):
+    monkeypatch.setattr(Path, "write_bytes", half_written)
+    with pytest.raises(OSError, match=f"disk is full: .*{path.name}"):
         fit.save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]

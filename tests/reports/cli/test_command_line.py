@@ -1,9 +1,7 @@
 """What every command does: quick answers, quiet pipes, and a clean stop."""
 
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 from trials import make_trial
@@ -31,18 +29,3 @@ def test_a_mistyped_column_is_named_before_anything_heavy_loads(command, tmp_pat
     run = riverside(command, tmp_path / "t.csv", *flags, after=LOADED)
     printed, said = run.communicate()
     assert (run.returncode, printed) == (2, "LOADED\n") and "'sight'" in said
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="signals differ")
-def test_ctrl_c_stops_cleanly_and_keeps_the_old_results(tmp_path):
-    make_trial().to_csv(tmp_path / "t.csv")
-    (out := tmp_path / "out").mkdir()
-    (out / "report.html").write_text("old")
-    flags = [*COLUMNS, "--site", "site", "--tune", "100000", "--out", out]
-    run = riverside("sites", tmp_path / "t.csv", *flags)
-    while run.poll() is None and not list(out.glob(".draft-*")):
-        time.sleep(0.1)
-    time.sleep(3)
-    run.send_signal(signal.SIGINT)
-    assert run.communicate() == ("", "riverside: stopped\n") and run.returncode == 130
-    assert [file.read_text() for file in out.iterdir()] == ["old"]

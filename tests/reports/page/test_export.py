@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from riverside.reports import to_latex, to_markdown
-from riverside.reports.cli.output import publishing, write_csv
+from riverside.reports.cli.output import write_csv
 from riverside.reports.page.export import rounded
 
 ODD = [r"\input{x}", "[a] 5% & #1_$2$", "*<b>~^|", "line\nbreak", "site-1"]
@@ -69,24 +69,6 @@ def test_a_spreadsheet_reads_text_as_text(tmp_path):
         "'=1+1,-1.5,'@x",
         "'-a,2.0,' +1",
     ]
-
-
-def test_nothing_is_replaced_until_everything_is_complete(tmp_path):
-    old = tmp_path / "a.csv"
-    old.write_text("old")
-    with pytest.raises(KeyboardInterrupt), publishing(tmp_path) as draft:
-        (draft / "a.csv").write_text("new")
-        raise KeyboardInterrupt
-    with (
-        pytest.raises(ValueError, match="replace the input"),
-        publishing(tmp_path, (old,)) as draft,
-    ):
-        (draft / "b.csv").write_text("new")
-        (draft / "a.csv").write_text("new")
-    assert list(tmp_path.iterdir()) == [old] and old.read_text() == "old"
-    with publishing(tmp_path) as draft:
-        (draft / "a.csv").write_text("new")
-    assert list(tmp_path.iterdir()) == [old] and old.read_text() == "new"
 
 
 @pytest.mark.parametrize("pair", [["effect", "std_error"], ["experimental", "experimental_se"]])

@@ -6,6 +6,7 @@ from riverside.models.design.attrition import BEYOND_CHANCE, Attrition
 from riverside.reports.page.effect_sections import counted, p_text
 from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
 from riverside.reports.trial.evidence import Evidence
+from riverside.reports.trial.small_cells import BOUNDS
 
 CSV = ["attrition", "bounds"]
 SUSPECT = 0.05  # the p-value under which a difference in loss is a caution
@@ -36,39 +37,43 @@ def section(evidence: Evidence) -> Section:
     if found is None:
         text = f"Rows were lost, and that could not be tested. {evidence.gaps['Attrition']}"
         return Section("Attrition", [UNSEEN, table], verdicts=[Verdict("caution", text)])
+    trimmed = "a few" if evidence.bounds_withheld else f"{found.bounds.trimmed:.1%}"
     lower, upper = 100 * found.difference.interval()
-    blocks: list[Block] = [
+    gap = (
         f"The treated arm's loss less the control arm's is {100 * found.difference.effect:z.1f} "
-        f"percentage points (95% interval {lower:z.1f} to {upper:z.1f}; {p_text(found.p_value)}). "
+        f"percentage points (95% interval {lower:z.1f} to {upper:z.1f}; {p_text(found.p_value)})."
+    )
+    if evidence.bounds_withheld:
+        gap = f"The arms' losses differ by only a few people ({p_text(found.p_value)})."
+    blocks: list[Block] = [
+        f"{gap} "
         f"The check fails if p is under {BEYOND_CHANCE} and the bounds below are further apart "
         f"than both the estimate's standard error and a tenth of the estimate. {UNSEEN}",
         table,
-        f"Lee's bounds trim {found.bounds.trimmed:.1%} of the arm that lost fewer, first its "
+        f"Lee's bounds trim {trimmed} of the arm that lost fewer, first its "
         "highest outcomes and then its lowest. They hold the effect on people who would be seen in "
         "either arm, if the program moves loss in one direction only. Unlike the estimate, they "
         "are not adjusted for covariates.",
         _bounds(evidence, found),
     ]
-    return Section("Attrition", blocks, verdicts=_verdicts(found, evidence.undermined))
+    return Section(
+        "Attrition", blocks, verdicts=_verdicts(found, evidence.loss_in_words, evidence.undermined)
+    )
 
 
 def _bounds(evidence: Evidence, found: Attrition) -> Table:
     estimate, bounds = evidence.estimate, found.bounds
     rows = {
         "Estimate, from those seen": [estimate["effect"]] * 2 + [*estimate[["lower", "upper"]]],
-        "Lee bounds": [bounds.least.effect, bounds.most.effect, *bounds.interval()],
+        BOUNDS: [bounds.least.effect, bounds.most.effect, *bounds.interval()],
     }
     table = pd.DataFrame(rows, ["least", "most", "lower", "upper"]).T.rename_axis("method")
     headings: Headings = {"least": "Least", "most": "Most", ("lower", "upper"): "95% interval"}
     return Table("bounds", "The interval of the bounds is Imbens and Manski's.", table, headings)
 
 
-def _verdicts(found: Attrition, undermined: bool) -> list[Verdict]:
-    control, treated = found.rates
-    text = (
-        f"The treated arm lost {treated:.1%} and the control arm {control:.1%} "
-        f"({p_text(found.p_value)})."
-    )
+def _verdicts(found: Attrition, loss: str, undermined: bool) -> list[Verdict]:
+    text = f"The {loss} ({p_text(found.p_value)})."
     if undermined:
         verdict = Verdict("failed", f"{text} Those who are left may not be alike: use the bounds.")
     elif found.p_value < SUSPECT:

@@ -1,0 +1,69 @@
+"""The rules by which a trial's report withholds what rests on too few people."""
+
+import numpy as np
+import pandas as pd
+
+from riverside.data.checks import examples
+from riverside.data.small_cells import (
+    people_behind,
+    rare_terms,
+    require_enough,
+    to_withhold,
+    too_few,
+)
+from riverside.models import Fit
+from riverside.models.checks.checking import STATISTICS, measures
+from riverside.models.design.attrition import Attrition
+from riverside.models.effects.summaries import ALL
+from riverside.models.inputs.trial import Trial
+from riverside.models.results.small_sites import trial_counts
+from riverside.reports.page.disclosure import MEANS, Disclosure, Rule, rows_named, site_rules
+
+BOUNDS = "Lee bounds"
+_ARMS = ("control", "treated")
+
+
+def trial_disclosure(
+    fit: Fit, attrition: Attrition | None, losses: pd.DataFrame, min_cell: int
+) -> Disclosure:
+    """Raises if the finding itself would rest on too few."""
+    trial = fit.rows().trial
+    compared, small = trial.take(trial.compared), fit.small_sites(min_cell)
+    people = trial_counts(compared).sum(axis=0)
+    require_enough(people[None], fit.model.treatment, fit.model.roles.outcome, min_cell)
+    whole = rows_named("site", [ALL] * bool(too_few(people, min_cell).any()))
+    # The estimate less a bound is the sum of the outcomes that were trimmed.
+    trimmed = 0 if attrition is None else attrition.bounds.trimmed * people[:, 0].min()
+    bounds = rows_named("method", [BOUNDS] * bool(1e-6 < trimmed < min_cell))
+    few_lost = too_few(losses["rows"] - losses["analysed"], min_cell)
+    rules = [
+        *site_rules("site", fit.sites, small),
+        Rule(whole, "The arms' means over all sites.", only=MEANS),
+        Rule(bounds, "Lee's bounds, which trim only a few people."),
+        Rule(losses.index[few_lost], only=["share_lost"]),
+        Rule(rows_named("group", [])),
+        _checks(fit, small.own, min_cell),
+        _terms(compared, fit.encoding.terms.names[1:], min_cell),
+    ]
+    return Disclosure(min_cell, rules)
+
+
+def _checks(fit: Fit, own: np.ndarray, min_cell: int) -> Rule:
+    """Each statistic is shown for its whole arm, and for each cell but at the sites in ``own``."""
+    trial = fit.rows().trial
+    trial, rows = trial.take(fit.model.likelihood_weights(trial) > 0), []
+    for name, values in zip(STATISTICS, measures(fit.model, trial)(trial.y), strict=True):
+        people = people_behind(values, trial.cell, trial.person, 2 * len(trial.sites))
+        for arm, counts in zip(_ARMS, (people[0::2], people[1::2]), strict=True):
+            sites = list(trial.sites[to_withhold(counts, min_cell, also=own)])
+            sites += [ALL] * bool(too_few(counts.sum(axis=0), min_cell).any())
+            rows += [(name, site, arm) for site in sites]
+    index = pd.MultiIndex.from_tuples(rows, names=["statistic", "site", "arm"])
+    return Rule(index, "Some fit checks, such as a share in the top 5% that stands for only a few.")
+
+
+def _terms(trial: Trial, names: list[str], min_cell: int) -> Rule:
+    arms = np.array([~trial.treated, trial.treated])
+    rare = rare_terms(trial.c[:, 1:].T, arms, trial.person, min_cell).any(axis=0)
+    rows = rows_named("term", np.array(names, dtype=object)[rare])
+    return Rule(rows, f"The balance of {examples(rows, 8)}.")
