@@ -18,7 +18,7 @@ INTERNAL = {
     "scale_draws cell_variances",
     "Specification": "likelihood_weights prepare read require_support roles sample unit_kind",
     "SiteResults": "effect_checks effect_draws groups people position posterior raw rows "
-    "site_draws sites title assigned_sites own_estimates experiment",
+    "site_draws sites title assigned_sites own_estimates experiment benchmarked small_sites",
     "Estimator": "bootstraps cautions check_sample check_settings fit_sample replicate",
     "LKJ": "describe resolve",
     "Wishart": "describe resolve",
