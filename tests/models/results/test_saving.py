@@ -187,7 +187,7 @@ def test_a_file_of_any_format_answers_every_question(name, tmp_path):
     assert fit.leave_out(exact=True, n_jobs=1)["log_score"].lt(0).all()
     assert fit.refit(pooling="complete").people.equals(fit.people)
 
-    fit.save(tmp_path / "bare.nc")
+    fit.save(tmp_path / "bare.nc", min_cell=1)
     bare = load_fit(tmp_path / "bare.nc")
     pd.testing.assert_frame_equal(bare.league_table(), fit.league_table())
     new = fit.rows().table

@@ -93,11 +93,10 @@ def test_one_line_registers_a_method_and_its_flags(match, monkeypatch, tmp_path)
 
 
 def test_only_an_earlier_reports_files_are_named_as_left_over(match, tmp_path, capsys):
-    (tmp_path / "out").mkdir()
-    for name in ("leave_out.csv", "tests.csv", "mine.csv"):
-        (tmp_path / "out" / name).touch()
+    assert match("--methods", "difference", "--export", "latex", "markdown") == 0
+    (tmp_path / "out" / "leave_out.csv").write_text("mine")
     assert match("--methods", "difference") == 0
-    assert capsys.readouterr().err.endswith("left in place: leave_out.csv, tests.csv\n")
+    assert capsys.readouterr().err.endswith("left in place: tables.md, tables.tex\n")
 
 
 def test_a_name_that_the_console_cannot_encode_is_escaped(nsw, tmp_path, monkeypatch):

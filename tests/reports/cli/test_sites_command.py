@@ -17,6 +17,7 @@ from riverside.reports import (
     smoothing_path,
 )
 from riverside.reports.cli import main
+from riverside.reports.cli.output import publishing
 
 DATA = make_trial(size=150)
 pytestmark = pytest.mark.filterwarnings("ignore::riverside.models.FitWarning")
@@ -93,8 +94,8 @@ def test_odd_names_stay_text(tmp_path):
     ],
 )
 def test_bad_input_exits_with_2_and_keeps_old_results(tmp_path, capsys, data, more, message):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "estimates.csv").write_text("old")
+    with publishing(tmp_path / "out") as draft:
+        draft.file("estimates.csv").write_text("old")
     assert main(command(tmp_path, data, *more)) == 2
     assert pd.Series([capsys.readouterr().err]).str.contains(message).item()
     assert (tmp_path / "out" / "estimates.csv").read_text() == "old"

@@ -54,7 +54,7 @@ def require_same_earnings(sample):
 
 
 def test_raw_files_become_a_table_and_a_report_without_people(wages, records, capsys):
-    assert wages(f"{PAPER} {QUICK}") == 0
+    assert wages(f"{PAPER} {QUICK} --people out") == 0
     sample, printed = records.sample(), capsys.readouterr()
     require_same_earnings(sample)
     table = sample.table
@@ -80,7 +80,7 @@ def test_the_printed_match_command_gives_the_same_estimates(wages, records, caps
     for name in ("participants", "comparison"):
         table = getattr(records, name).rename(columns={"race": "@race of person"})
         table.to_csv(f"simulated_{name}.csv", index=False)
-    assert wages(f"{PAPER.replace('race', shlex.quote('@race of person'))} {QUICK}") == 0
+    assert wages(f"{PAPER.replace('race', shlex.quote('@race of person'))} {QUICK} --people p") == 0
     command = capsys.readouterr().out.rpartition("  riverside ")[2].replace("\\\n", "")
     assert main(shlex.split(f"{command} {QUICK}")) == 0
     columns = ["effect", "std_error", "cross_section_effect"]
@@ -88,7 +88,7 @@ def test_the_printed_match_command_gives_the_same_estimates(wages, records, caps
 
 
 def test_groups_are_analysed_on_their_own(wages):
-    assert wages("--drop-missing --by sex --methods regression") == 0
+    assert wages("--drop-missing --by sex --methods regression --people out") == 0
     assert written("estimates")["group"].tolist() == ["female", "male"]
     columns = ["group", "effect", "lower", "upper", "p_value"]
     impacts, groups = written("impacts").query("period == 'all'"), written("estimates")
@@ -141,13 +141,13 @@ def test_ids_and_text_stay_text(wages, records):
     assert set(table["race"]) == {"white", "black", "'@SUM(A1)"}
 
 
-def test_wide_lists_keep_their_columns_without_a_warning(wages, records, capsys):
+def test_wide_lists_leave_their_unused_columns_behind_without_a_warning(wages, records, capsys):
     for name in ("participants", "comparison"):
         table = getattr(records, name)
         more = pd.DataFrame(np.ones((len(table), 150))).add_prefix("item")
         table.join(more).to_csv(f"simulated_{name}.csv", index=False)
     assert wages("--drop-missing --table-only") == 0
-    assert written().filter(like="item").shape[1] == 150
+    assert written().filter(like="item").shape[1] == 0
     assert "fragmented" not in capsys.readouterr().err
 
 

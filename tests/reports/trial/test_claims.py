@@ -57,7 +57,7 @@ def test_sites_that_differ_are_ranked_and_their_covariate_is_measured():
 def test_random_loss_has_bounds_beside_the_estimate(share, status):
     data = trial(0)
     data["y"] = data["y"].mask(np.random.default_rng(1).random(2000) < share)
-    report = site_report(fitted(data.dropna(), "y ~ x"), quick=True, randomized=data)
+    report = site_report(fitted(data.dropna(), "y ~ x"), quick=True, randomized=data, min_cell=1)
     assert report.status == status and report.tables["impacts"]["reliable"].item()
     assert "raised" in report.finding[0] and "Lee bounds" in report.finding[0]
 

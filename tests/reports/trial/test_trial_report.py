@@ -11,6 +11,7 @@ from trials import make_trial, quick_fit, tobit
 
 from riverside.models import CostBenefit, Fit, HierarchicalLinear, Wishart, load_fit
 from riverside.reports import site_report
+from riverside.reports.cli.output import publishing
 from riverside.reports.cli.reporting import write_report
 from riverside.reports.page.effect_sections import effect_sentence
 from riverside.reports.trial import report as trial_report
@@ -47,6 +48,7 @@ def test_it_has_every_part_and_opens_with_the_finding(fit, report):
         "Fit checks",
         "Sampler",
         "NUTS against Gibbs",
+        "Withheld",
         "Settings",
     ]
     assert f"raised “y” by about {average['effect']:.0f} on average" in page.opening
@@ -81,7 +83,7 @@ def test_parts_that_the_data_cannot_support_are_named():
     assert (
         "no pooling" in report.settings["Not made"] and "lack an arm" in report.settings["Not made"]
     )
-    assert "Arms of under 5 people are not drawn" in Page(report.html()).text
+    assert "size and means at the sites 1, 4" in Page(report.html()).text
 
 
 @pytest.mark.parametrize("pooling", ["none", "complete"])
@@ -140,7 +142,8 @@ def test_a_section_is_one_file_and_one_line(fit, tmp_path, monkeypatch):
     monkeypatch.setattr(sections, "__path__", [*sections.__path__, str(tmp_path)])
     outline = replace(trial_report.OUTLINE, names=[*trial_report.OUTLINE.names, "toy"])
     monkeypatch.setattr(trial_report, "OUTLINE", outline)
-    write_report(site_report(fit, quick=True), tmp_path)
+    with publishing(tmp_path) as draft:
+        write_report(site_report(fit, quick=True), draft)
     page = Page((tmp_path / "report.html").read_text("utf-8"))
     assert "A toy." in page.opening and "Only a toy." in page.opening
     assert "Toy" in page.headings and "Toys" in page.text
