@@ -46,7 +46,7 @@ TUNING = [
     *map(Design._make, product(["JTPA", "India"], ["vary"], ["clusters", "blocks", "weights"])),
     Design("India", "none", "blocks"),
     *(Design("JTPA, covariates", effect, "all") for effect in ("prop", "wide")),
-    Design("JTPA earlier earnings", "none", "all"),
+    *(Design(name, "none", "all") for name in ("India", "JTPA earlier earnings")),
 ]
 UNSEEN = [
     *(Design(name, "constant") for name in PLAIN),
@@ -61,7 +61,8 @@ UNSEEN = [
         product(["JTPA, covariates", "RAND, covariates"], ["prop", "wide"], ["pairs", "all"]),
     ),
     *(Design(name, "none", "blocks") for name in list(OUTCOMES)[-2:]),
-    *(Design(name, "none", "all") for name in ("India", "RAND visits")),
+    *(Design(name, "none", "all") for name in ("India, covariates", "RAND visits")),
+    Design("India", "constant", "all"),
     *(Design(name, "vary", "all") for name in ("JTPA", "microcredit")),
     Design("JTPA earlier earnings", "wide", "all"),
 ]

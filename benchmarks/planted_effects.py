@@ -43,7 +43,8 @@ def average(design):
         table, roles, sites, truth = draw(design, run)
         found = experimental_estimate(read_trial(table, HierarchicalTobit(**roles).roles)[0])
         own = found.effect, found.steady_error, found.steady_freedom
-        sd = spread(SiteEstimates(*(x[found.steady_error > 0] for x in own), any_scale=True), 0.95)
+        measured = (found.steady_error > 0) & ~np.isnan(found.std_error)
+        sd = spread(SiteEstimates(*(x[measured] for x in own), any_scale=True), 0.95)
         lower, upper = found.average.interval()
         return {
             "bias": found.average.effect - truth,

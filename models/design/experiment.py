@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from riverside.models.design.ratio_bias import ratio_bias
 from riverside.models.design.scales import kind_and_site_variances, swamped
 from riverside.models.inputs.trial import Trial, run_starts
 
 UNITS_PER_TERM = 3  # with fewer, adjusting for covariates adds more noise than it removes
+BIASED = 0.1  # standard errors, beyond which the bias of small lotteries is taken off
 MATERIAL = 0.1  # a gap under this share of the effect changes no conclusion
 PAIRED = 2  # beside the two arms, the third kind of `Parts`
 
@@ -100,6 +102,11 @@ def experimental_estimate(trial: Trial) -> Experiment:
         freedom = _welch(pieces, np.where(own, parts.freedom, steady_freedom[parts.site]))
         freedom = min(freedom, parts.freedom.sum())
 
+    std_error = float(np.sqrt(pieces.sum()))
+    bias = ratio_bias(trial, y - in_trial @ effect * trial.treated, lottery)
+    if abs(population @ bias) > BIASED * std_error * population.sum():
+        effect -= np.bincount(site, in_site * bias, J)
+
     def by_site(values: np.ndarray) -> np.ndarray:
         return np.where(seen, values, np.nan)
 
@@ -109,7 +116,7 @@ def experimental_estimate(trial: Trial) -> Experiment:
         by_site(np.sqrt(np.bincount(parts.site, steady, J))),
         by_site(steady_freedom),
         compared,
-        Average(float(in_trial @ effect), float(np.sqrt(pieces.sum())), float(freedom)),
+        Average(float(in_trial @ effect), std_error, float(freedom)),
         float(np.average(means[:, 0], weights=population)),
     )
 

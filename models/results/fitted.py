@@ -121,7 +121,9 @@ class Fitted(SiteResults):
 
     def _own_estimates(self, among: np.ndarray) -> SiteEstimates:
         facts = self.idata["constant_data"].to_dataset()
-        facts = facts.isel(site=among & (facts["experimental_steady_se"].to_numpy() > 0))
+        # With a lone unit in an arm, a site cannot tell its own effect from its own noise.
+        measured = facts["experimental_se"].notnull() & (facts["experimental_steady_se"] > 0)
+        facts = facts.isel(site=among & measured.to_numpy())
         effect, error, freedom = (
             facts[f"experimental{name}"].to_numpy() for name in ("", "_steady_se", "_freedom")
         )

@@ -193,3 +193,19 @@ def test_a_covariate_that_the_blocks_determine_adds_nothing(design):
     data["grade"] = 0.1 * data["block"] + 0.7
     adjusted, plain = (estimate(data, formula, **stated) for formula in ("y ~ grade", "y ~ 1"))
     np.testing.assert_allclose(summary(adjusted), summary(plain))
+
+
+def test_hundreds_of_small_lotteries_of_unequal_clusters_leave_no_bias():
+    """Each site has four families, one of them the control. Large families earn less."""
+    size = np.tile([1, 2, 3, 8], 200)
+    family, rng, found = np.repeat(np.arange(800), size), np.random.default_rng(0), []
+    table = pd.DataFrame({"site": family // 4, "room": family})
+    table["y"] = 10 / size[family] + rng.normal(size=len(family))
+    for _ in range(40):
+        treated = (np.arange(800) % 4 != rng.integers(4, size=200).repeat(4))[family]
+        data = table.assign(treated=treated, y=table["y"] + 2 * treated)
+        average = experimental_estimate(read_trial(data, linear("y ~ 1", cluster="room").roles)[0])
+        plain = data.groupby(["site", "treated"])["y"].mean().unstack().mean().diff().iloc[1]
+        found.append([average.average.effect - 2, plain - 2, average.average.std_error])
+    bias, plain_bias, std_error = np.mean(found, axis=0)
+    assert abs(plain_bias) > 4 * std_error and abs(bias) < 0.1 * abs(plain_bias)
