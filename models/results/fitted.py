@@ -82,9 +82,13 @@ class Fitted(SiteResults):
 
     def _whole_trial(self, min_cell: int) -> xr.Dataset:
         """What can no longer be worked out from the sites, once some are withheld."""
+        if too_few(self._people_behind.sum(axis=1), min_cell).any():
+            raise ValueError(
+                f"In one arm, fewer than {min_cell} people differ from the rest in "
+                f"{self.model.roles.outcome!r}, and a saved fit would give them away. Do not save "
+                "it, or if it is for your eyes only, pass min_cell=1."
+            )
         means = np.average(stored_means(self.posterior), axis=1, weights=self._shares)
-        if too_few(self._people_behind.sum(axis=0), min_cell).any():
-            means = np.full_like(means, np.nan)
         facts = {"people": self.people.sum(), "problems": "\n".join(self.problems)}
         return xr.Dataset({"min_cell": min_cell, "means": (("sample", "arm"), means), **facts})
 
@@ -165,17 +169,21 @@ class Fitted(SiteResults):
     def small_sites(self, min_cell: int) -> SmallSites:
         """What to withhold, so that nothing that is shown rests on fewer than so many people."""
         model, people = self.model, self._people_behind
-        require_enough(people.sum(axis=0)[None], model.treatment, model.roles.outcome, min_cell)
+        require_enough(people[1].sum(axis=0)[None], model.treatment, model.roles.outcome, min_cell)
         can_borrow = np.full(len(self.sites), model.pooling == "partial")
         if model.site_covariates:  # an effect that follows a few people's means gives those away
             can_borrow &= self.people.to_numpy() >= min_cell
-        return small_sites(people, flat(self.posterior["site_effect"]), can_borrow, min_cell)
+        return small_sites([*people], flat(self.posterior["site_effect"]), can_borrow, min_cell)
 
     @cached_property
     def _people_behind(self) -> np.ndarray:
+        """(2, J, 2, 3) of everyone, and of those in a lottery with both arms, on whom alone the
+        experiment's estimates rest."""
         if isinstance(self.records, str):  # only the arms' sizes are known
-            return self.idata["constant_data"]["people"].to_numpy()[..., None].repeat(3, axis=2)
-        return trial_counts(self.records.trial)
+            people = self.idata["constant_data"]["people"].to_numpy()[..., None].repeat(3, axis=2)
+            return np.array([people, people * people.all(axis=1, keepdims=True)])
+        trial = self.records.trial
+        return np.array([trial_counts(trial), trial_counts(trial.take(trial.compared))])
 
     def position(self, site: Hashable) -> int:
         if site not in self.sites:

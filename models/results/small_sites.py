@@ -1,5 +1,6 @@
 """The sites whose figures would give a person away, and a fit's contents without those figures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +11,8 @@ from riverside.models.inputs.scaling import Scaling
 from riverside.models.inputs.trial import Trial
 
 # A small site's effect is borrowed if it lies within one typical SD of the typical site's, and its
-# own SD is under this many of them.
-WIDEST = 3.0
+# own SD is between these many of them. A surer one owes over half of itself to its own people.
+NARROWEST, WIDEST = 0.7, 3.0
 
 
 @dataclass(frozen=True)
@@ -30,23 +31,27 @@ def trial_counts(trial: Trial) -> np.ndarray:
 
 
 def small_sites(
-    people: np.ndarray, effects: np.ndarray, can_borrow: np.ndarray, min_cell: int
+    counts: Sequence[np.ndarray], effects: np.ndarray, can_borrow: np.ndarray, min_cell: int
 ) -> SmallSites:
-    """``people`` is as from `trial_counts`, and ``effects`` (D, J) holds the draws.
+    """``counts`` are as from `trial_counts`, for each set of rows that has totals of its own, and
+    ``effects`` (D, J) holds the draws.
 
     A small site keeps its effect if it ``can_borrow`` from the other sites and did so. One whose
-    own people moved it far from the rest does not.
+    own people moved it far from the rest, or pinned it down, does not.
     """
-    behind = behind_effect(people)
+    behind = np.hstack([behind_effect(people) for people in counts])
     small = too_few(behind, min_cell).any(axis=1)
-    mean, sd = effects.mean(axis=0), effects.std(axis=0)
-    gap = np.abs(mean - np.median(mean))
+    # Draw by draw, or doubt about the level that all sites share would hide how one stands out.
+    apart = effects - np.median(effects, axis=1, keepdims=True)
+    gap, sd = np.abs(apart.mean(axis=0)), apart.std(axis=0)
     typical = np.hypot(np.median(sd), 1.4826 * np.median(gap))  # as an SD, from the median gap
-    borrowed = small & can_borrow & (gap <= typical) & (sd <= WIDEST * typical)
-    effect = np.zeros(len(people), dtype=bool)
+    usual = (gap <= typical) & (sd >= NARROWEST * typical) & (sd <= WIDEST * typical)
+    borrowed = small & can_borrow & usual & (len(small) > 2)  # of two, neither is the typical one
+    effect = np.zeros(len(small), dtype=bool)
     effect[~borrowed] = to_withhold(behind[~borrowed], min_cell)
     own = to_withhold(behind, min_cell, also=effect)
-    return SmallSites(effect, own, to_withhold(people.reshape(len(people), -1), min_cell, also=own))
+    means = to_withhold(np.hstack(counts).reshape(len(small), -1), min_cell, also=own)
+    return SmallSites(effect, own, means)
 
 
 def without_small_sites(

@@ -9,6 +9,8 @@ import xarray as xr
 from trials import linear, make_trial, quick_fit, tobit
 
 from riverside.models import FitWarning, load_fit
+from riverside.models.results.small_sites import small_sites
+from riverside.reports import site_report
 
 DATA = make_trial(sites=6, size=[2, 40, 60, 60, 80, 80])
 
@@ -78,6 +80,44 @@ def test_an_effect_that_follows_a_few_people_is_withheld(pooling, tmp_path):
     assert list(loaded.prob_beats()) == [3, 4, 5, 6]
     assert loaded.average_effect()["effect"] == pytest.approx(fit.average_effect()["effect"])
     assert np.isfinite(loaded.league_table()["shrinkage"]).all()
+
+
+def withheld_effects(sizes, means, sds, shared_sd=0):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(means, sds, (2000, len(sizes))) + rng.normal(0, shared_sd, (2000, 1))
+    people = np.ones((len(sizes), 2, 3), dtype=int) * np.array(sizes)[:, None, None]
+    return small_sites([people], draws, np.ones(len(sizes), dtype=bool), 5).effect
+
+
+def test_a_pair_keeps_its_effect_only_if_that_was_borrowed():
+    spread, pairs = np.linspace(-1, 1, 20), [1] * 20
+    assert not withheld_effects(pairs, 0.2 * spread, 1).any()
+    assert withheld_effects(pairs, spread, 0.1).all()  # each is the pair's own difference
+    sizes = [1, 40, 50, 50, 50]
+    assert not withheld_effects(sizes, 0, 1, shared_sd=30).any()
+    assert withheld_effects(sizes, [10, 0, 0, 0, 0], 1, shared_sd=30).tolist() == [1, 1, 0, 0, 0]
+    assert withheld_effects([1, 50], [10, 0], 1).all()
+
+
+def test_sites_with_one_arm_do_not_cover_for_a_pair():
+    data = make_trial(sites=6, size=[2, 20, 20, 60, 80, 80], censor=False)
+    data["treated"] = data["treated"].mask(data["site"] == 2, 0).mask(data["site"] == 3, 1)
+    own = quick_fit(linear("y ~ 1"), data).small_sites(5).own
+    assert own[[0, 3]].all() and not own[4:].any()
+
+
+def test_a_large_site_is_small_if_only_a_pair_share_a_lottery():
+    data = make_trial(sites=5, size=[40, 50, 60, 80, 80], censor=False)
+    alone = (data["site"] == 5) & (data.groupby(["site", "treated"]).cumcount() > 0)
+    data["block"] = np.where(alone, 1 + data["treated"], 0)
+    own = quick_fit(linear("y ~ 1", blocks="block"), data).small_sites(5).own
+    assert own.tolist() == [1, 0, 0, 0, 1]
+
+
+@pytest.mark.filterwarnings("ignore", category=FitWarning)
+def test_a_report_is_made_from_the_file_and_the_data(fit, path):
+    sites = site_report(load_fit(path), data=DATA, quick=True).tables["estimates"]
+    pd.testing.assert_frame_equal(sites.loc[3:], fit.site_effects().loc[3:], check_dtype=False)
 
 
 def test_a_trial_of_a_few_people_is_refused(tmp_path):
