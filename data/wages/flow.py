@@ -78,6 +78,8 @@ def meets(rule: Rule, name: str, people: pd.DataFrame) -> np.ndarray:
         met = people.eval(rule) if isinstance(rule, str) else rule(people.copy())
     except (NameError, KeyError, SyntaxError, TypeError, AttributeError) as error:
         raise _unusable(name, error, people.columns) from error
+    except ValueError as error:  # its own text may quote somebody's value
+        raise ValueError(f"The rule {name!r} cannot be applied to its columns' values.") from error
     if np.shape(met) != (len(people),) or not pd.api.types.is_bool_dtype(pd.Series(met)):
         raise ValueError(f"The rule {name!r} must give True or False for each person.")
     return pd.Series(met, people.index).fillna(False).to_numpy(dtype=bool)

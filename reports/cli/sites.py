@@ -119,6 +119,8 @@ def run(args: argparse.Namespace) -> None:
         step("Fitting the model")
         with in_lines(args, data):
             fit, reason = _fit(args, data)
+        if args.save_fit:  # it may be refused, so it goes before the slow report
+            fit.save(draft.file("fit.nc"), min_cell=args.min_cell)
 
         from riverside.reports.trial.report import site_report
 
@@ -130,8 +132,6 @@ def run(args: argparse.Namespace) -> None:
         report = site_report(fit, costs=costs, notes=notes, randomized=randomized, **options)
         report = with_rows_left_out(report_in_flags(report, args), args, randomized, data)
         write_report(report, draft, args.export)
-        if args.save_fit:
-            fit.save(draft.file("fit.nc"), min_cell=args.min_cell)
 
     print_finding(report)
     print(f"Effect of {args.treatment} on {args.outcome}, with 95% intervals")

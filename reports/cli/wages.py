@@ -105,7 +105,7 @@ def run(args: argparse.Namespace) -> None:
             step("Matching")
             report = report_in_flags(_report(args, sample, chosen, costs), args)
             write_report(report, draft, args.export)
-        counts = _counts(sample, args.min_cell)
+        counts = _counts(sample, report, args.min_cell)
         for name, table in counts.items():
             write_csv(table, draft.file(f"{name}.csv"))
         if private:
@@ -155,12 +155,15 @@ def _require_known(sample: "AnalysisSample") -> None:
         )
 
 
-def _counts(sample: "AnalysisSample", min_cell: int) -> "dict[str, pd.DataFrame]":
+def _counts(
+    sample: "AnalysisSample", report: "Report | None", min_cell: int
+) -> "dict[str, pd.DataFrame]":
     """The tables about the files, which are written even if there is no report."""
     from riverside.reports.matching.small_cells import delivery_rules
     from riverside.reports.page.disclosure import Disclosure
 
-    disclosure = Disclosure(min_cell, delivery_rules(sample.delivery, min_cell))
+    rules = report.disclosure.rules if report else delivery_rules(sample.delivery, min_cell)
+    disclosure = Disclosure(min_cell, rules)
     tables = {name: getattr(sample.delivery, name) for name in ("quarters", "linkage", "set_aside")}
     return {name: disclosure.screen(t) for name, t in ({"flow": sample.flow} | tables).items()}
 

@@ -75,7 +75,8 @@ def pool_areas(
         own, pooled = pool(people[study.outcome], study.baseline)
     except ValueError as error:
         raise ValueError(f"The areas in {site!r} cannot be pooled. {error}") from None
-    rules = area_rules(study, own.index.get_indexer(areas), pooled, person, min_cell)
+    kept = own[["n_controls", "n_treated"]].to_numpy()
+    rules = area_rules(study, own.index.get_indexer(areas), kept, pooled, person, min_cell)
     sites, mean = Sites(pooled, "area", Disclosure(min_cell, rules)), pooled.population_mean()
 
     def average(outcome: pd.Series) -> pd.Series:

@@ -82,7 +82,7 @@ class Evidence:
             small_cells.group_rule(study.by, self.small_groups),
             *(self.areas.sites.disclosure.rules if self.areas else []),
             *small_cells.match_rules(study, self.matched, self.people, least),
-            *small_cells.delivery_rules(study.delivery, least),
+            *small_cells.delivery_rules(study.delivery, least, partial=bool(self.small_groups)),
         ]
         return Disclosure(least, rules)
 

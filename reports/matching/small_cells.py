@@ -62,41 +62,53 @@ def uses_few(match: Estimator, person: np.ndarray, min_cell: int) -> bool:
 
 
 def group_rule(by: str | None, groups: Collection[Hashable]) -> Rule:
-    reason = f"All results where {by!r} is {examples(groups, 8)}, who are in no effect either."
+    reason = (
+        f"All results where {by!r} is {examples(groups, 8)}. These people are also left out of the "
+        "overall effect, which would give them away."
+    )
     return Rule(rows_named("group", groups), reason)
 
 
 def area_rules(
     study: Study,
     cell: np.ndarray,
+    kept: np.ndarray,
     pooled: "PooledEstimates",
     person: np.ndarray,
     min_cell: int,
 ) -> list[Rule]:
-    """``cell`` is each row's position among the ``pooled`` areas."""
+    """``cell`` is each row's position among the ``pooled`` areas, and ``kept`` (areas, 2) counts
+    the rows of each arm that the match did not drop."""
     from riverside.models.results.small_sites import SmallSites, small_sites
 
     people, seen = outcome_counts(study, cell, person), pooled.raw["effect"].notna().to_numpy()
+    people[:, :, 0] = np.minimum(people[:, :, 0], kept)
     # An effect that follows a few people's mean covariates gives those away.
     can_borrow = (people[:, :, 0].sum(axis=1) >= min_cell) | (not pooled.settings.site_covariates)
     # The outcomes of an area with no estimate are in no total, so it needs no company.
     own = too_few(behind_effect(people), min_cell).any(axis=1)
     effect = own & ~can_borrow
-    small = small_sites(people[seen], pooled.effect_draws[:, seen], can_borrow[seen], min_cell)
+    small = small_sites([people[seen]], pooled.effect_draws[:, seen], can_borrow[seen], min_cell)
     own[seen], effect[seen] = small.own, small.effect
     return site_rules("area", pooled.sites, SmallSites(effect, own, own))
 
 
-def delivery_rules(delivery: "Delivery | None", min_cell: int) -> list[Rule]:
-    """For the tables about wage files."""
+def delivery_rules(delivery: "Delivery | None", min_cell: int, partial: bool = False) -> list[Rule]:
+    """For the tables about wage files. If the report is ``partial``, everyone who was paid less
+    those in its balance would be the groups that it leaves out."""
     if delivery is None:
         return []
     quarters, linkage, rules = delivery.quarters, delivery.linkage, []
+    # Where the files hold only listed people, their rows less one group's paid are the other's.
+    paid = [f"{group}_paid" for group in linkage.index]
+    if partial:
+        reason = "The wage rows and people paid in each quarter."
+        rules.append(Rule(quarters.index, reason, only=["rows", *paid]))
     for group in linkage.index:
         counts = quarters[[group, f"{group}_paid"]]
         few = too_few(counts, min_cell).any(axis=1) | too_few(counts @ [1, -1], min_cell)
         reason = "The people followed and paid in some quarters."
-        rules.append(Rule(quarters.index[few], reason, only=list(counts)))
+        rules.append(Rule(quarters.index[few], reason, only=[group, *paid]))
     few = too_few(linkage["people"] - linkage["linked"], min_cell)
     few |= too_few(linkage["linked"], min_cell)
     return [*rules, Rule(linkage.index[few], only=["share", "percent"])]

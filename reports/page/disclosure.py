@@ -26,7 +26,7 @@ NO_CELLS |= {"bar"}  # of a histogram, which merges its own small ones
 # Counts of rows that were read or set aside. They tell nothing of anyone, and must not be silent.
 TALLIES = {"count", "kind", "reason", "step"}
 
-_LABELS = ("reliable", "sites_differ", "group", "method")
+_LABELS = ("reliable", "sites_differ", "group", "method", "n_dropped", "cautions")
 _EFFECT = ["effect", "lower", "upper", "sd", "prob_positive", "prob_best", "prob_pays"]
 _EFFECT += [f"{x}{end}" for x in ("rank", "npv", "irr") for end in ("", "_lower", "_upper")]
 MEANS = tuple(f"{arm}{end}" for arm in ("treated", "control") for end in ("", "_lower", "_upper"))
@@ -88,7 +88,8 @@ class Disclosure:
         )
         why = (
             f"These are withheld, because they rest on fewer than {self.min_cell} people in an "
-            "arm, or would give such a figure by subtraction. Everyone still counts in the totals."
+            "arm, or would give such a figure by subtraction. Their people still count in the "
+            "totals, unless it says otherwise."
         )
         return [why, *reasons] if reasons else []
 

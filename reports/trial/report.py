@@ -12,6 +12,7 @@ from riverside.data.frames import as_pandas
 from riverside.data.small_cells import MIN_CELL, require_min_cell
 from riverside.models import CostBenefit, Fit, FitWarning
 from riverside.models.design.attrition import analysed_rows
+from riverside.models.results.withheld_fit import WithheldFit
 from riverside.reports.page.effect_sections import quoted
 from riverside.reports.page.impacts import WHOLE, with_impacts
 from riverside.reports.page.report import Outline, Report
@@ -86,6 +87,8 @@ def site_report(
     require_min_cell(min_cell)
     if not isinstance(fit, Fit):
         raise ValueError(f"site_report needs the fit of a trial, not a {type(fit).__name__}.")
+    if isinstance(fit, WithheldFit) and data is not None:
+        fit = fit.fitted_again(data)
     fit, roles = replace(fit, records=fit.rows(data)), fit.model.roles
     randomized = fit.rows().table if randomized is None else as_pandas(randomized)
     analysed = analysed_rows(randomized, fit.rows().table, roles)

@@ -35,6 +35,12 @@ def trial_disclosure(
     # The estimate less a bound is the sum of the outcomes that were trimmed.
     trimmed = 0 if attrition is None else attrition.bounds.trimmed * people[:, 0].min()
     bounds = rows_named("method", [BOUNDS] * bool(1e-6 < trimmed < min_cell))
+    if attrition is not None and len(bounds) and attrition.undermines(fit.experiment):
+        raise ValueError(
+            f"So many were lost from one arm that only Lee's bounds hold, but they trim fewer than "
+            f"{min_cell} people and would give them away. If it is for your eyes only, pass "
+            "min_cell=1."
+        )
     few_lost = too_few(losses["rows"] - losses["analysed"], min_cell)
     rules = [
         *site_rules("site", fit.sites, small),
@@ -42,21 +48,22 @@ def trial_disclosure(
         Rule(bounds, "Lee's bounds, which trim only a few people."),
         Rule(losses.index[few_lost], only=["share_lost"]),
         Rule(rows_named("group", [])),
-        _checks(fit, small.own, min_cell),
+        _checks(fit, small.means, len(whole) > 0, min_cell),
         _terms(compared, fit.encoding.terms.names[1:], min_cell),
     ]
     return Disclosure(min_cell, rules)
 
 
-def _checks(fit: Fit, own: np.ndarray, min_cell: int) -> Rule:
-    """Each statistic is shown for its whole arm, and for each cell but at the sites in ``own``."""
+def _checks(fit: Fit, means: np.ndarray, whole: bool, min_cell: int) -> Rule:
+    """Each statistic is shown for its whole arm and for each cell. Where ``means`` or those of the
+    ``whole`` are withheld both arms go, since one arm's mean and the effect give the other's."""
     trial = fit.rows().trial
     trial, rows = trial.take(fit.model.likelihood_weights(trial) > 0), []
     for name, values in zip(STATISTICS, measures(fit.model, trial)(trial.y), strict=True):
         people = people_behind(values, trial.cell, trial.person, 2 * len(trial.sites))
         for arm, counts in zip(_ARMS, (people[0::2], people[1::2]), strict=True):
-            sites = list(trial.sites[to_withhold(counts, min_cell, also=own)])
-            sites += [ALL] * bool(too_few(counts.sum(axis=0), min_cell).any())
+            sites = list(trial.sites[to_withhold(counts, min_cell, also=means)])
+            sites += [ALL] * bool(whole or too_few(counts.sum(axis=0), min_cell).any())
             rows += [(name, site, arm) for site in sites]
     index = pd.MultiIndex.from_tuples(rows, names=["statistic", "site", "arm"])
     return Rule(index, "Some fit checks, such as a share in the top 5% that stands for only a few.")

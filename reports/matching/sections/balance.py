@@ -70,10 +70,10 @@ def _balance(evidence: Evidence, group: Hashable) -> list[Verdict]:
     match = evidence.leads[group]
     summary = match.summary()
     gap = abs(summary.worst_difference)
-    text = (
-        f"The groups compared differ by at most {gap:.2f} standard deviations, in "
-        f"{quoted(summary.worst_term)}."
-    )
+    cell = {"group": group, "estimator": evidence.lead, "term": summary.worst_term}
+    withheld = evidence.disclosure.withholds("smd_after", **cell)
+    term = "a term that is withheld" if withheld else quoted(summary.worst_term)
+    text = f"The groups compared differ by at most {gap:.2f} standard deviations, in {term}."
     if gap <= BALANCED:
         return [Verdict("passed", text)]
     if match.adjust or hasattr(match, "outcome_model"):

@@ -92,7 +92,7 @@ def _finding(evidence: Evidence) -> list[str]:
     sentence = effect_sentence(roles.treatment, roles.outcome, whom, estimate, amount)
     if not evidence.model_passed:
         sentence += " That is by the experiment alone, because the model failed a check."
-    if attrition is None or (evidence.bounds_withheld and not evidence.undermined):
+    if attrition is None or evidence.bounds_withheld:
         return [sentence]
     bounds = attrition.bounds
     ends = pd.Series(bounds.interval(), ["lower", "upper"])

@@ -43,7 +43,7 @@ def section(evidence: Evidence) -> Section:
             f"by construction, so they test nothing. {sites}Data simulated from the model, before "
             "its means were moved, are held"
         )
-    elif wrong := level_problem(check.table, fit.model.remedy):
+    elif wrong := level_problem(evidence.disclosure.screen(check.table), fit.model.remedy):
         verdicts.append(Verdict("caution", wrong))
     return Section(
         "Fit checks",

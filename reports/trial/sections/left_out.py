@@ -69,8 +69,10 @@ def _verdicts(table: pd.DataFrame) -> list[Verdict]:
         f"Predicted from the other sites, the interval covered the experiment's estimate at "
         f"{hits:,} of {counted(tried, 'site')}."
     )
+    if not tried:
+        return []
     if bdtr(hits, tried, 0.95) < 0.05:
         return [Verdict("caution", f"{text} Trust the forecast for a new site less.")]
     if not table["reliable"].all():
         return [Verdict("caution", f"{text} Some of those fits are not reliable.")]
-    return [Verdict("passed", text)] if tried else []
+    return [Verdict("passed", text)]

@@ -129,6 +129,64 @@ def test_bounds_that_trim_a_few_people_are_withheld(capsys):
     assert "lost only a few and the control arm 0.0%" in assert_unseen(capsys, [])
 
 
+@pytest.mark.parametrize("where", ["C", "all sites"])
+def test_one_arms_mean_and_the_effect_do_not_give_a_lone_earner(where, capsys):
+    data = people()[:-2]
+    idle = (data["t"] == 1) & ((data["site"] == where) | (where == "all sites"))
+    data["y"] = data["y"].mask(idle | (data.index % 3 == 0), 0)
+    data.loc[idle.idxmax(), "y"] = TELLTALE[0]
+    data.to_csv("t.csv", index=False)
+    roles = "t.csv --outcome y --treatment t --site site --model linear --quick --draws 100"
+    command = ["sites", *roles.split(), *EVERY_EXPORT.split()]
+    assert main(command) == 0
+    checks = table("checks", "site", "statistic", "arm")["observed"].sort_index()
+    assert checks[where, "mean"].isna().all() and checks[where, "effect"].notna().all()
+    if where == "all sites":
+        assert main([*command, "--save-fit"]) == 2
+        assert "a saved fit would give them away" in capsys.readouterr().err
+
+
+def test_a_finding_that_is_bounds_which_trim_too_few_is_refused(capsys):
+    data = people()[:-2]
+    lost = (data["t"] == 1) & (data["t"].cumsum() % 12 == 0)
+    data.assign(y=data["y"].mask(lost)).to_csv("t.csv", index=False)
+    roles = "t.csv --outcome y --treatment t --site site --quick --draws 100 --drop-missing"
+    assert main(["sites", *roles.split(), "--min-cell", "30", *EVERY_EXPORT.split()]) == 2
+    assert "they trim fewer than 30 people" in capsys.readouterr().err
+
+
+def test_sentences_quote_no_withheld_cell_of_a_match(capsys):
+    data = people()[:-2]
+    data = data[(data["t"] == 0) | (data["t"].cumsum() <= 12)]
+    data = data.assign(veteran=data["t"] * (data["t"].cumsum() > 4))
+    data.to_csv("m.csv", index=False)
+    roles = "m.csv --outcome y --treatment t --covariates age --exact veteran --lead difference"
+    methods = "--methods difference mahalanobis"
+    assert main(["match", *roles.split(), *methods.split(), *EVERY_EXPORT.split()]) == 0
+    text = assert_unseen(capsys, [])
+    assert "in a term that is withheld" in text and not re.search(r"\bnan\b", text)
+    thin = table("estimates").iloc[1]
+    assert pd.isna(thin["effect"]) and thin["n_dropped"] == 8 and "dropped" in thin["cautions"]
+
+
+def test_an_area_is_small_if_its_match_keeps_only_a_few():
+    data = people()[:-2]
+    few = data[data["site"] == "A"].groupby("t").head(14).assign(site="Few", job="cook")
+    few.loc[few[few["t"] == 1].index[:6], "job"] = "nurse"
+    pd.concat([data[data["job"] != "pilot"], few]).to_csv("m.csv", index=False)
+    roles = "m.csv --outcome y --treatment t --covariates age --exact job --site site --min-cell 10"
+    assert main(["match", *roles.split(), "--methods", "mahalanobis", *EVERY_EXPORT.split()]) == 0
+    area = table("areas").loc["Few"]
+    assert area["n_dropped"] == 6 and pd.isna(area["raw"])
+
+
+def test_a_rule_that_fails_on_a_value_does_not_quote_it(capsys):
+    rule = ["--keep", "name.astype('int') > 2"]
+    assert main(["wages", *wage_files(), *rule, "--table-only", "--out", "out"]) == 2
+    error = capsys.readouterr().err
+    assert "cannot be applied" in error and "Zzyzx" not in error
+
+
 def test_a_match_shows_no_rare_category_and_no_one_left_out(capsys):
     data = people()
     data.loc[600, "before"] = 7654.32  # so far out that a caliper drops this one person
@@ -162,6 +220,8 @@ def test_a_small_groups_wages_reach_no_output(capsys):
     assert (said, files) == run(1.5) and not any(name.startswith("people") for name in files)
     assert "All results where 'group' is 'small'" in " ".join(said.out.split())
     assert set(table("impacts")["group"]) == {"all", "large"}
+    # Less those whom the balance table shows as employed, these would be the small group.
+    assert table("quarters")[["rows", "participants_paid", "comparison_paid"]].isna().all(axis=None)
 
 
 def test_files_about_people_go_only_where_asked_and_hold_only_what_was_used(capsys):
