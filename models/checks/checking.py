@@ -87,6 +87,8 @@ def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
 
     gap = np.abs(table["fitted"] - observed)
     material = gap > np.maximum(MATERIAL * np.abs(observed), error)
+    # A lone unit's noise is only guessed at, so its site cannot overrule the model.
+    material &= np.append(True, facts["experimental_se"].notnull())
     table.loc[material & (table["verdict"] == "detectable"), "verdict"] = "fails"
     # A fit that is far less sure of a site than the site's own data are has misjudged its scale.
     too_wide = (effects.std(axis=0) > limit[1:] * site_error) & (site_error > 0) & (freedom >= FIRM)
