@@ -35,7 +35,7 @@ def site_runs(design):
 
 
 def average(design):
-    from riverside.models.design.experiment import experimental_estimate
+    from riverside.models.design.experiment import experimental_estimate, noise_is_known
     from riverside.models.design.heterogeneity import SiteEstimates, spread
     from riverside.models.inputs.reading import read_trial
 
@@ -43,7 +43,7 @@ def average(design):
         table, roles, sites, truth = draw(design, run)
         found = experimental_estimate(read_trial(table, HierarchicalTobit(**roles).roles)[0])
         own = found.effect, found.steady_error, found.steady_freedom
-        measured = (found.steady_error > 0) & ~np.isnan(found.std_error)
+        measured = (found.steady_error > 0) & noise_is_known(found.std_error, own[2])
         sd = spread(SiteEstimates(*(x[measured] for x in own), any_scale=True), 0.95)
         lower, upper = found.average.interval()
         return {

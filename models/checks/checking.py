@@ -14,7 +14,7 @@ from scipy.special import ndtri, stdtrit
 
 from riverside.data.checks import examples
 from riverside.models.checks.diagnostics import Convergence
-from riverside.models.design.experiment import MATERIAL
+from riverside.models.design.experiment import FIRM, MATERIAL, noise_is_known
 from riverside.models.effects.posterior import stored_average
 from riverside.models.effects.summaries import ALL, interval
 from riverside.models.family import Family
@@ -23,7 +23,6 @@ from riverside.models.samplers.site_draws import SiteDraws, flat
 from riverside.runtime.display import card, readable
 
 REPLICATES = 200
-FIRM = 30  # degrees of freedom, from which a site's standard error can overrule the model's
 TAIL = 0.95
 STATISTICS = ("zeros", "mean", "upper tail")
 
@@ -87,8 +86,7 @@ def effect_checks(idata: xr.DataTree) -> pd.DataFrame:
 
     gap = np.abs(table["fitted"] - observed)
     material = gap > np.maximum(MATERIAL * np.abs(observed), error)
-    # A lone unit's noise is only guessed at, so its site cannot overrule the model.
-    material &= np.append(True, facts["experimental_se"].notnull())
+    material &= np.append(True, noise_is_known(facts["experimental_se"].to_numpy(), freedom))
     table.loc[material & (table["verdict"] == "detectable"), "verdict"] = "fails"
     # A fit that is far less sure of a site than the site's own data are has misjudged its scale.
     too_wide = (effects.std(axis=0) > limit[1:] * site_error) & (site_error > 0) & (freedom >= FIRM)

@@ -16,6 +16,7 @@ from riverside.models.inputs.trial import Trial, run_starts
 
 UNITS_PER_TERM = 3  # with fewer, adjusting for covariates adds more noise than it removes
 BIASED = 0.1  # standard errors, beyond which the bias of small lotteries is taken off
+FIRM = 30  # degrees of freedom, from which a standard error is taken as known
 MATERIAL = 0.1  # a gap under this share of the effect changes no conclusion
 PAIRED = 2  # beside the two arms, the third kind of `Parts`
 
@@ -119,6 +120,12 @@ def experimental_estimate(trial: Trial) -> Experiment:
         Average(float(in_trial @ effect), std_error, float(freedom)),
         float(np.average(means[:, 0], weights=population)),
     )
+
+
+def noise_is_known(std_error: np.ndarray, steady_freedom: np.ndarray) -> np.ndarray:
+    """(J,) whether a site can tell its effect from its noise. A lone unit shows no variance, so
+    its site needs many other units, or sites that are all alike in scale."""
+    return ~np.isnan(std_error) | (steady_freedom >= FIRM)
 
 
 def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, float]:

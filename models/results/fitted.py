@@ -14,7 +14,7 @@ from riverside.data.frames import as_pandas
 from riverside.data.small_cells import MIN_CELL, require_enough, require_min_cell, too_few
 from riverside.models.checks import checking
 from riverside.models.checks.diagnostics import Convergence, convergence
-from riverside.models.design.experiment import Average
+from riverside.models.design.experiment import Average, noise_is_known
 from riverside.models.design.heterogeneity import SiteEstimates
 from riverside.models.effects.posterior import stored_average, stored_means
 from riverside.models.inputs.reading import read_trial
@@ -125,13 +125,12 @@ class Fitted(SiteResults):
 
     def _own_estimates(self, among: np.ndarray) -> SiteEstimates:
         facts = self.idata["constant_data"].to_dataset()
-        # With a lone unit in an arm, a site cannot tell its own effect from its own noise.
-        measured = facts["experimental_se"].notnull() & (facts["experimental_steady_se"] > 0)
-        facts = facts.isel(site=among & measured.to_numpy())
-        effect, error, freedom = (
-            facts[f"experimental{name}"].to_numpy() for name in ("", "_steady_se", "_freedom")
+        effect, own, error, freedom = (
+            facts[f"experimental{name}"].to_numpy()
+            for name in ("", "_se", "_steady_se", "_freedom")
         )
-        return SiteEstimates(effect, error, freedom, any_scale=True)
+        used = among & (error > 0) & noise_is_known(own, freedom)
+        return SiteEstimates(effect[used], error[used], freedom[used], any_scale=True)
 
     @property
     def title(self) -> str:
