@@ -40,7 +40,7 @@ def section(evidence: Evidence) -> Section | None:
     if len(delivery.set_aside):
         caption = "What was removed, replaced or capped."
         blocks.append(Table("set_aside", caption, delivery.set_aside, _GROUPS))
-    passed = "No repeated or partial quarter, failed linkage or impossible amount is in the sample."
+    passed = "No repeated or partial quarter, failed linkage or impossible amount was found."
     return Section(
         "The data",
         blocks,
