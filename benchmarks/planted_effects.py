@@ -44,7 +44,9 @@ def average(design):
         found = experimental_estimate(read_trial(table, HierarchicalTobit(**roles).roles)[0])
         own = found.effect, found.steady_error, found.steady_freedom
         measured = (found.steady_error > 0) & noise_is_known(found.std_error, own[2])
-        sd = spread(SiteEstimates(*(x[measured] for x in own), any_scale=True), 0.95)
+        sd = {"lower": np.nan, "upper": np.nan}  # no test, which neither finds nor covers
+        if measured.sum() > 1:
+            sd = spread(SiteEstimates(*(x[measured] for x in own), any_scale=True), 0.95)
         lower, upper = found.average.interval()
         return {
             "bias": found.average.effect - truth,

@@ -63,7 +63,7 @@ def _quarters(evidence: Evidence) -> list[Table]:
 def _finding(evidence: Evidence) -> list[str]:
     study, rows, amount = evidence.study, evidence.headline, amount_format(evidence.headline)
     finding = []
-    if study.by is not None:
+    if len(rows) > 1:
         shown = " in the groups that are shown" if evidence.small_groups else ""
         whole, people = evidence.impacts.iloc[0], f"for all {evidence.whom}{shown}{study.during}"
         finding.append(effect_sentence(study.treatment, study.outcome, people, whole, amount))
