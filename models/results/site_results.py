@@ -105,7 +105,9 @@ class SiteResults(ABC):
         """
         own = self.own_estimates(without)
         if len(own.effect) < 2:
-            raise ValueError("The spread needs at least two sites with estimates of their own.")
+            raise ValueError(
+                "The spread needs two sites with an estimate and a standard error of their own."
+            )
         found = heterogeneity.spread(own, level) | {"raw_sd": own.effect.std(ddof=1)}
         order = ["sd", "lower", "upper", "raw_sd", "q", "p_value", "i2"]
         return pd.Series(found, order, name="spread across sites")

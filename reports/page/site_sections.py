@@ -17,7 +17,7 @@ def league_section(sites: Sites, more_finding: Sequence[str] = (), more_text: st
     differ, and the finding speaks only of a reliable fit."""
     noun, spread, league = sites.noun, sites.spread, sites.league
     if spread is None:
-        text = f"Fewer than two {noun}s have their own estimate to show, so none are compared."
+        text = f"Fewer than two {noun}s have an estimate and error to show, so none are compared."
         return Section(f"Do the {noun}s differ?", [text])
     amount = amount_format(league)
     size = f"{amount(spread['sd'])} ({span(spread, amount)})"

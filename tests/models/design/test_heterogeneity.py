@@ -97,7 +97,7 @@ def test_a_site_with_no_estimate_has_no_rank():
 
 def test_the_spread_needs_two_estimates_and_a_level():
     fit = quick_fit(linear(), make_trial(sites=3, share=[0.5, 1, 0]), draws=20, tune=30)
-    with pytest.raises(ValueError, match="at least two sites with estimates"):
+    with pytest.raises(ValueError, match="two sites with an estimate and a standard error"):
         fit.spread()
     with pytest.raises(ValueError, match="level must lie between 0 and 1"):
         pooled("few").spread(95)

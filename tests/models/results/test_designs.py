@@ -210,4 +210,9 @@ def test_awkward_trials_get_a_sound_answer(case):
     assert not fit.check().table.query("statistic == 'effect'")["verdict"].eq("fails").any()
     assert fit.convergence.table["r_hat"].max() < 1.05
     assert fit.league_table()["rank"].count() == len(seen)
-    assert np.isfinite([*fit.spread(), *fit.next_site()[EFFECT], fit.loo().elpd]).all()
+    assert np.isfinite([*fit.next_site()[EFFECT], fit.loo().elpd]).all()
+    if case == "one room in each arm":  # the sites' effects cannot be told from the rooms' noise
+        with pytest.raises(ValueError, match="two sites with an estimate and a standard error"):
+            fit.spread()
+    else:
+        assert np.isfinite(fit.spread()).all()
