@@ -22,7 +22,7 @@ from riverside import data
 from riverside.data.outliers import find_piles, lone_rows
 from riverside.estimators import PropensityMatching
 from riverside.estimators.inputs.doubts import refuse_doubtful_values
-from riverside.estimators.inputs.sample import read_sample
+from riverside.estimators.inputs.reading import read_sample
 from riverside.models import HierarchicalLinear
 from riverside.reports import Study
 

@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from riverside.data import simulate_missouri
 from riverside.estimators import StepwiseLogit
-from riverside.reports.papers.study import Study, paper_estimators
+from riverside.reports.papers.paper_rows import paper_estimators
+from riverside.reports.papers.study import Study
 from riverside.reports.papers.study_tables import estimates_table
 
 

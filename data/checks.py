@@ -4,6 +4,7 @@ No message shows what one person's row holds. It gives the row's `place`, and na
 that many rows share.
 """
 
+import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from difflib import get_close_matches
@@ -161,6 +162,17 @@ def require_level(level: float) -> None:
     """Refuse an interval's probability that is not one."""
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+
+
+def as_weights(column: pd.Series) -> np.ndarray:
+    """Sampling weights, scaled to a mean of 1, since only their ratios matter."""
+    weight = as_numbers(column)
+    if unusable := int((weight <= 0).sum()):
+        raise ValueError(
+            f"The weights {column.name!r} must be above 0, but {unusable:,} are not. Remove the "
+            "rows that should not count."
+        )
+    return weight / math.fsum(weight) * len(weight)
 
 
 def examples(values: Iterable[object], most: int = 5) -> str:

@@ -19,12 +19,13 @@ INTERNAL = {
     "Specification": "likelihood_weights prepare read require_support roles sample unit_kind",
     "SiteResults": "effect_checks effect_draws groups people position posterior raw rows "
     "site_draws sites title assigned_sites own_estimates experiment benchmarked small_sites",
-    "Estimator": "bootstraps cautions check_sample check_settings fit_sample replicate",
+    "Estimator": "bootstraps cautions check_sample check_settings fit_sample in_groups replicate "
+    "sensitivity_to",
     "LKJ": "describe resolve",
     "Wishart": "describe resolve",
     "Columns": "coded further required",
     "Report": "table_blocks",
-    "Study": "check_areas column each matched outcomes people sample stack",
+    "Study": "check_areas column each in_group matched outcomes people sample stack unmatched",
 }
 NOTICE = "<!-- Written by docs/make_api.py from the docstrings. Edit those, and run it again. -->"
 

@@ -2,6 +2,9 @@
 
 from riverside.estimators.base import Estimator as Estimator
 from riverside.estimators.design.match import MatchingWarning as MatchingWarning
+from riverside.estimators.inference.sensitivity import Sensitivity as Sensitivity
+from riverside.estimators.methods.balancing import AugmentedBalancing as AugmentedBalancing
+from riverside.estimators.methods.balancing import EntropyBalancing as EntropyBalancing
 from riverside.estimators.methods.kernel import KernelMatching as KernelMatching
 from riverside.estimators.methods.kernel import LocalLinearMatching as LocalLinearMatching
 from riverside.estimators.methods.neighbors import MahalanobisMatching as MahalanobisMatching

@@ -3,8 +3,9 @@
 ``inference/steps.py`` says how to write a new one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,25 +13,38 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from riverside.data.checks import require_one_spelling
+from riverside.data.checks import require_complete, require_one_spelling
 from riverside.data.outliers import Real, is_real, real_names
 from riverside.estimators.design.balance import balance_table, differences
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.losses import dropped, warn_of_losses
-from riverside.estimators.inference.estimates import NO_INFERENCE, freedom_of, infer
+from riverside.estimators.inference.estimates import (
+    NO_INFERENCE,
+    estimate,
+    freedom_of,
+    infer_each,
+    raised,
+)
 from riverside.estimators.inference.groups import effects_by_group
-from riverside.estimators.inference.results import interval
+from riverside.estimators.inference.results import Limits, interval
+from riverside.estimators.inference.sensitivity import (
+    Benchmarks,
+    Sensitivity,
+    read_benchmarks,
+    sensitivity_of,
+)
 from riverside.estimators.inference.steps import Steps
 from riverside.estimators.inference.summary import Summary, design_facts
 from riverside.estimators.inputs.doubts import refuse_doubtful_values
-from riverside.estimators.inputs.linear import Ints
-from riverside.estimators.inputs.sample import (
-    Sample,
+from riverside.estimators.inputs.linear import Floats, Ints
+from riverside.estimators.inputs.reading import (
     one_column,
+    read_columns,
     read_outcomes,
     read_sample,
     refuse_matched_outcomes,
 )
+from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import draw_seed
 from riverside.estimators.inputs.unstated import refuse_unstated_clusters
 from riverside.estimators.scores.propensity import (
@@ -57,6 +71,8 @@ class Estimator(Steps):
     bias_allowance_, overlap_allowance_ : float
         What the interval is stretched by: on one side for imbalance that is left, and on both for
         people who have no counterpart in the other group. Both are 0 after a good match.
+    curve_correction_ : float
+        How far the trees of `AugmentedBalancing` moved the effect; 0 for any other estimator.
     degrees_of_freedom_ : float
         Infinite, for a normal interval, unless the variance rests on fewer than 30 people
         or there are clusters.
@@ -78,6 +94,7 @@ class Estimator(Steps):
         baseline: ArrayLike | None = None,
         scores: ArrayLike | None = None,
         clusters: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         independent: bool = False,
         real: Real = (),
     ) -> Self:
@@ -98,6 +115,9 @@ class Estimator(Steps):
         clusters : array (people,), optional
             A label that rows share if they are one person's or were assigned together, as in a
             classroom. A cluster may hold both groups. Every row still counts once in the effect.
+        sample_weight : array (people,), optional
+            Sampling or nonresponse weights, above 0. The effect is then that in the population
+            that they stand for. Only their ratios matter: a weight of 2 is not two people.
         independent : bool
             The fit stops if a column or the index of ``X`` shows clusters that were not stated.
             True says that each row, or each stated cluster, was assigned on its own.
@@ -105,14 +125,14 @@ class Estimator(Steps):
             Columns whose values are real, or all of them. Otherwise what looks like a code, such
             as a pile of 999s, stops the fit, and so does one row that alone decides the finding.
         """
-        sample, outcome = self._read(X, y, treatment, baseline, scores, clusters, independent)
+        sample = read_sample(X, treatment, scores, clusters, independent, sample_weight)
+        outcome = self._read(sample, y, baseline)
         refuse_doubtful_values(sample, y, baseline, real)
         if outcome is not None and self.inference is not None:
             refuse_unstated_clusters(sample, outcome.to_numpy(), "fit")
         self.fit_sample(sample, draw_seed(self.random_state))
         if outcome is not None:
-            table = infer([(self.procedure_, self.design_)], outcome)[0]
-            self._record(table.iloc[0], differenced=baseline is not None)
+            self._record(outcome, differenced=baseline is not None)
         return self
 
     def by_group(
@@ -125,6 +145,7 @@ class Estimator(Steps):
         baseline: ArrayLike | None = None,
         scores: ArrayLike | None = None,
         clusters: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         independent: bool = False,
         real: Real = (),
     ) -> pd.DataFrame:
@@ -141,17 +162,25 @@ class Estimator(Steps):
             and ``degrees_of_freedom``. ``own_std_error`` is what `fit` gives. ``people`` counts
             those whom the estimand covers and ``n_dropped`` those of them left out, which
             ``n_treated`` and ``n_controls`` exclude. ``worst_smd`` is the largest imbalance.
+            With sampling weights, ``people`` is each group's weighted share of their number.
         """
-        sample, outcome = self._read(X, y, treatment, baseline, scores, clusters, independent)
+        sample = read_sample(X, treatment, scores, clusters, independent, sample_weight)
+        outcome = self._read(sample, y, baseline)
         if outcome is None:
             raise ValueError("Effects by group need an outcome y.")
         labels = one_column(groups, sample.table.index, "groups")
         if not is_real(labels.name, real):
             require_one_spelling(labels)
         refuse_doubtful_values(sample, y, baseline, real, also=[labels.name])
-        procedure, seed = self._snapshot()._procedure(), draw_seed(self.random_state)
+        return self.in_groups(sample, outcome, labels, draw_seed(self.random_state))[0][0]
+
+    def in_groups(
+        self, sample: Sample, outcomes: pd.DataFrame, labels: pd.Series, seed: int
+    ) -> tuple[list[pd.DataFrame], Floats]:
+        """`by_group` for each outcome of a checked sample, and everyone's weight in their group."""
         fewer = self.inference == "auto" and self._has_default_replicates()
-        return effects_by_group(procedure, sample, outcome.to_numpy(), groups, seed, fewer)
+        procedure = self._snapshot()._procedure()
+        return effects_by_group(procedure, sample, outcomes.to_numpy(), labels, seed, fewer)
 
     def estimate(
         self,
@@ -169,7 +198,8 @@ class Estimator(Steps):
         -------
         DataFrame
             By outcome: ``effect``, ``std_error``, ``lower`` and ``upper`` (95%), ``p_value``,
-            ``bias_allowance``, ``overlap_allowance`` and ``inference``.
+            ``bias_allowance``, ``overlap_allowance``, ``inference``, the interval without the
+            overlap allowance (``plain_lower`` and ``plain_upper``), and ``curve_correction``.
         """
         check_is_fitted(self)
         columns = read_outcomes(self.design_.sample, outcomes, baseline)
@@ -178,17 +208,45 @@ class Estimator(Steps):
         refuse_doubtful_values(self.design_.sample, outcomes, baseline, real)
         if self.procedure_.inference is not None:
             refuse_unstated_clusters(self.design_.sample, columns.to_numpy(), "fit")
-        return infer([(self.procedure_, self.design_)], columns)[0]
+        return raised(infer_each([(self.procedure_, self.design_)], columns)[0])
 
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
         """The lower and upper ends of the confidence interval."""
         check_is_fitted(self)
         stretch = self.bias_allowance_, self.overlap_allowance_, self.degrees_of_freedom_
-        lower, upper = interval(self.effect_, self.std_error_, *stretch, level)
+        lower, upper = interval(self.effect_, self.std_error_, *stretch, level, self._limits_)
         return float(lower), float(upper)
 
-    def balance(self) -> pd.DataFrame:
+    def sensitivity(self, benchmarks: Benchmarks = None) -> Sensitivity:
+        """How strong something unmeasured would have to be to remove the effect.
+
+        ``benchmarks`` are the covariates to set it beside, or a dict of groups of them by name.
+        Each costs a refit, and the default is the four that seem strongest.
+        """
+        check_is_fitted(self)
+        if self._outcome is None:
+            raise ValueError("Sensitivity needs an effect. Give fit an outcome y.")
+        chosen = read_benchmarks(benchmarks, self.design_.sample, self._values_[:, 0])
+        return self.sensitivity_to(self._values_, (self.effect_, *self.conf_int()), chosen)
+
+    def sensitivity_to(
+        self, outcome: Floats, figures: Sequence[float], benchmarks: Mapping[Any, Any]
+    ) -> Sensitivity:
+        """`sensitivity` for any ``outcome`` (people, 1), given its effect and interval."""
+        fitted, design = self._as_fitted, self.design_
+        if not fitted._compares_alike:
+            raise ValueError(f"{type(self).__name__} adjusts for nothing, so nothing is hidden.")
+        sample, whole = design.sample, fitted._variances
+        if len(kept := np.flatnonzero(~design.lost)) < len(outcome):
+            sample, outcome = sample.part(kept), outcome[kept]
+        measure = partial(fitted._measure, outcome, design.seed)
+        both = measure(sample) if design.lost.any() else whole(design, outcome)
+        return sensitivity_of(figures, both, measure, sample, benchmarks)
+
+    def balance(self, others: pd.DataFrame | ArrayLike | None = None) -> pd.DataFrame:
         """How alike the groups are on each term, before and after matching.
+
+        ``others`` are columns to judge in place of the covariates, such as earlier earnings.
 
         Returns
         -------
@@ -199,11 +257,17 @@ class Estimator(Steps):
             and ``ess_control``. Regression adjustment plays no part in these.
         """
         check_is_fitted(self)
-        return balance_table(self.design_)
+        if others is not None:
+            others = read_columns(others, self.treated_.index, "others")
+            require_complete(others)
+        return balance_table(self.design_, others)
 
     def summary(self) -> Summary:
         """The effect, its interval, the method behind it, and who was left out."""
         lower, upper = self.conf_int()
+        plain = interval(
+            self.effect_, self.std_error_, self.bias_allowance_, 0, self.degrees_of_freedom_
+        )
         fitted = self._as_fitted
         method = fitted._describe(self.design_)
         if fitted.adjust:
@@ -215,6 +279,9 @@ class Estimator(Steps):
             std_error=self.std_error_,
             lower=lower,
             upper=upper,
+            plain_lower=float(plain[0]),
+            plain_upper=float(plain[1]),
+            curve_correction=self.curve_correction_,
             bias_allowance=self.bias_allowance_,
             overlap_allowance=self.overlap_allowance_,
             degrees_of_freedom=self.degrees_of_freedom_,
@@ -238,31 +305,22 @@ class Estimator(Steps):
         check_is_fitted(self)
         return self._as_fitted._cautions(self.design_)
 
-    def _read(
-        self,
-        X: Any,
-        y: Any,
-        treatment: Any,
-        baseline: Any,
-        scores: Any,
-        clusters: Any,
-        independent: bool,
-    ) -> tuple[Sample, pd.DataFrame | None]:
+    def _read(self, sample: Sample, y: Any, baseline: Any) -> pd.DataFrame | None:
+        """Check the settings against the sample, and read any outcome."""
         self.check_settings()
-        if scores is not None and not isinstance(self, UsesScore):
+        if sample.supplied is not None and not isinstance(self, UsesScore):
             raise ValueError(f"scores do not apply to {type(self).__name__}.")
         if y is None and baseline is not None:
             raise ValueError("A baseline needs an outcome y to be subtracted from.")
-        sample = read_sample(X, treatment, scores, clusters, independent)
         self.check_sample(sample)
         if y is None:
-            return sample, None
+            return None
         levels = read_outcomes(sample, y)
         if levels.shape[1] != 1:
             raise ValueError("y must be one column. For more outcomes, call estimate().")
         outcome = levels if baseline is None else read_outcomes(sample, y, baseline)
         refuse_matched_outcomes(sample, levels)
-        return sample, outcome
+        return outcome
 
     def fit_sample(self, sample: Sample, seed: int, prefix: str = "") -> None:
         """Match a checked sample, and set the attributes that need no outcome."""
@@ -271,7 +329,8 @@ class Estimator(Steps):
         self._as_fitted, self.procedure_ = fitted, fitted._procedure()
         self._outcome: str | None = None
         self.effect_, self.std_error_, self.inference_ = np.nan, np.nan, NO_INFERENCE
-        self.bias_allowance_ = self.overlap_allowance_ = 0.0
+        self.bias_allowance_ = self.overlap_allowance_ = self.curve_correction_ = 0.0
+        self._limits_ = Limits()
         self.degrees_of_freedom_ = freedom_of(self.procedure_, design)
         index = sample.table.index
         self.n_features_in_ = sample.table.shape[1]
@@ -281,12 +340,17 @@ class Estimator(Steps):
         self.dropped_ = dropped(design)
         warn_of_losses(design, prefix)
 
-    def _record(self, row: pd.Series, differenced: bool) -> None:
-        """Make a row of a table of effects this estimator's own."""
-        self.effect_, self.std_error_ = float(row["effect"]), float(row["std_error"])
-        self.inference_, self.bias_allowance_ = row["inference"], float(row["bias_allowance"])
-        self.overlap_allowance_ = float(row["overlap_allowance"])
-        self._outcome = f"{row.name} (difference-in-differences)" if differenced else str(row.name)
+    def _record(self, outcome: pd.DataFrame, differenced: bool) -> None:
+        """Estimate the effect on one outcome, and make that this estimator's own."""
+        self._values_ = outcome.to_numpy()
+        found = estimate(self.procedure_, self.design_, self._values_)
+        self.effect_, self.std_error_ = float(found.effect[0]), float(found.std_error[0])
+        self.inference_, self.bias_allowance_ = found.method, float(np.sum(found.bias))
+        self.overlap_allowance_ = float(np.sum(found.overlap))
+        self.curve_correction_ = 0.0 - float(np.sum(found.curve))
+        self._limits_ = Limits(*map(np.sum, found.limits))
+        name = outcome.columns[0]
+        self._outcome = f"{name} (difference-in-differences)" if differenced else str(name)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -320,8 +384,12 @@ class UsesScore(Estimator):
 
     def _score(self, sample: Sample, seed: int, fate: Ints | None = None) -> tuple[Scores, Ints]:
         """The scores, and each person's fate after trimming to their common support."""
-        scores = fit_scores(sample, self.propensity, seed)
-        return scores, on_support(sample, scores, self._support(), fate)
+        scores = self._fit_scores(sample, seed)
+        strict = self.estimand != "ato"  # which is not about those who are separated
+        return scores, on_support(sample, scores, self._support(), fate, strict)
+
+    def _fit_scores(self, sample: Sample, seed: int) -> Scores:
+        return fit_scores(sample, self.propensity, seed)
 
     def _support(self) -> Support:
         return self.support

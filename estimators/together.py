@@ -1,5 +1,6 @@
 """Many estimators on one sample, sharing each score and each search."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -9,14 +10,11 @@ from sklearn.base import clone
 
 from riverside.data.outliers import Real
 from riverside.estimators.base import Estimator, UsesScore
-from riverside.estimators.inference.estimates import infer
+from riverside.estimators.design.match import MatchingWarning
+from riverside.estimators.inference.estimates import infer_each, raised
 from riverside.estimators.inputs.doubts import refuse_doubtful_values
-from riverside.estimators.inputs.sample import (
-    Sample,
-    read_outcomes,
-    read_sample,
-    refuse_matched_outcomes,
-)
+from riverside.estimators.inputs.reading import read_outcomes, read_sample, refuse_matched_outcomes
+from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import draw_seed
 from riverside.estimators.inputs.unstated import refuse_unstated_clusters
 from riverside.runtime.seeds import Seed
@@ -33,6 +31,7 @@ def compare(
     baseline: ArrayLike | None = None,
     scores: ArrayLike | None = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     independent: bool = False,
     real: Real = (),
     random_state: Seed = None,
@@ -46,7 +45,7 @@ def compare(
     ----------
     estimators : list, or dict by name
         They are left unfitted.
-    X, y, treatment, baseline, scores, clusters, independent, real
+    X, y, treatment, baseline, scores, clusters, sample_weight, independent, real
         As in `Estimator.fit`, except that ``y`` may have several columns.
     random_state : int, optional
         The seed for the estimators that have none of their own.
@@ -56,14 +55,20 @@ def compare(
     DataFrame
         By estimator and outcome: the columns of `Estimator.estimate`, the ``estimand``, the number
         of its people who were left out (``n_dropped``), and the treated who remain (``n_treated``).
+        An estimator that these data defeat has only a ``problem``, unless all fail.
     """
-    sample = read_sample(X, treatment, scores, clusters, independent)
+    sample = read_sample(X, treatment, scores, clusters, independent, sample_weight)
     outcomes = read_outcomes(sample, y, baseline)
     refuse_matched_outcomes(sample, read_outcomes(sample, y))
     refuse_doubtful_values(sample, y, baseline, real)
     if any(estimator.inference is not None for estimator in named(estimators).values()):
         refuse_unstated_clusters(sample, outcomes.to_numpy(), "compare")
-    return effects_of(match_all(estimators, sample, draw_seed(random_state)), outcomes)
+    copies, problems = named(estimators), dict[str, str]()
+    matched = match_all(copies, sample, draw_seed(random_state), problems)
+    table = effects_of(matched, outcomes, problems)
+    for name, problem in problems.items():
+        warnings.warn(f"{name} gives no estimate. {problem}", MatchingWarning, stacklevel=2)
+    return with_problems(table, list(copies), problems)
 
 
 def named(estimators: Estimators) -> dict[str, Estimator]:
@@ -80,34 +85,65 @@ def named(estimators: Estimators) -> dict[str, Estimator]:
     return {name: clone(estimator) for name, estimator in estimators.items()}
 
 
-def match_all(estimators: Estimators, sample: Sample, seed: int) -> dict[str, Estimator]:
-    """Copies of the estimators, each matched on the sample, with ``seed`` if it has none."""
+def match_all(
+    estimators: Estimators, sample: Sample, seed: int, problems: dict[str, str] | None = None
+) -> dict[str, Estimator]:
+    """Copies of the estimators, each matched on the sample, with ``seed`` if it has none.
+
+    Given ``problems``, one that these people defeat is noted there and left out, unless all are.
+    """
     copies = named(estimators)
     if sample.supplied is not None and not any(isinstance(e, UsesScore) for e in copies.values()):
         raise ValueError("scores do not apply to any of these estimators.")
     for name, estimator in copies.items():
-        with _naming(name):
-            own = estimator.random_state
+        with _naming(name, None):
             estimator.check_settings()
             estimator.check_sample(sample)
+    for name, estimator in copies.items():
+        with _naming(name, problems):
+            own = estimator.random_state
             estimator.fit_sample(sample, seed if own is None else draw_seed(own), f"{name}: ")
-    return copies
+    return _survivors(copies, problems)
 
 
-def effects_of(matched: Mapping[str, Estimator], outcomes: pd.DataFrame) -> pd.DataFrame:
-    """The table of `compare`, from the estimators of `match_all`."""
+def effects_of(
+    matched: Mapping[str, Estimator], outcomes: pd.DataFrame, problems: dict[str, str] | None = None
+) -> pd.DataFrame:
+    """The table of `compare`, from the estimators and any ``problems`` of `match_all`."""
     pairs = [(estimator.procedure_, estimator.design_) for estimator in matched.values()]
-    tables = infer(pairs, outcomes)
-    for table, (_, design) in zip(tables, pairs, strict=True):
-        table.insert(5, "n_treated", (design.sample.treated & ~design.lost).sum())
-        table.insert(6, "n_dropped", design.lost.sum())
-        table["estimand"] = design.estimand
-    return pd.concat(tables, keys=list(matched), names=["estimator"])
+    tables = {}
+    for (name, estimator), found in zip(matched.items(), infer_each(pairs, outcomes), strict=True):
+        with _naming(name, problems):
+            table, design = raised(found), estimator.design_
+            table.insert(5, "n_treated", (design.sample.treated & ~design.lost).sum())
+            table.insert(6, "n_dropped", design.lost.sum())
+            tables[name] = table.assign(estimand=design.estimand)
+    return pd.concat(_survivors(tables, problems), names=["estimator"])
+
+
+def with_problems(
+    table: pd.DataFrame, names: list[str], problems: Mapping[str, str]
+) -> pd.DataFrame:
+    """`effects_of`, with empty rows for the estimators that failed, and the column ``problem``."""
+    rows = [(name, outcome) for name in names for outcome in table.index.unique("outcome")]
+    if problems:
+        table = table.reindex(pd.MultiIndex.from_tuples(rows, names=table.index.names))
+    return table.assign(
+        problem=[problems.get(name, "") for name in table.index.get_level_values(0)]
+    )
+
+
+def _survivors[T](found: dict[str, T], problems: dict[str, str] | None) -> dict[str, T]:
+    if left := {name: value for name, value in found.items() if name not in (problems or ())}:
+        return left
+    raise ValueError(next(f"{name}: {problem}" for name, problem in (problems or {}).items()))
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def _naming(name: str, problems: dict[str, str] | None) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
+        if problems is None:
+            raise ValueError(f"{name}: {error}") from error
+        problems[name] = str(error)

@@ -4,10 +4,10 @@ from .page.export import to_markdown as to_markdown
 from .page.report import Report as Report
 from .papers.coefficients import regression_table as regression_table
 from .papers.layout import side_by_side as side_by_side
+from .papers.paper_rows import paper_estimators as paper_estimators
 from .papers.site_tables import site_table as site_table
 from .papers.site_tables import smoothing_path as smoothing_path
 from .papers.study import Study as Study
-from .papers.study import paper_estimators as paper_estimators
 from .papers.study_tables import benchmark_table as benchmark_table
 from .papers.study_tables import drop_covariates as drop_covariates
 from .papers.study_tables import earnings_paths as earnings_paths
@@ -22,6 +22,7 @@ from .plots.effects import plot_shrinkage as plot_shrinkage
 from .plots.matching import plot_balance as plot_balance
 from .plots.matching import plot_overlap as plot_overlap
 from .plots.matching import plot_paths as plot_paths
+from .plots.sensitivity import plot_sensitivity as plot_sensitivity
 from .plots.trial import plot_check as plot_check
 from .plots.trial import plot_pooling as plot_pooling
 from .plots.trial import plot_predicted as plot_predicted

@@ -6,16 +6,30 @@ import pandas as pd
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.inputs.encoding import encode, find_levels
 from riverside.estimators.inputs.linear import Bools, Floats, effective_size
+from riverside.estimators.inputs.sample import Sample
 
 
-def balance_table(design: Design) -> pd.DataFrame:
+def balance_table(design: Design, covariates: pd.DataFrame | None = None) -> pd.DataFrame:
     """Means, standardised differences and variance ratios of every term, before and after."""
-    covariates, treated = design.sample.table, design.sample.treated
-    terms, columns = encode(covariates, find_levels(covariates), every_level=True)
+    return weighted_balance(design.sample, design.estimand, design.weights, covariates)
+
+
+def every_term(sample: Sample, covariates: pd.DataFrame | None = None) -> tuple[list[str], Floats]:
+    """`encode` with a dummy for every level: of some ``covariates``, or of the sample's own."""
+    if covariates is not None:
+        return encode(covariates, find_levels(covariates), every_level=True)
+    return every_term(sample, sample.table)
+
+
+def weighted_balance(
+    sample: Sample, estimand: str, after: Floats, covariates: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """`balance_table` for any weights."""
+    (terms, columns), treated = every_term(sample, covariates), sample.treated
     groups = columns[:, treated], columns[:, ~treated]
     table: dict[str, Floats] = {}
-    scale = yardstick(columns, treated, design.estimand)
-    for stage, weights in (("before", np.ones(len(treated))), ("after", design.weights)):
+    scale = yardstick(columns, treated, sample.mass, estimand)
+    for stage, weights in (("before", sample.mass), ("after", after)):
         mean, variance = _moments(groups[0], weights[treated])
         other_mean, other_variance = _moments(groups[1], weights[~treated])
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -37,26 +51,25 @@ def balance_table(design: Design) -> pd.DataFrame:
 def differences(columns: Floats, design: Design, among: Bools | slice = slice(None)) -> Floats:
     """The standardised differences that weighting leaves in ``columns`` (terms, people)."""
     columns, treated = columns[:, among], design.sample.treated[among]
-    return columns @ design.signed[among] / yardstick(columns, treated, design.estimand)
+    scale = yardstick(columns, treated, design.sample.mass[among], design.estimand)
+    return columns @ design.signed[among] / scale
 
 
-def yardstick(columns: Floats, treated: Bools, estimand: str) -> Floats:
+def yardstick(columns: Floats, treated: Bools, mass: Floats, estimand: str) -> Floats:
     """The SD by which to judge differences in ``columns`` (terms, people).
 
     It is that of the group that the estimand covers, with the two variances averaged for the
     average effect. Where that is 0 it is everyone's SD, and where nobody varies it is infinite.
     """
-    groups = {"att": [treated], "atu": [~treated], "ate": [treated, ~treated]}[estimand]
-    variance = np.mean([_variance(columns[:, group]) for group in groups], axis=0)
+    groups = {"att": [treated], "atu": [~treated]}.get(estimand, [treated, ~treated])
+    variance = np.mean([_variance(columns[:, group], mass[group]) for group in groups], axis=0)
     if (flat := variance == 0).any():
-        variance[flat] = _variance(columns[flat])
+        variance[flat] = _variance(columns[flat], mass)
     return np.where(variance > 0, np.sqrt(variance), np.inf)
 
 
-def _variance(columns: Floats) -> Floats:
-    if columns.shape[1] < 2:
-        return np.zeros(len(columns))
-    return (columns - columns[:, :1]).var(axis=1, ddof=1)  # exactly 0 for a constant
+def _variance(columns: Floats, weights: Floats) -> Floats:
+    return _moments(columns, weights)[1] if len(weights) > 1 else np.zeros(len(columns))
 
 
 def _moments(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,8 @@ import numpy as np
 from riverside.estimators.inputs.linear import BLOCK, Bools, Floats, Ints, gram, inverse
 from riverside.estimators.inputs.sample import Sample
 
+PEOPLE_EACH = 10  # comparison people for each term, from which slopes need no ridge
+
 
 @dataclass(frozen=True, eq=False)
 class Regression:
@@ -72,6 +74,15 @@ def contrast(sample: Sample, weights: Floats) -> Floats:
     return _signed(weights, sample.treated)
 
 
+def influence(sample: Sample, weights: Floats, slopes: str | None) -> Floats:
+    """`contrast`, after any regression adjustment."""
+    signed = contrast(sample, weights)
+    if slopes is not None:
+        fit = regress(sample, weights, np.empty((len(signed), 0)), slopes)
+        signed[fit.rows] = fit.influence()
+    return signed
+
+
 def _signed(weights: Floats, treated: Bools) -> Floats:
     own = weights * treated
     other = weights - own
@@ -83,6 +94,7 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
 
     Separate slopes predict what each treated person would have earned (Abadie and Imbens 2011).
     Common slopes are the paper's Y = X beta + delta D + e. With None, there are no covariates.
+    ``"ridge"`` is separate slopes, with a penalty worth one person if there are few for each term.
     """
     used = weights != 0
     groups = np.flatnonzero(used & sample.treated), np.flatnonzero(used & ~sample.treated)
@@ -97,7 +109,10 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
     fitted = slice(None) if slopes == "common" else other
     if slopes != "common":
         fitting[one] = 0
-    bread = inverse(gram(covariates[fitted], fitting[fitted])[1:, 1:].copy())
+    products = gram(covariates[fitted], fitting[fitted])[1:, 1:].copy()
+    if slopes == "ridge" and len(groups[1]) < PEOPLE_EACH * len(products):
+        products.flat[:: len(products) + 1] += fitting @ fitting / fitting.sum()
+    bread = inverse(products)
     covariates = covariates[:, 1:]
-    products = covariates[fitted].T @ (fitting[fitted, None] * outcomes[rows[fitted]])
-    return Regression(rows, covariates, fitting, signed, bread, gap, bread @ products)
+    moments = covariates[fitted].T @ (fitting[fitted, None] * outcomes[rows[fitted]])
+    return Regression(rows, covariates, fitting, signed, bread, gap, bread @ moments)

@@ -17,7 +17,12 @@ from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.scores.propensity import Scores
 
-ESTIMANDS = {"att": "Effect on treated", "atu": "Effect on untreated", "ate": "Average effect"}
+ESTIMANDS = {
+    "att": "Effect on treated",
+    "atu": "Effect on untreated",
+    "ate": "Average effect",
+    "ato": "Effect in overlap",  # for overlap weights, which set both groups' weights on one side
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,11 @@ class Side:
     def served(self) -> Bools:
         """The people for whom comparisons were found."""
         return self.sample.treated & (self.match.fate == Fate.KEPT)
+
+    @cached_property
+    def mass(self) -> Floats:
+        """How much each of those counts, and 0 for everyone else."""
+        return self.served * self.sample.mass
 
     def match_as[M: Match](self, kind: type[M]) -> M:
         """The match, for a caller who knows which method made it."""
@@ -62,8 +72,13 @@ class Design:
     @cached_property
     def shares(self) -> Floats:
         """Each side's part in the effect, with its sign."""
-        sizes = np.array([np.count_nonzero(side.served) for side in self.sides])
+        sizes = np.array([side.mass.sum() for side in self.sides])
         return sizes / sizes.sum() * [side.sign for side in self.sides]
+
+    @cached_property
+    def mass(self) -> Floats:
+        """How much each person counts among those whom the effect is averaged over."""
+        return np.sum([side.mass for side in self.sides], axis=0)
 
     @cached_property
     def fate(self) -> Ints:
@@ -86,7 +101,7 @@ class Design:
         """Each person's weight. With two sides, each group's sum to the number of people kept."""
         if len(self.sides) == 1:
             return self.sides[0].match.weights
-        people = sum(np.count_nonzero(side.served) for side in self.sides)
+        people = self.mass.sum()
         return np.where(self.sample.treated, people, -people) * self.signed + 0.0  # never -0.0
 
     def combine(self, parts: Sequence[Floats]) -> Floats:
@@ -95,16 +110,17 @@ class Design:
             return parts[0] * self.sides[0].sign
         return self.shares[0] * parts[0] + self.shares[1] * parts[1]
 
-    def side_effects(self, outcomes: Floats, slopes: str | None) -> list[Floats]:
-        """Each side's difference in each column of ``outcomes``."""
-        return [effects(s.sample, s.match.weights, outcomes, slopes) for s in self.sides]
+    def side_effects(self, outcomes: Sequence[Floats], slopes: str | None) -> list[Floats]:
+        """Each side's difference in each column of its own ``outcomes`` (people, outcomes)."""
+        pairs = zip(self.sides, outcomes, strict=True)
+        return [effects(side.sample, side.match.weights, own, slopes) for side, own in pairs]
 
 
 def facing(estimand: str, sample: Sample) -> list[Sample]:
     """The sample as each side of the estimand sees it."""
-    return {"att": [sample], "atu": [sample.swap()], "ate": [sample, sample.swap()]}[estimand]
+    return {"atu": [sample.swap()], "ate": [sample, sample.swap()]}.get(estimand, [sample])
 
 
 def covered(estimand: str, treated: Bools) -> Bools:
     """The people whom an estimand is about."""
-    return np.ones_like(treated) if estimand == "ate" else treated == (estimand == "att")
+    return {"att": treated, "atu": ~treated}.get(estimand, np.ones_like(treated))

@@ -6,6 +6,7 @@ import numpy as np
 
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
+from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.scores.propensity import Scores
 from riverside.estimators.search.links import Links
 from riverside.estimators.search.nearest import Space
@@ -22,7 +23,8 @@ class Match:
     Attributes
     ----------
     weights : ndarray (people,)
-        1 for each treated person who is kept. A match gives the comparison group the same sum.
+        For each treated person who is kept, 1 or their sampling weight. A match gives the
+        comparison group the same sum.
     fate : ndarray (people,)
         Each person's `Fate`.
     scores : Scores or None
@@ -43,12 +45,14 @@ class NeighbourMatch(Match):
     cut: bool
 
 
-def head_count(point: Ints, n_points: int, treated: Bools, fate: Ints) -> Ints:
+def head_count(
+    point: Ints, n_points: int, treated: Bools, fate: Ints, weight: Floats | None = None
+) -> np.ndarray:
     """How many kept people stand at each point: shape (2, points), the comparison group first."""
     slot = point + n_points * np.where(fate == Fate.KEPT, treated, 2)
-    return np.bincount(slot, minlength=3 * n_points)[: 2 * n_points].reshape(2, n_points)
+    return np.bincount(slot, weight, 3 * n_points)[: 2 * n_points].reshape(2, n_points)
 
 
-def person_weights(point: Ints, weight: Floats, treated: Bools, fate: Ints) -> Floats:
-    """People's weights, from the ``weight`` of one comparison person at each point."""
-    return np.where(treated, 1.0, weight[point]) * (fate == Fate.KEPT)
+def person_weights(sample: Sample, point: Ints, weight: Floats, fate: Ints) -> Floats:
+    """People's weights, from each point's ``weight`` for a comparison person who counts once."""
+    return np.where(sample.treated, 1.0, weight[point]) * (fate == Fate.KEPT) * sample.mass

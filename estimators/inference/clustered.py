@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from riverside.estimators.design.effects import Regression, regress
+from riverside.estimators.design.effects import Regression, influence, regress
 from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.inputs.clusters import cluster_totals
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
@@ -19,10 +19,12 @@ def cluster_variance(cluster: Ints, terms: Floats) -> Floats:
     return np.sum(cluster_totals(cluster, terms) ** 2, axis=0)
 
 
-def cluster_sandwich(design: Design, outcomes: Floats, slopes: str | None) -> tuple[Floats, Floats]:
+def cluster_sandwich(
+    design: Design, by_side: Sequence[Floats], slopes: str | None
+) -> tuple[Floats, Floats]:
     """The effect and its CR2 variance. With one row in each cluster, that is HC2."""
     effects, parts = [], []
-    for side in design.sides:
+    for side, outcomes in zip(design.sides, by_side, strict=True):
         fit = regress(side.sample, side.match.weights, outcomes, slopes)
         net = outcomes[fit.rows] - fit.covariates @ fit.slopes
         terms = np.zeros_like(outcomes)
@@ -37,9 +39,8 @@ def cluster_sandwich(design: Design, outcomes: Floats, slopes: str | None) -> tu
 def both_sides(design: Design, effects: Sequence[Floats], parts: Sequence[Floats]) -> Floats:
     """The estimand's terms, from each side's. The groups' shares are estimated too."""
     effect, terms = design.combine(effects), design.combine(parts)
-    served = sum(np.count_nonzero(side.served) for side in design.sides)
     for side, own in zip(design.sides, effects, strict=True):
-        terms[side.served] += (side.sign * own - effect) / served
+        terms += np.outer(side.mass / design.mass.sum(), side.sign * own - effect)
     return terms
 
 
@@ -98,11 +99,8 @@ def cluster_freedom(design: Design, slopes: str | None) -> float:
     G - 2 if each lies in one arm, and G - 1 if each has both.
     """
     cluster, treated = design.sample.units, design.sample.treated
-    parts = np.zeros((len(design.sides), len(cluster)))
-    for side, part in zip(design.sides, parts, strict=True):
-        fit = regress(side.sample, side.match.weights, np.empty((len(cluster), 0)), slopes)
-        part[fit.rows] = fit.influence()
-    by_arm = design.combine(list(parts))[:, None] * np.column_stack([treated, ~treated])
+    parts = [influence(side.sample, side.match.weights, slopes) for side in design.sides]
+    by_arm = design.combine(parts)[:, None] * np.column_stack([treated, ~treated])
     variance = np.sum(cluster_totals(cluster, by_arm) ** 2, axis=1)
     leverage = np.zeros(len(variance))
     np.maximum.at(leverage, cluster, weight_shares(design))

@@ -33,7 +33,7 @@ def clustered_matches(
     design: Design, outcomes: Floats, slopes: str | None, estimated_score: bool
 ) -> tuple[Floats, Floats]:
     """The effect and its variance, with or without replacement."""
-    effects = design.side_effects(outcomes, slopes)
+    effects = design.side_effects([outcomes] * len(design.sides), slopes)
     parts = [_side_terms(side, outcomes, slopes, estimated_score) for side in design.sides]
     first, second = (
         cluster_totals(design.sample.units, both_sides(design, effects, terms))

@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import MatchingWarning
 from riverside.estimators.inference.bootstrap import Statistic, resample
 from riverside.estimators.inference.clustered import cluster_freedom
-from riverside.estimators.inference.overlap import overlap_allowance
+from riverside.estimators.inference.overlap import limits, overlap_allowance
 from riverside.estimators.inference.results import Estimate, degrees_of_freedom, effect_table
 from riverside.estimators.inputs.linear import Floats
 from riverside.estimators.inputs.sample import Sample
@@ -30,6 +31,7 @@ class Procedure:
     replicate: Statistic  # the effects in a resample
     effects: Callable[[Design, Floats], Floats]  # on each column of outcomes
     formula: Callable[[Design, Floats], Estimate]  # the same, with standard errors
+    net: Callable[..., Floats]  # the outcomes, less any flexible prediction
     estimand: str
     inference: str | None  # "formula", "bootstrap" or None
     n_bootstrap: int
@@ -40,19 +42,34 @@ class Procedure:
 
 
 type Matched = Sequence[tuple[Procedure, Design]]
+type Replicates = tuple[Floats, str | None]  # the effects in each, and why any failed
 
 
-def infer(matched: Matched, outcomes: pd.DataFrame) -> list[pd.DataFrame]:
-    """A table of effects from each design, all of them on one sample."""
+def infer_each(matched: Matched, outcomes: pd.DataFrame) -> list[pd.DataFrame | ValueError]:
+    """A table of effects from each design, all of them on one sample; or why it has none."""
     people, columns = outcomes.shape
     if columns > 1:
         what = f"{columns:,} outcomes of {people:,} people"
         require_memory(BYTES_EACH * outcomes.size, what, "Estimate a few outcomes at a time.")
-    found = estimates(matched, outcomes.to_numpy())
     return [
-        effect_table(outcomes.columns, estimate, freedom_of(procedure, design))
-        for (procedure, design), estimate in zip(matched, found, strict=True)
+        found
+        if isinstance(found, ValueError)
+        else effect_table(outcomes.columns, found, freedom_of(*pair))
+        for pair, found in zip(matched, _estimates(matched, outcomes.to_numpy()), strict=True)
     ]
+
+
+def estimate(
+    procedure: Procedure, design: Design, outcomes: Floats, quiet: bool = False
+) -> Estimate:
+    """One design's estimate. If ``quiet``, a few failed replicates give no warning."""
+    return raised(_estimates([(procedure, design)], outcomes, quiet)[0])
+
+
+def raised[T](result: T | ValueError) -> T:
+    if isinstance(result, ValueError):
+        raise result
+    return result
 
 
 def freedom_of(procedure: Procedure, design: Design) -> float:
@@ -62,37 +79,53 @@ def freedom_of(procedure: Procedure, design: Design) -> float:
     return cluster_freedom(design, procedure.slopes)
 
 
-def estimates(matched: Matched, outcomes: Floats, quiet: bool = False) -> list[Estimate]:
-    """Each procedure's estimate from its design.
-
-    Those that bootstrap with the same seed do so together, with one score for each replicate.
-    If ``quiet``, a few failed replicates give no warning.
-    """
+def _estimates(
+    matched: Matched, outcomes: Floats, quiet: bool = False
+) -> list[Estimate | ValueError]:
+    """Those that bootstrap with the same seed do so together, with one score for each replicate."""
     values = np.array(outcomes, dtype=float, order="C")
     values[:, np.ptp(values, axis=0) == 0] = 0  # so that a constant gives exactly 0
-    found: dict[int, Estimate] = {}
     together = defaultdict(list)
     for number, (procedure, design) in enumerate(matched):
-        if procedure.inference is None:
-            effect = procedure.effects(design, values)
-            found[number] = Estimate(effect, np.full_like(effect, np.nan), NO_INFERENCE)
-            continue
-        _require_two(design)
-        if procedure.inference == "bootstrap":
+        if procedure.inference == "bootstrap" and _has_two(design):
             together[design.seed, procedure.n_bootstrap].append(number)
-        else:
-            found[number] = procedure.formula(design, values)
+    drawn: dict[int, Replicates] = {}
     for numbers in together.values():
-        found |= zip(numbers, _bootstrap([matched[n] for n in numbers], values, quiet), strict=True)
+        drawn |= zip(numbers, _bootstrap([matched[n] for n in numbers], values), strict=True)
+    found: list[Estimate | ValueError] = []
     for number, (procedure, design) in enumerate(matched):
-        if procedure.inference is not None and procedure.compares_alike:
-            overlap = overlap_allowance(design, values, procedure.slopes)
-            found[number] = replace(found[number], overlap=overlap)
-        if procedure.inference is not None and design.sample.cluster is not None:
-            clusters = design.sample.cluster.max() + 1
-            method = f"{found[number].method}; {clusters:,} clusters"
-            found[number] = replace(found[number], method=method)
-    return [found[number] for number in range(len(matched))]
+        try:
+            found.append(_one(procedure, design, values, drawn.get(number), quiet))
+        except ValueError as error:
+            found.append(error)
+    return found
+
+
+def _one(
+    procedure: Procedure, design: Design, values: Floats, drawn: Replicates | None, quiet: bool
+) -> Estimate:
+    if procedure.inference is None:
+        effect = procedure.effects(design, values)
+        return Estimate(effect, np.full_like(effect, np.nan), NO_INFERENCE)
+    if not _has_two(design):
+        (own, other), units = design.sides[0].sample.names, design.sample.unit_name
+        raise ValueError(
+            f"A standard error needs at least two matched {own} {units} and two {other} "
+            f"{units}. Set inference=None for the point estimate alone."
+        )
+    if drawn is None:
+        found = procedure.formula(design, values)
+    else:
+        good = usable_draws(*drawn, quiet)
+        name = _bootstrap_name(procedure, design, len(good))
+        found = Estimate(procedure.effects(design, values), good.std(axis=0, ddof=1), name)
+    if procedure.compares_alike:
+        net = partial(procedure.net, outcomes=values, seed=design.seed)
+        overlap = overlap_allowance(design, net, procedure.slopes)
+        found = replace(found, overlap=overlap, limits=limits(design, values))
+    if design.sample.cluster is None:
+        return found
+    return replace(found, method=f"{found.method}; {design.sample.cluster.max() + 1:,} clusters")
 
 
 def usable_draws(draws: Floats, failure: str | None, quiet: bool = False) -> Floats:
@@ -102,34 +135,25 @@ def usable_draws(draws: Floats, failure: str | None, quiet: bool = False) -> Flo
     if len(good) < max(2, len(draws) / 2):
         raise ValueError(message)
     if len(good) < len(draws) and not quiet:
-        warnings.warn(message, MatchingWarning, stacklevel=6)
+        warnings.warn(message, MatchingWarning, stacklevel=7)
     return good
 
 
-def _require_two(design: Design) -> None:
-    for side in design.sides:
-        sample = side.sample
-        if min(sample.count(side.served), sample.count(~sample.treated)) < 2:
-            (own, other), units = sample.names, sample.unit_name
-            raise ValueError(
-                f"A standard error needs at least two matched {own} {units} and two {other} "
-                f"{units}. Set inference=None for the point estimate alone."
-            )
+def _has_two(design: Design) -> bool:
+    arms = [
+        (side.sample, arm) for side in design.sides for arm in (side.served, ~side.sample.treated)
+    ]
+    return all(sample.count(arm) >= 2 for sample, arm in arms)
 
 
-def _bootstrap(matched: Matched, values: Floats, quiet: bool) -> list[Estimate]:
+def _bootstrap(matched: Matched, values: Floats) -> list[Replicates]:
     first, shared = matched[0]
     n_jobs = next((p.n_jobs for p, _ in matched if p.n_jobs is not None), None)
     statistics = [procedure.replicate for procedure, _ in matched]
     draws, failures = resample(
         statistics, shared.sample, values, first.n_bootstrap, shared.seed, n_jobs
     )
-    found = []
-    for slot, (procedure, design) in enumerate(matched):
-        good = usable_draws(draws[slot], failures.get(slot), quiet)
-        name = _bootstrap_name(procedure, design, len(good))
-        found.append(Estimate(procedure.effects(design, values), good.std(axis=0, ddof=1), name))
-    return found
+    return [(own, failures.get(slot)) for slot, own in enumerate(draws)]
 
 
 def _bootstrap_name(procedure: Procedure, design: Design, good: int) -> str:

@@ -8,21 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from riverside.data.checks import examples, require_complete
 from riverside.data.labels import natural
-from riverside.estimators.design.balance import differences
+from riverside.estimators.design.balance import differences, every_term
 from riverside.estimators.design.estimands import Design, covered
 from riverside.estimators.design.match import MatchingWarning
-from riverside.estimators.inference.estimates import Procedure, estimates
+from riverside.estimators.inference.estimates import Procedure, estimate
 from riverside.estimators.inference.moderation import Noise, noise_of, steadied
-from riverside.estimators.inference.results import interval
-from riverside.estimators.inputs.encoding import encode, find_levels
+from riverside.estimators.inference.results import Limits, interval
 from riverside.estimators.inputs.fate import reason
 from riverside.estimators.inputs.linear import Floats, Ints
-from riverside.estimators.inputs.sample import Sample, one_column
+from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.unstated import refuse_unstated_clusters
 from riverside.runtime.parallel import checkpoint, run_tasks, tasks_at_once
 from riverside.runtime.progress import progress_bar
@@ -30,46 +28,50 @@ from riverside.runtime.progress import progress_bar
 MAX_GROUPS = 20_000
 FEWEST = 5  # people, or clusters, of each arm in a usable group
 REPLICATES, FEWEST_REPLICATES = 20_000, 25  # of a default bootstrap: in all, and in each group
-_MEASURED = [
-    "effect",
-    "own_std_error",
-    "bias_allowance",
-    "overlap_allowance",
-    "worst_smd",
-    *Noise._fields,
-]
+_MEASURED = ["effect", "own_std_error", "bias_allowance", "overlap_allowance", "worst_smd"]
+_MEASURED += [*Limits._fields, *Noise._fields]
+
+type Row = dict[str, Any]
 
 
 def effects_by_group(
-    procedure: Procedure, sample: Sample, outcome: Floats, groups: ArrayLike, seed: int, fewer: bool
-) -> pd.DataFrame:
-    """The table of `Estimator.by_group`, for one ``outcome`` (people, 1).
+    procedure: Procedure,
+    sample: Sample,
+    outcomes: Floats,
+    groups: pd.Series,
+    seed: int,
+    fewer: bool,
+) -> tuple[list[pd.DataFrame], Floats]:
+    """The table of `Estimator.by_group` for each of the ``outcomes`` (people, outcomes), and each
+    person's weight in their group's match; 0 where it has none.
 
     ``fewer`` allows fewer replicates where many groups steady each other's standard errors.
     """
-    labels, members = _read_groups(groups, sample)
+    labels, members = _read_groups(groups)
     if procedure.inference is not None:
-        site = np.empty(len(outcome), dtype=np.int64)
+        site = np.empty(len(outcomes), dtype=np.int64)
         for number, people in enumerate(members):
             site[people] = number
-        refuse_unstated_clusters(sample, outcome, "by_group", site)
+        refuse_unstated_clusters(sample, outcomes, "by_group", site)
     share = max(REPLICATES // len(labels), FEWEST_REPLICATES)
     replicates = min(procedure.n_bootstrap, share) if fewer else procedure.n_bootstrap
     worker = replace(procedure, n_bootstrap=replicates, n_jobs=1)
-    columns = encode(sample.table, find_levels(sample.table), every_level=True)[1]
-    work = partial(_rows, worker, sample, outcome, columns, seed)
+    bare = replace(sample, memo={})  # the workers need nothing that was found for the whole
+    work = partial(_batch, worker, bare, outcomes, every_term(sample)[1], seed)
     tasks = min(4 * tasks_at_once(procedure.n_jobs), len(members))
     edges = np.linspace(0, len(members), tasks + 1).astype(int)
     batches = [members[start:stop] for start, stop in pairwise(edges)]
     with progress_bar(len(members), "Groups") as bar:
-        rows = [row for batch in run_tasks(work, batches, bar, procedure.n_jobs) for row in batch]
-    table = _finish(pd.DataFrame(rows, index=labels))
-    _report(table)
-    return table
+        found = [one for batch in run_tasks(work, batches, bar, procedure.n_jobs) for one in batch]
+    by_group, own_weights = zip(*found, strict=True)
+    weights = np.empty(len(outcomes))
+    weights[np.concatenate(members)] = np.concatenate(own_weights)
+    tables = [_finish(pd.DataFrame(rows, index=labels)) for rows in zip(*by_group, strict=True)]
+    _report(tables[0])
+    return tables, weights
 
 
-def _read_groups(groups: ArrayLike, sample: Sample) -> tuple[pd.Index, list[Ints]]:
-    column = one_column(groups, sample.table.index, "groups")
+def _read_groups(column: pd.Series) -> tuple[pd.Index, list[Ints]]:
     require_complete(column.to_frame())
     codes, labels = pd.factorize(column)
     if len(labels) > min(MAX_GROUPS, len(codes) // 2):
@@ -92,35 +94,39 @@ def _has_order(labels: pd.Index) -> bool:
     return not pd.api.types.is_string_dtype(labels.dtype)
 
 
-def _rows(
+def _batch(
     procedure: Procedure,
     sample: Sample,
-    outcome: Floats,
+    outcomes: Floats,
     columns: Floats,
     seed: int,
     members: list[Ints],
-) -> list[dict[str, Any]]:
-    rows = []
+) -> list[tuple[list[Row], Floats]]:
+    """For each group, a row for each outcome, and its people's weights."""
+    found, concerned = [], covered(procedure.estimand, sample.treated)
+    size = (
+        concerned
+        if sample.weight is None
+        else concerned * sample.weight / sample.weight[concerned].mean()
+    )
     for people in members:
         treated = sample.treated[people]
         try:
             design = _match(procedure, sample, people, seed)
-            row = _measure(procedure, design, outcome[people], columns[:, people])
-            lost = design.lost
+            rows = _measure(procedure, design, outcomes[people], columns[:, people])
+            lost, weights = design.lost, design.weights
         except ValueError as error:
-            row = dict.fromkeys(_MEASURED, np.nan) | {"problem": str(error)}
-            lost = np.zeros_like(treated)
-        rows.append(
-            row
-            | {
-                "people": np.count_nonzero(covered(procedure.estimand, treated)),
-                "n_treated": np.count_nonzero(treated & ~lost),
-                "n_controls": np.count_nonzero(~treated & ~lost),
-                "n_dropped": np.count_nonzero(lost),
-            }
-        )
+            rows = [dict.fromkeys(_MEASURED, np.nan) | {"problem": str(error)}] * outcomes.shape[1]
+            lost, weights = np.zeros_like(treated), np.zeros(len(people))
+        counts = {
+            "people": size[people].sum(),
+            "n_treated": np.count_nonzero(treated & ~lost),
+            "n_controls": np.count_nonzero(~treated & ~lost),
+            "n_dropped": np.count_nonzero(lost),
+        }
+        found.append(([row | counts for row in rows], weights))
         checkpoint(1)
-    return rows
+    return found
 
 
 def _match(procedure: Procedure, sample: Sample, people: Ints, seed: int) -> Design:
@@ -143,20 +149,20 @@ def _match(procedure: Procedure, sample: Sample, people: Ints, seed: int) -> Des
     return design
 
 
-def _measure(
-    procedure: Procedure, design: Design, outcome: Floats, columns: Floats
-) -> dict[str, Any]:
-    found = estimates([(procedure, design)], outcome, quiet=True)[0]
+def _measure(procedure: Procedure, design: Design, outcomes: Floats, columns: Floats) -> list[Row]:
+    found = estimate(procedure, design, outcomes, quiet=True)
     replicates = procedure.n_bootstrap if procedure.inference == "bootstrap" else np.inf
-    return {
-        "effect": found.effect[0],
-        "own_std_error": found.std_error[0] * (found.std_error[0] > 1e-10 * np.ptp(outcome)),
-        "bias_allowance": np.sum(found.bias),
-        "overlap_allowance": np.sum(found.overlap),
+    figures = {
+        "effect": found.effect,
+        "own_std_error": found.std_error * (found.std_error > 1e-10 * np.ptp(outcomes, axis=0)),
+        "bias_allowance": found.bias,
+        "overlap_allowance": found.overlap,
         "worst_smd": np.abs(differences(columns, design)).max(),
-        **noise_of(design, outcome[:, 0], procedure.slopes, replicates)._asdict(),
-        "problem": "",
+        **found.limits._asdict(),
+        **noise_of(design, outcomes, procedure.slopes, replicates)._asdict(),
     }
+    rows = np.transpose(np.broadcast_arrays(*figures.values()))
+    return [dict(zip(figures, row, strict=True), problem="") for row in rows]
 
 
 def _finish(table: pd.DataFrame) -> pd.DataFrame:
@@ -165,7 +171,8 @@ def _finish(table: pd.DataFrame) -> pd.DataFrame:
     noise = Noise(*(known[name].to_numpy() for name in Noise._fields))
     std_error, freedom = steadied(known["own_std_error"].to_numpy(), noise)
     effect, stretch = known["effect"], (known["bias_allowance"], known["overlap_allowance"])
-    lower, upper = interval(effect, std_error, *stretch, freedom)
+    limits = Limits(*(known[name] for name in Limits._fields))
+    lower, upper = interval(effect, std_error, *stretch, freedom, limits=limits)
     table = table.assign(
         std_error=np.maximum(effect - lower, upper - effect) / ndtri(0.975),
         lower=lower,
@@ -194,4 +201,4 @@ def _report(table: pd.DataFrame) -> None:
     if dropped := table["n_dropped"].sum():
         remarks.append(f"The effects leave out {dropped:,} of the people; see 'n_dropped'.")
     if remarks:
-        warnings.warn(" ".join(remarks), MatchingWarning, stacklevel=4)
+        warnings.warn(" ".join(remarks), MatchingWarning, stacklevel=5)

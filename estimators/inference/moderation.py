@@ -35,11 +35,14 @@ class Noise(NamedTuple):
     kurtosis: Any
 
 
-def noise_of(design: Design, outcome: Floats, slopes: str | None, replicates: float) -> Noise:
-    """One group's `Noise`. ``replicates`` is infinite without a bootstrap."""
+def noise_of(design: Design, outcomes: Floats, slopes: str | None, replicates: float) -> Noise:
+    """One group's `Noise`, for ``outcomes`` (people, outcomes).
+
+    ``replicates`` is infinite without a bootstrap.
+    """
     sample, signed = design.sample, design.signed
     columns = np.column_stack([sample.treated, sample.matrix[sample.pattern]])
-    centred = outcome - outcome[0]
+    centred = outcomes - outcomes[0]
     if sample.cluster is None:
         freedom = max(effective_size(signed**2), 2)
     else:
@@ -47,18 +50,19 @@ def noise_of(design: Design, outcome: Floats, slopes: str | None, replicates: fl
         cell = np.unique(2 * sample.cluster + sample.treated, return_inverse=True)[1]
         signed, rows = np.bincount(cell, signed), np.bincount(cell)
         columns = cluster_totals(cell, columns) / rows[:, None]
-        centred = np.bincount(cell, centred) / rows
+        centred = cluster_totals(cell, centred) / rows[:, None]
     if 2 * columns.shape[1] > len(columns):  # too few people to take out the covariates
         columns = columns[:, :2]
-    squares = (centred - columns @ (inverse(columns.T @ columns) @ (centred @ columns))) ** 2
-    squares *= squares.sum() > 1e-20 * (centred @ centred)  # an exact fit leaves only rounding
+    squares = (centred - columns @ (inverse(columns.T @ columns) @ (columns.T @ centred))) ** 2
+    exact = squares.sum(axis=0) <= 1e-20 * np.sum(centred**2, axis=0)  # but for rounding
+    squares[:, exact] = 0
     spare = len(columns) - columns.shape[1]
     return Noise(
         unit_variance=signed @ signed,
         freedom=1 / (1 / freedom + 1 / (replicates - 1)),
-        residual_variance=squares.sum() / spare,
+        residual_variance=squares.sum(axis=0) / spare,
         residual_freedom=spare,
-        kurtosis=len(squares) / effective_size(squares) if squares.any() else 3.0,
+        kurtosis=[len(own) / effective_size(own) if own.any() else 3.0 for own in squares.T],
     )
 
 

@@ -4,18 +4,20 @@ A standard error measures noise. It cannot see that a method is guessing at outc
 where one group was never observed. So along each *line*, a score or a term, we count the people who
 are stranded beyond the other group's range, or in a hole within it. If they are many, the interval
 is widened by the most that the estimate could be biased, were the outcome to change along that line
-at a bounded rate.
+at a bounded rate. A method that models the outcome is charged only for what its model leaves.
 
 Rows in a cluster repeat one another. So every count of rows is divided by the line's design effect,
 its *repeats*, to give a count of people.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from riverside.estimators.design.effects import contrast, regress
 from riverside.estimators.design.estimands import Design, Side
+from riverside.estimators.inference.results import Limits
 from riverside.estimators.inputs.clusters import design_effects
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
@@ -27,9 +29,20 @@ END_BIN = 6  # people whose mean outcome marks each end of the pool
 SCREENED = 1000  # people of each group in the first, rough check of every term
 
 
-def overlap_allowance(design: Design, outcomes: Floats, slopes: str | None) -> Floats:
-    """For each of the ``outcomes`` (people, outcomes), the allowance on each side of the effect."""
-    return np.abs(design.shares) @ [_allowance(side, outcomes, slopes) for side in design.sides]
+def overlap_allowance(design: Design, net: Callable[[Side], Floats], slopes: str | None) -> Floats:
+    """For each outcome, the allowance on each side of the effect.
+
+    ``net`` gives a side's outcomes (people, outcomes), less what any flexible model predicts.
+    """
+    return np.abs(design.shares) @ [_allowance(side, net(side), slopes) for side in design.sides]
+
+
+def limits(design: Design, outcomes: Floats) -> Limits:
+    """What the effect could be at all, given the range of the ``outcomes`` (people, outcomes)."""
+    low, high = outcomes.min(axis=0), outcomes.max(axis=0)
+    own = [np.average(outcomes, 0, side.match.weights * side.served) for side in design.sides]
+    middle = design.combine([mean - (low + high) / 2 for mean in own])
+    return Limits(middle - (high - low) / 2, middle + (high - low) / 2, high - low)
 
 
 def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
@@ -55,8 +68,9 @@ def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
         return np.zeros(outcomes.shape[1])
     signed = contrast(sample, match.weights)
     if slopes is not None:
-        fit = regress(sample, match.weights, np.empty((len(signed), 0)), slopes)
-        signed[fit.rows] = fit.influence_and_leverage()[0]
+        fit = regress(sample, match.weights, outcomes, slopes)
+        signed[fit.rows] = fit.influence()
+        outcomes = outcomes - (sample.matrix[:, 1:] @ fit.slopes)[sample.pattern]
     bounds = [
         _worst_bias(line, signed[kept], treated, outcomes[kept], severity, each[1])
         for severity, line, each in zip(severities, lines, repeats, strict=True)
@@ -80,8 +94,8 @@ def _worst_bias(
     seekers, pool = line[treated], np.sort(line[~treated])
     above = np.clip(pool.searchsorted(seekers), 1, len(pool) - 1)
     nearest = np.minimum(np.abs(seekers - pool[above - 1]), np.abs(seekers - pool[above]))
-    beyond = np.maximum(np.abs(seekers - np.clip(seekers, knots[0], knots[-1])), nearest).mean()
-    return np.minimum(rate * area, np.abs(shown) + severity * rate * beyond)
+    beyond = np.maximum(np.abs(seekers - np.clip(seekers, knots[0], knots[-1])), nearest)
+    return np.minimum(rate * area, np.abs(shown) + severity * rate * (signed[treated] @ beyond))
 
 
 def _curves(line: Floats, outcomes: Floats, end_bin: int) -> tuple[Floats, list[Floats]]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,25 @@ from riverside.estimators.inputs.linear import Floats, effective_size
 from riverside.estimators.inputs.settings import require_share
 
 
+class Limits(NamedTuple):
+    """The effect if the unseen outcomes were all the highest seen, or all the lowest (Manski 1990);
+    and the distance between those outcomes, which no effect can exceed."""
+
+    least: Any = -np.inf
+    most: Any = np.inf
+    span: Any = np.inf
+
+
+NO_LIMITS = Limits()
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Each outcome's effect and standard error, the method behind that, and the allowances.
 
     ``bias`` is what imbalance is estimated to add to the effect. ``overlap`` is how far the
-    effect could be off either way, for want of comparable people.
+    effect could be off either way, for want of comparable people, within the ``limits``. ``curve``
+    is what a linear adjustment would have added to it.
     """
 
     effect: Floats
@@ -25,6 +38,8 @@ class Estimate:
     method: str
     bias: Floats | float = 0.0
     overlap: Floats | float = 0.0
+    limits: Limits = NO_LIMITS
+    curve: Floats | float = 0.0
 
 
 def degrees_of_freedom(signed: Floats) -> float:
@@ -38,18 +53,30 @@ def degrees_of_freedom(signed: Floats) -> float:
 
 
 def interval(
-    effect: Any, std_error: Any, bias: Any, overlap: Any, freedom: Any, level: float = 0.95
+    effect: Any,
+    std_error: Any,
+    bias: Any,
+    overlap: Any,
+    freedom: Any,
+    level: float = 0.95,
+    limits: Limits = NO_LIMITS,
 ) -> tuple:
-    """The ends of the interval, stretched to hold also that of the effect less its bias."""
+    """The ends of the interval, stretched to hold also that of the effect less its bias, and then
+    by the overlap allowance as far as the ``limits``."""
     require_share("level", level)
-    margin = stdtrit(freedom, (1 + level) / 2) * std_error + overlap
-    return effect - np.maximum(bias, 0) - margin, effect - np.minimum(bias, 0) + margin
+    margin = stdtrit(freedom, (1 + level) / 2) * std_error
+    lower, upper = effect - np.maximum(bias, 0) - margin, effect - np.minimum(bias, 0) + margin
+    floor = np.minimum(np.maximum(limits.least - margin, -limits.span), lower)
+    ceiling = np.maximum(np.minimum(limits.most + margin, limits.span), upper)
+    return np.maximum(lower - overlap, floor), np.minimum(upper + overlap, ceiling)
 
 
 def effect_table(names: pd.Index, found: Estimate, freedom: float) -> pd.DataFrame:
     """A row for each outcome, with its 95% interval and the p-value that agrees with it."""
-    lower, upper = interval(found.effect, found.std_error, found.bias, found.overlap, freedom)
-    nearest_zero = np.clip(0, *interval(found.effect, 0.0, found.bias, found.overlap, freedom))
+    effect, error, stretch = found.effect, found.std_error, (found.bias, found.overlap, freedom)
+    lower, upper = interval(effect, error, *stretch, limits=found.limits)
+    plain = interval(effect, error, found.bias, 0.0, freedom)
+    nearest_zero = np.clip(0, *interval(effect, 0.0, *stretch))
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(freedom, -np.abs(nearest_zero / found.std_error))
     columns = {
@@ -61,5 +88,8 @@ def effect_table(names: pd.Index, found: Estimate, freedom: float) -> pd.DataFra
         "bias_allowance": found.bias,
         "overlap_allowance": found.overlap,
         "inference": found.method,
+        "plain_lower": plain[0],
+        "plain_upper": plain[1],
+        "curve_correction": 0.0 - found.curve,
     }
     return pd.DataFrame(columns, index=names.to_flat_index().rename("outcome"))

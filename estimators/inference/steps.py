@@ -8,7 +8,8 @@ It must write ``_match``, which gives each person a weight. All three estimands,
     check_settings, check_sample    to refuse bad settings, after calling ``super()``
     _estimate                       a formula for the standard error, in place of the bootstrap;
                                     it must allow for any ``design.sample.cluster``
-    _effects                        if the effect is not a weighted difference in means
+    _net                            if it takes a model's predictions off the outcomes
+    _effects                        if the effect is not a weighted difference in their means
     _describe, _cautions            what `summary` says
 
 The private ones run on an unfitted copy with the settings of the fit, in any worker. So they work
@@ -18,15 +19,17 @@ from their arguments, and store nothing on ``self``.
 import inspect
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from riverside.estimators.design.estimands import ESTIMANDS, Design, Side, facing
+from riverside.estimators.design.balancing import soft_match
+from riverside.estimators.design.estimands import Design, Side, facing
 from riverside.estimators.design.match import Match
 from riverside.estimators.inference.estimates import Procedure
 from riverside.estimators.inference.results import Estimate
+from riverside.estimators.inference.sensitivity import variances
 from riverside.estimators.inputs.fate import require_matched
 from riverside.estimators.inputs.linear import Floats, effective_size
 from riverside.estimators.inputs.sample import Sample
@@ -39,6 +42,8 @@ class Steps(BaseEstimator):
     """The part of an `Estimator` that holds no data and no result."""
 
     _compares_alike = True  # whether it claims to compare like with like
+    _smooth = False  # whether people who are alike get weights that are alike
+    _estimands: ClassVar[tuple[str, ...]] = ("att", "atu", "ate")
 
     estimand: str = "att"
     adjust: bool | str = field(default=False, init=False)  # a setting where it is declared again
@@ -51,9 +56,15 @@ class Steps(BaseEstimator):
         """Weight the comparison group to resemble those whom the sample calls treated."""
         raise NotImplementedError
 
+    def _net(self, side: Side, outcomes: Floats, seed: int) -> Floats:
+        """The ``outcomes`` (people, outcomes), less what they are predicted to be in the side's
+        comparison group. Regression adjustment comes afterwards."""
+        return outcomes
+
     def _effects(self, design: Design, outcomes: Floats) -> Floats:
         """The effect on each column of ``outcomes`` (people, outcomes)."""
-        return design.combine(design.side_effects(outcomes, self._slopes()))
+        net = [self._net(side, outcomes, design.seed) for side in design.sides]
+        return design.combine(design.side_effects(net, self._slopes()))
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         """Each outcome's effect, with its standard error by formula."""
@@ -74,7 +85,7 @@ class Steps(BaseEstimator):
 
     def check_settings(self) -> None:
         """Refuse settings that suit no data."""
-        require_choice("estimand", self.estimand, ESTIMANDS)
+        require_choice("estimand", self.estimand, self._estimands)
         require_choice("adjust", self.adjust, [False, True, "separate", "common"])
         require_choice("inference", self.inference, ["auto", "bootstrap", None])
         require_count("n_bootstrap", self.n_bootstrap, least=2)
@@ -113,6 +124,7 @@ class Steps(BaseEstimator):
             replicate=self.replicate,
             effects=self._effects,
             formula=self._estimate,
+            net=self._net,
             estimand=self.estimand,
             inference="bootstrap" if self.bootstraps() else "formula" if self.inference else None,
             n_bootstrap=self.n_bootstrap,
@@ -128,3 +140,27 @@ class Steps(BaseEstimator):
         for side in sides:
             require_matched(side.sample, side.match.fate)
         return Design(sample, self.estimand, tuple(sides), seed)
+
+    def _variances(self, design: Design, outcome: Floats) -> tuple[float, float]:
+        """What sets the scale of hidden bias, for one ``outcome`` (people, 1)."""
+        if self._has_own_scale(design.sample):
+            net = [self._net(side, outcome, design.seed) for side in design.sides]
+            return variances(design, net, self._slopes())
+        return self._measure(outcome, design.seed, design.sample)
+
+    def _measure(self, outcome: Floats, seed: int, sample: Sample) -> tuple[float, float]:
+        """`_variances` from a new match.
+
+        A match's weights are noisy, and that noise says nothing about what is hidden. Balancing
+        weights stand in for them.
+        """
+        if sample.terms and self._has_own_scale(sample):
+            return self._variances(self._weigh(sample, seed), outcome)
+        sides = [
+            Side(view, soft_match(view, curved=False)) for view in facing(self.estimand, sample)
+        ]
+        design = Design(sample, self.estimand, tuple(sides), seed)
+        return variances(design, [outcome] * len(sides), None)
+
+    def _has_own_scale(self, sample: Sample) -> bool:
+        return self._smooth

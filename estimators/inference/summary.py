@@ -17,6 +17,7 @@ class Summary:
     """An estimate and how it was reached. Print it, or read its fields.
 
     ``dropped`` counts, by reason, the people whom the estimand covers and the estimate does not.
+    ``plain_lower`` and ``plain_upper`` leave out the overlap allowance.
     """
 
     method: str
@@ -27,6 +28,9 @@ class Summary:
     std_error: float
     lower: float
     upper: float
+    plain_lower: float
+    plain_upper: float
+    curve_correction: float
     bias_allowance: float
     overlap_allowance: float
     degrees_of_freedom: float
@@ -70,12 +74,19 @@ class Summary:
             ends += f" (t with {self.degrees_of_freedom:.1f} degrees of freedom)"
         lines.append(("95% interval", ends))
         lines.append(("Standard error", f"{amount(self.std_error)} ({self.inference})"))
+        if self.curve_correction:
+            moved = f"{amount(self.effect - self.curve_correction)}, without the trees"
+            lines.append(("Linear estimate", moved))
         if self.bias_allowance:
             bias = ("+" if self.bias_allowance > 0 else "") + amount(self.bias_allowance)
-            lines.append(("Bias allowed for", f"{bias}, from imbalance; regression removes it"))
+            source = "imbalance; regression removes it"
+            source = "what the trees may have missed" if self.curve_correction else source
+            lines.append(("Bias allowed for", f"{bias}, from {source}"))
         if self.overlap_allowance:
-            width = f"{amount(self.overlap_allowance)} either way"
+            width = f"up to {amount(self.overlap_allowance)} either way"
             lines.append(("Overlap allowed for", f"{width}, for people who have no counterpart"))
+            plain = f"{amount(self.plain_lower)} to {amount(self.plain_upper)}"
+            lines.append(("Without that bound", plain))
         return lines
 
     def _people(self) -> list[tuple[str, str]]:

@@ -1,19 +1,19 @@
 """Formulas for the variance of an effect, in the population that the sample comes from."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import expit
 
 from riverside.estimators.design.effects import contrast, regress
 from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.design.match import NeighbourMatch
+from riverside.estimators.inference.clustered import cluster_sandwich
 from riverside.estimators.inference.clustered_matches import clustered_matches
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, Ints, inverse, totals
-from riverside.estimators.search.links import make_space
-from riverside.estimators.search.nearest import Space, nearest_sets
-from riverside.estimators.search.shortlist import shortlist
+from riverside.estimators.search.neighbourhoods import Neighbourhoods
 
 NEIGHBOURS = 2  # for each control's own variance; the default of Stata's teffects
 EXTRAPOLATING = 1.3  # the rise in variance from which the slopes' own noise is counted
@@ -42,7 +42,7 @@ def neighbour_estimate(
             return abadie_imbens(design, values, slopes, estimated)
         links, sets = design.sides[0].match_as(NeighbourMatch).links, np.arange(len(values))
         sets[links.control] = links.treated
-        return sandwich(design, values, slopes, sets)
+        return sandwich(design, [values], slopes, sets)
 
     if slopes is not None:
         effect, variance = measure(outcomes)
@@ -66,7 +66,7 @@ def _formula(design: Design, reused: bool) -> tuple[bool, str]:
         return False, f"{pairs}; conservative for an estimated score" if fitted else pairs
     if scores is None:
         return False, known
-    if scores.logit is None:
+    if scores.logit is None or design.sample.weight is not None:
         return False, f"{known}; score taken as known"
     cut = any(side.match_as(NeighbourMatch).cut for side in design.sides)
     if cut or (design.fate[design.lost] == Fate.OFF_SUPPORT).any():
@@ -74,24 +74,32 @@ def _formula(design: Design, reused: bool) -> tuple[bool, str]:
     return True, f"{corrected}, for an estimated score"
 
 
+def robust_estimate(design: Design, by_side: Sequence[Floats], slopes: str | None) -> Estimate:
+    """The estimate from each side's outcomes, with the sandwich that suits the sample."""
+    if design.sample.cluster is not None:
+        effect, variance = cluster_sandwich(design, by_side, slopes)
+        return Estimate(effect, np.sqrt(variance), "cluster-robust, CR2")
+    effect, variance = sandwich(design, by_side, slopes)
+    return Estimate(effect, np.sqrt(variance), "heteroskedasticity-robust, HC2")
+
+
 def sandwich(
-    design: Design, outcomes: Floats, slopes: str | None, sets: Ints | None = None
+    design: Design, by_side: Sequence[Floats], slopes: str | None, sets: Ints | None = None
 ) -> tuple[Floats, Floats]:
     """The effect and its heteroskedasticity-robust variance (HC2), clustered on any ``sets``.
 
     The effect is a weighted sum of outcomes, so its variance is that of the weighted residuals.
     Without covariates this is Welch's variance, or that of the paired t test.
     """
-    found = [_residual_terms(side, outcomes, slopes) for side in design.sides]
+    found = [_residual_terms(*pair, slopes) for pair in zip(design.sides, by_side, strict=True)]
     effect = design.combine([own for own, _, _ in found])
-    served = sum(np.count_nonzero(side.served) for side in design.sides)
-    terms = []
+    served, terms = design.mass.sum(), []
     for side, share, (own, rows, part) in zip(design.sides, design.shares, found, strict=True):
         # With two sides, the groups' shares of the population are estimated too.
-        terms.append(share * part + side.served[rows, None] * (side.sign * own - effect) / served)
+        terms.append(share * part + side.mass[rows, None] * (side.sign * own - effect) / served)
     people = np.concatenate([rows for _, rows, _ in found])
     clusters = people if sets is None else sets[people]
-    sums = totals(clusters, np.concatenate(terms), len(outcomes))
+    sums = totals(clusters, np.concatenate(terms), len(by_side[0]))
     return effect, np.einsum("ij,ij->j", sums, sums)
 
 
@@ -127,14 +135,16 @@ def abadie_imbens(
           + sum over controls of (K^2 - K') var(Y | X) ] / treated^2,
 
     where var(Y | X) comes from each control's nearest fellow controls. For the average effect,
-    both sums run over everyone, and K^2 - K' becomes K^2 + 2K - K'.
+    both sums run over everyone, and K^2 - K' becomes K^2 + 2K - K'. A sampling weight
+    multiplies a treated person's term, and what they give to their matches.
     """
-    served = np.any([side.served for side in design.sides], axis=0)
-    sizes = np.array([np.count_nonzero(side.served) for side in design.sides])
-    sums = [_side_sums(side, served, outcomes, slopes, estimated_score) for side in design.sides]
+    sums = [
+        _side_sums(side, design.mass, outcomes, slopes, estimated_score) for side in design.sides
+    ]
     effects, squares, derivatives, covariances = zip(*sums, strict=True)
     effect = design.combine(effects)
     apart = [side.sign * own - effect for side, own in zip(design.sides, effects, strict=True)]
+    sizes = [side.mass @ side.mass for side in design.sides]
     variance = np.maximum(np.sum(squares, axis=0) + sizes @ np.square(apart), 0)
     if estimated_score:
         # Abadie and Imbens (2016): subtract c'Vc and add d'Vd, where V is the logit's
@@ -147,11 +157,11 @@ def abadie_imbens(
         covariance = inverse(logit.information)
         corrected = variance + np.sum(d * (covariance @ d) - c * (covariance @ c), axis=0)
         variance = np.where(corrected > 0, corrected, variance)
-    return effect, variance / sizes.sum() ** 2
+    return effect, variance / design.mass.sum() ** 2
 
 
 def _side_sums(
-    side: Side, served: np.ndarray, outcomes: Floats, slopes: str | None, estimated_score: bool
+    side: Side, served: Floats, outcomes: Floats, slopes: str | None, estimated_score: bool
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """One side's effect, its two sums, and for an estimated score its d and its c - d."""
     sample, match = side.sample, side.match_as(NeighbourMatch)
@@ -179,17 +189,19 @@ def _side_sums(
         net[rows] = centre + (net[rows] - centre) / np.sqrt(
             np.maximum(1 - leverage[matches, None], 1e-8)
         )
-        outcomes, weights[rows] = net, -influence[matches] * len(treated)
+        outcomes, weights[rows] = net, -influence[matches] * side.mass.sum()
 
     by_node = totals(links.node[controls], net[controls], links.size.shape[1])
     matched = np.column_stack([links.mean(total[links.control]) for total in by_node.T])
     surprise = net[treated] - matched[links.node[treated]]
-    surprise -= surprise.mean(axis=0)
+    mass = sample.mass[treated]
+    surprise = mass[:, None] * (surprise - np.average(surprise, 0, mass))
 
     use, given = match.weights[controls], weights[controls]
-    reuse = given * (given + 2 * served[controls]) - links.use(power=2)[links.node[controls]]
+    counted = links.use(side.mass, power=2)[links.node[controls]]
+    reuse = given * (given + 2 * served[controls]) - counted
     needed = use > 0 if estimated_score else np.abs(reuse) > 1e-9 * use**2
-    near = _Neighbourhoods(match.space, controls, needed)
+    near = Neighbourhoods(match.space, controls, needed, NEIGHBOURS)
     squares = (surprise**2).sum(axis=0) + reuse @ near.variance(outcomes[controls])
     if not estimated_score:
         return effect, squares, np.empty(0), np.empty(0)
@@ -203,42 +215,3 @@ def _side_sums(
     tilted = near.covariance_weights(net[controls], use * untreated[controls])
     d = moment(treated, untreated[treated, None] * surprise) - moment(controls, tilted)
     return effect, squares, d, moment(controls, near.covariance_weights(net[controls], use))
-
-
-class _Neighbourhoods:
-    """Each ``needed`` control, with its nearest fellow controls and all who tie with them."""
-
-    def __init__(self, space: Space, controls: Ints, needed: np.ndarray) -> None:
-        self.point = space.point[controls]
-        n_points = len(space.points)
-        count = np.bincount(self.point, minlength=n_points)
-        queries = np.unique(self.point[needed])
-        alone = np.bincount(space.start, count)[space.start[queries]] < 2
-        source, target = self._search(space, count, queries[~alone])
-        if alone.any():  # the only control in its cell has to look in other cells
-            order = np.argsort(space.points[:, 0], kind="stable")
-            merged = make_space(space.points[order], space.point)
-            outside = self._search(merged, count[order], np.sort(np.argsort(order)[queries[alone]]))
-            source = np.append(source, order[outside[0]])
-            target = np.append(target, order[outside[1]])
-        self.sets = csr_array((np.ones(len(source)), (source, target)), shape=(n_points, n_points))
-        self.size = np.maximum(self.sets @ count, 2)[:, None]
-
-    @staticmethod
-    def _search(space: Space, count: Ints, queries: Ints) -> tuple[Ints, Ints]:
-        likely = shortlist(space, count, queries, NEIGHBOURS + 5)
-        return nearest_sets(space, count, likely, queries, NEIGHBOURS + 1)[:2]
-
-    def _mean(self, values: Floats) -> Floats:
-        return self.sets @ totals(self.point, values, len(self.size)) / self.size
-
-    def variance(self, values: Floats) -> Floats:
-        """The sample variance of ``values`` (controls, outcomes) around each control."""
-        variance = np.maximum(self._mean(values**2) - self._mean(values) ** 2, 0)
-        return (variance * self.size / (self.size - 1))[self.point]
-
-    def covariance_weights(self, values: Floats, weights: Floats) -> Floats:
-        """The r for which X'r is the weighted sum of the sample covariances of X and ``values``."""
-        given = totals(self.point, weights[:, None], len(self.size)) / (self.size - 1)
-        centres = self.sets.T @ (given * self._mean(values))
-        return values * (self.sets.T @ given)[self.point] - centres[self.point]

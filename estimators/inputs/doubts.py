@@ -14,7 +14,8 @@ from riverside.data.outliers import (
     require_used,
 )
 from riverside.estimators.inputs.linear import Floats, gram, inverse
-from riverside.estimators.inputs.sample import Sample, read_numbers
+from riverside.estimators.inputs.reading import read_numbers
+from riverside.estimators.inputs.sample import Sample
 
 
 def refuse_doubtful_values(

@@ -33,7 +33,7 @@ def find_levels(table: pd.DataFrame) -> dict[Hashable, pd.Index]:
                 "text, or merge rare categories."
             )
         levels[name] = found.sort_values(key=(lambda v: v.map(str)) if found.dtype == "O" else None)
-    if (terms := count_terms(table, levels)) > MAX_TERMS:
+    if (terms := len(term_owners(table, levels))) > MAX_TERMS:
         widest = sorted(levels, key=lambda name: -len(levels[name]))
         source = f", most of them from {examples(widest, 3)}" if terms > 2 * table.shape[1] else ""
         raise ValueError(
@@ -42,9 +42,9 @@ def find_levels(table: pd.DataFrame) -> dict[Hashable, pd.Index]:
     return levels
 
 
-def count_terms(table: pd.DataFrame, levels: dict[Hashable, pd.Index]) -> int:
-    """How many terms the covariates make, without making them."""
-    return table.shape[1] + sum(len(found) - 2 for found in levels.values())
+def term_owners(table: pd.DataFrame, levels: dict[Hashable, pd.Index]) -> list[Hashable]:
+    """The covariate behind each term, without making the terms."""
+    return [name for name in table for _ in range(len(levels[name]) - 1 if name in levels else 1)]
 
 
 def term_columns(

@@ -1,36 +1,18 @@
-"""The caller's tables as the arrays that every estimator works on."""
+"""The arrays that every estimator works on."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from riverside.data.checks import (
-    as_numbers,
-    as_treatment,
-    counted_rows,
-    examples,
-    require_columns,
-    require_complete,
-)
-from riverside.data.frames import as_pandas
-from riverside.estimators.inputs.clusters import number_clusters
 from riverside.estimators.inputs.encoding import (
-    count_terms,
-    design_matrix,
-    find_levels,
     standardise,
-    term_columns,
 )
-from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse
-from riverside.estimators.inputs.settings import require_choice
-from riverside.runtime.memory import require_memory
-
-# What the most demanding estimator needs: copies of the design matrix, and more for each person.
-WORKING_COPIES, BYTES_EACH = 4, 400
+from riverside.estimators.inputs.linear import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +27,8 @@ class Sample:
     ----------
     table : DataFrame
         The covariates as the caller gave them.
-    terms : list of str
-        The names of the columns of ``matrix`` that follow its constant.
+    terms, owners : list
+        The names of the columns of ``matrix`` that follow its constant, and their covariates.
     matrix : ndarray (patterns, 1 + terms)
         The design matrix: a constant, then each term standardised by ``centre`` and ``sd``.
     example : ndarray (patterns,)
@@ -57,6 +39,8 @@ class Sample:
         The caller's own scores.
     cluster : ndarray (people,) or None
         Each row's cluster, from 0. With clusters, "people" here and elsewhere are rows.
+    weight : ndarray (people,) or None
+        Sampling weights.
     independent : bool
         Whether there is no need to look for clusters that were not stated.
     origin, person : Sample and ndarray (people,), or None
@@ -70,6 +54,7 @@ class Sample:
 
     table: pd.DataFrame
     terms: list[str]
+    owners: list[Hashable]
     matrix: Floats
     centre: Floats
     sd: Floats
@@ -78,6 +63,7 @@ class Sample:
     treated: Bools
     supplied: Floats | None = None
     cluster: Ints | None = None
+    weight: Floats | None = None
     independent: bool = False
     origin: "Sample | None" = None
     person: Ints | None = None
@@ -91,6 +77,15 @@ class Sample:
             self.memo[key] = compute()
         return self.memo[key]
 
+    def by_outcome(
+        self, key: Hashable, outcomes: Floats, compute: Callable[[Floats], Floats]
+    ) -> Floats:
+        """`shared`, for something that each column of ``outcomes`` (people, outcomes) has."""
+        columns = np.ascontiguousarray(outcomes.T)
+        return np.column_stack(
+            [self.shared((key, sha256(y).digest()), partial(compute, y)) for y in columns]
+        )
+
     def take(self, people: Ints) -> "Sample":
         """The sample of these people, who may repeat."""
         return replace(
@@ -99,6 +94,7 @@ class Sample:
             treated=self.treated[people],
             supplied=None if self.supplied is None else self.supplied[people],
             cluster=self._clusters_of(people),
+            weight=None if self.weight is None else self.weight[people],
             origin=self,
             person=people,
             lenient=True,
@@ -115,6 +111,7 @@ class Sample:
         return Sample(
             self.table,
             [self.terms[j] for j in varies],
+            [self.owners[j] for j in varies],
             matrix,
             self.centre[varies] + self.sd[varies] * centre,
             self.sd[varies] * sd,
@@ -123,7 +120,25 @@ class Sample:
             self.treated[people],
             None if self.supplied is None else self.supplied[people],
             self._clusters_of(people),
+            None if self.weight is None else self.weight[people],
             lenient=True,
+        )
+
+    def without(self, covariates: Collection[Hashable]) -> "Sample":
+        """The same people in the same folds, as if these covariates were the same for all."""
+        kept = np.flatnonzero([name not in covariates for name in self.owners])
+        table = self.table.copy(deep=False)
+        for name in covariates:
+            table[name] = self.table[name].iloc[self.example[0]]
+        return replace(
+            self,
+            table=table,
+            terms=[self.terms[j] for j in kept],
+            owners=[self.owners[j] for j in kept],
+            matrix=self.matrix.take(np.append(0, kept + 1), axis=1),
+            centre=self.centre[kept],
+            sd=self.sd[kept],
+            memo={},
         )
 
     def _clusters_of(self, people: Ints) -> Ints | None:
@@ -145,6 +160,11 @@ class Sample:
         """For messages: the group that seeks matches, and the group that supplies them."""
         return ("comparison", "treated") if self.swapped else ("treated", "comparison")
 
+    @cached_property
+    def mass(self) -> Floats:
+        """How much each person counts: their sampling weight, or 1."""
+        return np.ones(len(self.treated)) if self.weight is None else self.weight
+
     @property
     def units(self) -> Ints:
         """Number what is independent: the clusters, or else the rows."""
@@ -155,7 +175,7 @@ class Sample:
         """For messages: what `count` counts."""
         return "people" if self.cluster is None else "clusters"
 
-    def count(self, among: Bools | Ints) -> int:
+    def count(self, among: Bools | Ints | slice) -> int:
         """How many people these rows are, or how many clusters they come from."""
         if self.cluster is None:
             return len(self.treated[among])
@@ -168,10 +188,10 @@ class Sample:
     def kinds(self) -> Ints:
         """Number the sets of people whom no estimator can tell apart, whatever the row order."""
         kind = self.treated * len(self.matrix) + self.pattern
-        if self.supplied is not None:
-            kind = kind * len(kind) + np.unique(self.supplied, return_inverse=True)[1]
-        if self.cluster is not None:
-            kind = np.unique(kind, return_inverse=True)[1] * len(kind) + self.cluster
+        for values in (self.supplied, self.weight, self.cluster):
+            if values is not None:
+                kind, rank = (np.unique(v, return_inverse=True)[1] for v in (kind, values))
+                kind = kind * len(kind) + rank
         return kind
 
     def cells(self, exact: Sequence[Hashable]) -> Ints:
@@ -184,155 +204,3 @@ class Sample:
             return np.array(rows.groupby(list(exact), sort=False).ngroup(), dtype=np.int64)
 
         return self.shared(("cells", *exact), number)
-
-
-def read_sample(
-    X: pd.DataFrame | ArrayLike,
-    treatment: ArrayLike,
-    scores: ArrayLike | None = None,
-    clusters: ArrayLike | None = None,
-    independent: bool = False,
-) -> Sample:
-    """Check and encode the covariates, the treatment, and any scores and clusters."""
-    require_choice("independent", independent, [True, False])
-    table = as_table(X, "X")
-    if not isinstance(X, pd.DataFrame | pd.Series) and isinstance(treatment, pd.Series):
-        table = _aligned(table, treatment.index, "X", labelled=False)
-    if table.empty:
-        raise ValueError(f"X is empty: it has {len(table)} rows and {table.shape[1]} columns.")
-    require_columns(table, table.columns[table.columns.duplicated()])
-    require_complete(table)
-    treated = as_treatment(one_column(treatment, table.index, "treatment"))
-    supplied = None
-    if scores is not None:
-        supplied = as_numbers(one_column(scores, table.index, "scores"))
-        if (outside := (supplied < 0) | (supplied > 1)).any():
-            raise ValueError(
-                f"scores must be probabilities, but are not in {counted_rows(outside)}."
-            )
-
-    levels = find_levels(table)
-    size = count_terms(table, levels)
-    require_memory(
-        len(table) * (WORKING_COPIES * 8 * size + BYTES_EACH),
-        f"Matching {len(table):,} people on {size:,} terms",
-        "Use fewer covariates, merge rare categories, or draw a sample of the comparison group.",
-    )
-    terms, columns = term_columns(table, levels)
-    matrix, example, pattern = design_matrix(columns, len(table))
-    centre, sd = standardise(matrix)
-    sample = Sample(table, terms, matrix, centre, sd, example, pattern, treated, supplied)
-    cluster = None
-    if clusters is not None:
-        cluster = number_clusters(one_column(clusters, table.index, "clusters"), sample.kinds())
-    return replace(sample, cluster=cluster, independent=independent)
-
-
-def read_outcomes(
-    sample: Sample, outcomes: pd.DataFrame | ArrayLike, baseline: ArrayLike | None = None
-) -> pd.DataFrame:
-    """The outcomes as columns of numbers in the sample's order, less their baseline if any."""
-    table = read_numbers(outcomes, sample.table.index, "y")
-    if baseline is None:
-        return table
-    before = read_numbers(baseline, sample.table.index, "baseline")
-    if before.shape[1] not in (1, table.shape[1]):
-        raise ValueError(
-            f"baseline must have one column, or one for each of the {table.shape[1]} outcomes, "
-            f"but has {before.shape[1]}."
-        )
-    for name, column in before.items():
-        if sources := determined_by(sample, column.to_numpy()):
-            through = f", through {examples(sources)}" if sources != [str(name)] else ""
-            raise ValueError(
-                f"The baseline {name!r} is also among the covariates{through}. "
-                "Matching or adjusting on the baseline turns difference-in-differences back into "
-                "the cross-sectional estimate. Take it out of the covariates, or give no baseline."
-            )
-    return table - before.to_numpy()
-
-
-def refuse_matched_outcomes(sample: Sample, outcomes: pd.DataFrame) -> None:
-    """Refuse an outcome that is among the covariates."""
-    for name, column in outcomes.items():
-        if copies := copies_of(sample, column.to_numpy()):
-            raise ValueError(
-                f"The outcome {name!r} is also the covariate {examples(copies)}. Matching on the "
-                "outcome would hide any effect. Take it out of the covariates."
-            )
-
-
-def copies_of(sample: Sample, values: Floats) -> list[str]:
-    """The covariates that hold these very values."""
-    first = sample.matrix[sample.pattern[:50], 1:] * sample.sd + sample.centre
-    if not (np.abs(first - values[:50, None]) <= 1e-6 * sample.sd).all(axis=0).any():
-        return []
-    return [
-        str(name)
-        for name, column in sample.table.items()
-        if column.dtype.kind in "biuf" and np.array_equal(column, values) and np.ptp(values) > 0
-    ]
-
-
-def determined_by(sample: Sample, values: Floats) -> list[str]:
-    """The terms of which ``values`` is a copy or an exact linear combination, if there are any."""
-    if copies := copies_of(sample, values):
-        return copies
-    if len(values) < 2 * sample.matrix.shape[1] or np.ptp(values) == 0:
-        return []  # with so few rows, anything would fit exactly
-    scaled = (values - values.mean()) / values.std()
-    products = gram(sample.matrix, sample.by_pattern(np.ones(len(values))))
-    slopes = inverse(products) @ (sample.by_pattern(scaled) @ sample.matrix)
-    if np.std(scaled - (sample.matrix @ slopes)[sample.pattern]) > 1e-5:
-        return []
-    return [term for term, b in zip(sample.terms, slopes[1:], strict=True) if abs(b) > 1e-4]
-
-
-def as_table(values: pd.DataFrame | ArrayLike, role: str) -> pd.DataFrame:
-    """Any table, column or array as a DataFrame that later changes to it will not reach."""
-    values = as_pandas(values)
-    if isinstance(values, pd.DataFrame):
-        return values.copy(deep=False)  # pandas copies on write
-    if isinstance(values, pd.Series):
-        return values.to_frame(role if values.name in (None, "") else values.name)
-    if np.ndim(values) == 1:
-        return pd.DataFrame({role: values})
-    if np.ndim(values) == 2:
-        return pd.DataFrame(values, columns=getattr(values, "columns", None))
-    raise ValueError(f"{role} must hold a value for each person, such as a column of a DataFrame.")
-
-
-def _aligned(table: pd.DataFrame, index: pd.Index, role: str, labelled: bool) -> pd.DataFrame:
-    """Line rows up with ``index``: by label if they have labels, and otherwise by position."""
-    if len(table) != len(index):
-        raise ValueError(f"{role} has {len(table):,} rows, but the sample has {len(index):,}.")
-    if not labelled or table.index.equals(index):
-        return table.set_axis(index)
-    if index.is_unique and table.index.is_unique and index.isin(table.index).all():
-        return table.reindex(index)
-    raise ValueError(
-        f"The index of {role} differs from that of X, so their rows cannot be lined up. Give them "
-        f"the same index, or pass {role} as an array to go by position."
-    )
-
-
-def _read(values: pd.DataFrame | ArrayLike, index: pd.Index, role: str) -> pd.DataFrame:
-    labelled = isinstance(values, pd.Series | pd.DataFrame)
-    return _aligned(as_table(values, role), index, role, labelled)
-
-
-def one_column(values: ArrayLike, index: pd.Index, role: str) -> pd.Series:
-    """A value for each person, lined up with ``index``."""
-    table = _read(values, index, role)
-    if table.shape[1] != 1:
-        raise ValueError(f"{role} must be one column, but has {table.shape[1]}.")
-    return table.iloc[:, 0]
-
-
-def read_numbers(values: pd.DataFrame | ArrayLike, index: pd.Index, role: str) -> pd.DataFrame:
-    """Columns of numbers, lined up with ``index``."""
-    table = _read(values, index, role)
-    if table.shape[1] == 0:
-        raise ValueError(f"{role} has no columns.")
-    numbers = np.column_stack([as_numbers(column) for _, column in table.items()])
-    return pd.DataFrame(numbers, columns=table.columns)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
+from riverside.data.checks import holds_plain_numbers
 from riverside.data.grouping import FEWEST_GROUPS, one_arm_groups, refuse_unstated_groups
 from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram, inverse, totals
 from riverside.estimators.inputs.sample import Sample
@@ -66,6 +67,8 @@ def _could_be_id(column: pd.Series | pd.Index, treated: Bools, site: Ints, measu
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.pyarrow_dtype.num_fields:
         return False  # lists or records
     values = pd.Series(column.array)
+    if holds_plain_numbers(values) and _is_dummy(values.to_numpy()):
+        return False  # as most columns are
     if (group := one_arm_groups(values, treated, site)) is None:
         return False
     known = group >= 0
@@ -76,6 +79,10 @@ def _could_be_id(column: pd.Series | pd.Index, treated: Bools, site: Ints, measu
         # A measurement that one source rounded repeats in that arm alone.
         return bool(((counts * (counts > 1)).sum(axis=1) > counts.sum(axis=1) / 2).all())
     return True
+
+
+def _is_dummy(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def _adjusted(sample: Sample, outcomes: Floats) -> Floats:

@@ -9,7 +9,7 @@ from riverside.estimators.base import UsesScore
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match, head_count, person_weights
 from riverside.estimators.inputs.fate import Fate
-from riverside.estimators.inputs.linear import Floats
+from riverside.estimators.inputs.linear import Floats, effective_size
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_choice, require_size
 from riverside.estimators.search.windows import KERNELS, default_ridge, kernel_sd, window_weights
@@ -73,12 +73,13 @@ class KernelMatching(UsesScore):
     def _match(self, sample: Sample, seed: int) -> Match:
         scores, fate = self._score(sample, seed)
         line = scores.on(self._scale())
-        count = head_count(scores.point, len(line), sample.treated, fate)
+        count = head_count(scores.point, len(line), sample.treated, fate, sample.weight)
         at_control, at_treated = np.flatnonzero(count[0]), np.flatnonzero(count[1])
         controls, n_controls = line[at_control], count[0][at_control].astype(float)
         treated, n_treated = line[at_treated], count[1][at_treated].astype(float)
         if self.bandwidth == "auto":
-            width, widths = _automatic(treated, n_treated, controls, n_controls, self.kernel)
+            pool = effective_size(sample.mass[~sample.treated & (fate == Fate.KEPT)])
+            width, widths = _automatic(treated, n_treated, controls, pool, self.kernel)
         else:
             width = float(self.bandwidth)
             widths = np.full(len(treated), width)
@@ -89,7 +90,7 @@ class KernelMatching(UsesScore):
         if not found.all():
             alone = sample.treated & np.isin(scores.point, at_treated[~found])
             fate[alone & (fate == Fate.KEPT)] = Fate.EMPTY_WINDOW
-        weights = person_weights(scores.point, weight, sample.treated, fate)
+        weights = person_weights(sample, scores.point, weight, fate)
         return KernelMatch(weights, fate, scores, bandwidth=width)
 
     def _describe(self, design: Design) -> str:
@@ -129,7 +130,7 @@ class LocalLinearMatching(KernelMatching):
 
 
 def _automatic(
-    treated: Floats, n_treated: Floats, controls: Floats, n_controls: Floats, kernel: str
+    treated: Floats, n_treated: Floats, controls: Floats, pool: float, kernel: str
 ) -> tuple[float, Floats]:
     """The bandwidth, and each treated score's own, which reaches past its nearest control.
 
@@ -140,7 +141,7 @@ def _automatic(
     deviation = float((treated - mean) ** 2 @ n_treated / n_treated.sum()) ** 0.5
     if len(treated) == 1:
         deviation = np.ptp(controls) / 4 or 1.0
-    width = float(deviation * n_controls.sum() ** (-1 / 3) / kernel_sd(kernel))
+    width = float(deviation * pool ** (-1 / 3) / kernel_sd(kernel))
     above = np.searchsorted(controls, treated)
     sides = controls[np.maximum(above - 1, 0)], controls[np.minimum(above, len(controls) - 1)]
     nearest = np.minimum(*np.abs(sides - treated))

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riverside.data.checks import examples, require_columns
 from riverside.estimators.base import Estimator, UsesScore
-from riverside.estimators.design.estimands import Design
+from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.design.listing import list_matches
 from riverside.estimators.design.match import Match, NeighbourMatch, head_count, person_weights
 from riverside.estimators.inference.results import Estimate
@@ -27,8 +27,10 @@ from riverside.estimators.scores.propensity import Scores
 from riverside.estimators.search import links as linking
 from riverside.estimators.search.links import Links
 from riverside.estimators.search.nearest import Space, snap
+from riverside.estimators.search.neighbourhoods import Neighbourhoods
 
 ORDERS = ("closest", "random", "data", "largest", "smallest", "optimal")
+FELLOWS = 30  # comparison people who show the usual sampling weight at a point
 
 
 @dataclass(eq=False, repr=False)
@@ -136,7 +138,10 @@ class _NeighbourMatching(Estimator):
         if self.trim and len(links.treated):
             links = linking.without_worst(links, self.trim)
             lose_unlinked(Fate.TRIMMED)
-        weights = person_weights(links.node, links.use(), treated, fate)
+        served = sample.mass * (treated & (fate == Fate.KEPT))
+        weights = person_weights(sample, links.node, links.use(served), fate)
+        if sample.weight is not None:
+            _divide_by_usual_weight(weights, sample, space, fate)
         if self._ignores_row_order(sample):
             # A person's rows that look alike tie exactly, so they share their weight.
             kind = np.unique(sample.kinds(), return_inverse=True)[1]
@@ -182,6 +187,8 @@ class _NeighbourMatching(Estimator):
         parts += [f"caliper {self.caliper:g}"] if self.caliper is not None else []
         parts += [f"worst {100 * self.trim:g}% trimmed"] if self.trim else []
         parts += [f"exact on {examples(self._exact())}"] if self._exact() else []
+        if not self.replace and self.ties == "auto" and (tied := _drawn_by_lot(design.sides[0])):
+            parts.append(f"ties drawn at random for {tied:,} of the matches")
         return ", ".join(parts)
 
 
@@ -283,3 +290,27 @@ class PropensityMatching(_NeighbourMatching, UsesScore):
 
     def _describe(self, design: Design) -> str:
         return f"Propensity score matching, {super()._describe(design)}"
+
+
+def _divide_by_usual_weight(weights: Floats, sample: Sample, space: Space, fate: Ints) -> None:
+    """Leave a comparison person their sampling weight only relative to those of people like them.
+
+    The match has already settled how much such people count. But among them, those who were
+    less likely to be sampled stand for more, as in a weighted mean.
+    """
+    controls = np.flatnonzero(~sample.treated & (fate == Fate.KEPT))
+    used = weights[controls] > 0
+    if used.any():
+        near = Neighbourhoods(space, controls, used, FELLOWS)
+        usual = near.mean(sample.mass[controls, None])[near.point[used], 0]
+        given = weights[controls[used]] / usual
+        weights[controls[used]] = given * (weights[sample.treated].sum() / given.sum())
+
+
+def _drawn_by_lot(side: Side) -> int:
+    """How many pairs hold someone whose exact twin was left unpaired."""
+    match = side.match_as(NeighbourMatch)
+    twins, links = 2 * match.space.point + side.sample.treated, match.links
+    waiting = np.isin(match.fate, [Fate.KEPT, Fate.NONE_LEFT, Fate.CALIPER])
+    waiting[links.treated] = waiting[links.control] = False
+    return int(np.isin(twins[[links.treated, links.control]], twins[waiting]).any(axis=0).sum())

@@ -9,25 +9,23 @@ from riverside.estimators.base import Estimator
 from riverside.estimators.design.effects import regress
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match
-from riverside.estimators.inference.clustered import cluster_sandwich
 from riverside.estimators.inference.results import Estimate
-from riverside.estimators.inference.variance import sandwich
+from riverside.estimators.inference.variance import robust_estimate
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, gram, independent, inverse
 from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.inputs.separation import lone_categories
 from riverside.estimators.inputs.settings import require_choice
 
 
 class _Unmatched(Estimator):
+    _smooth = True
+
     def _match(self, sample: Sample, seed: int) -> Match:
-        return Match(np.ones(len(sample.treated)), np.zeros_like(sample.pattern))
+        return Match(sample.mass, np.zeros_like(sample.pattern))
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
-        if design.sample.cluster is not None:
-            effect, variance = cluster_sandwich(design, outcomes, self._slopes())
-            return Estimate(effect, np.sqrt(variance), "cluster-robust, CR2")
-        effect, variance = sandwich(design, outcomes, self._slopes())
-        return Estimate(effect, np.sqrt(variance), "heteroskedasticity-robust, HC2")
+        return robust_estimate(design, [outcomes] * len(design.sides), self._slopes())
 
 
 @dataclass(eq=False, repr=False)
@@ -102,8 +100,9 @@ class RegressionAdjustment(_Unmatched):
             outside = (np.abs(unexplained).max(axis=1) > 1e-5)[sample.pattern] & sample.treated
             return Match(match.weights * ~outside, outside * Fate.SEPARATED)
         own, other = sample.names
+        culprits = lone_categories(sample)[0] or np.array(sample.terms)[unknown]
         raise ValueError(
-            f"Perfect separation: {examples(np.array(sample.terms)[unknown])} marks out "
+            f"Perfect separation: {examples(culprits)} marks out "
             f"{own} people whom nobody in the {other} group resembles, so the "
             "regression cannot predict for them. Drop or coarsen it."
         )

@@ -112,10 +112,10 @@ class StratifiedMatching(UsesScore):
             bool(self.split),
         )
         stratum = np.repeat(np.arange(len(balanced)), np.diff(edges))[scores.point]
-        controls, treated = np.diff(running[:, edges], axis=1)
+        controls, treated = head_count(stratum, len(balanced), sample.treated, fate, sample.weight)
         if not controls.all():
             fate[(controls[stratum] == 0) & (fate == Fate.KEPT)] = Fate.EMPTY_STRATUM
-        weights = person_weights(stratum, treated / np.maximum(controls, 1), sample.treated, fate)
+        weights = person_weights(sample, stratum, treated / np.where(controls, controls, 1), fate)
         return StratifiedMatch(weights, fate, scores, stratum=stratum, balanced=balanced)
 
     def _edges(self, scores: Scores, running: Ints) -> Ints:

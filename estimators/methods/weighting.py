@@ -10,35 +10,49 @@ from sklearn.utils.validation import check_is_fitted
 
 from riverside.estimators.base import UsesScore
 from riverside.estimators.design.effects import contrast
-from riverside.estimators.design.estimands import Design
+from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.design.match import Match
 from riverside.estimators.inference.clustered import cluster_variance, weight_shares
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inputs.fate import Fate, require_matched
-from riverside.estimators.inputs.linear import Bools, Floats, Ints, inverse, totals
+from riverside.estimators.inputs.linear import Bools, Floats, inverse, totals
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_count
 from riverside.estimators.scores.folds import FOLDS, final_step, folds_of
 from riverside.estimators.scores.outcome_models import predict_out_of_fold
-from riverside.estimators.scores.propensity import Scores, fit_scores, on_support
+from riverside.estimators.scores.propensity import Scores, calibrated, fit_scores
 
 HEAVY = 0.1  # the share of a group's weight from which a residual is leave-one-out
 
 
 class _Weighting(UsesScore):
+    def _fit_scores(self, sample: Sample, seed: int) -> Scores:
+        scores = super()._fit_scores(sample, seed)
+        if sample.supplied is None or self.estimand in ("att", "atu"):
+            return scores  # scaling the weights to one sum undoes any error in the odds' level
+        return calibrated(sample, scores)
+
+    def _has_own_scale(self, sample: Sample) -> bool:
+        """Supplied scores would not change when a covariate is left out."""
+        return sample.supplied is None or self.estimand == "ato"
+
     def _match(self, sample: Sample, seed: int) -> Match:
         scores, fate = self._score(sample, seed)
         require_matched(sample, fate)
         kept = fate == Fate.KEPT
-        served, pool = np.count_nonzero(kept & sample.treated), kept & ~sample.treated
+        weights, pool = kept * sample.mass, kept & ~sample.treated
+        own = weights[pool]
         # With p the chance of being in the other group, a person stands for p / (1 - p) of them.
         log_odds = scores.index[scores.point[pool]] * (-1 if sample.swapped else 1)
-        weights = kept.astype(float)
-        if self.estimand == "ate":
+        if self.estimand == "ato":
+            chance = scores.probability[scores.point]
+            weights *= np.where(sample.treated, 1 - chance, chance)
+            weights[pool] *= weights[sample.treated].sum() / weights[pool].sum()
+        elif self.estimand == "ate":
             # The weights 1 / (1 - p) sum to everyone. Less 1, which the other side gives them.
-            weights[pool] = softmax(np.logaddexp(0, log_odds)) * kept.sum() - 1
+            weights[pool] = softmax(np.log(own) + np.logaddexp(0, log_odds)) * weights.sum() - own
         else:
-            weights[pool] = softmax(log_odds) * served
+            weights[pool] = softmax(np.log(own) + log_odds) * weights[sample.treated].sum()
         return Match(weights, fate, scores)
 
 
@@ -52,9 +66,12 @@ class InverseWeighting(_Weighting):
 
     Parameters
     ----------
+    estimand : {"att", "atu", "ate", "ato"}
+        ``"ato"`` multiplies both by p (1 - p). These overlap weights give the effect on people
+        who could well have been in either group (Li, Morgan and Zaslavsky 2018).
     inference : {"auto", "bootstrap", None}
         ``"auto"`` is the sandwich standard error, which allows for an estimated logit.
-    estimand, propensity, support, n_bootstrap, random_state, n_jobs
+    propensity, support, n_bootstrap, random_state, n_jobs
         As in `PropensityMatching`.
 
     Examples
@@ -66,6 +83,8 @@ class InverseWeighting(_Weighting):
     >>> fit.inference_
     'sandwich, for an estimated score'
     """
+
+    _estimands = ("att", "atu", "ate", "ato")
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         """The two weighted means and the logit are one set of estimating equations."""
@@ -81,15 +100,16 @@ class InverseWeighting(_Weighting):
         if scores.logit is not None and scores.matrix is not None:
             p = expit(scores.logit.index)[sample.pattern, None]
             # How the log of each weight moves with the log odds.
-            slope = p - treated + {"att": 1 - p, "atu": -p, "ate": 0}[design.estimand]
+            tilts = {"att": 1 - p, "atu": -p, "ate": 0 * p, "ato": 1 - 2 * p}
+            slope = p - treated + tilts[design.estimand]
             moments = totals(sample.pattern, terms * slope, len(sample.matrix))
             pull = inverse(scores.logit.information) @ (scores.matrix.T @ moments)
-            terms += (treated - p) * (scores.matrix @ pull)[sample.pattern]
+            terms += sample.mass[:, None] * (treated - p) * (scores.matrix @ pull)[sample.pattern]
             method = "sandwich, for an estimated score"
         return _from_terms(sample, means[0] + means[1], terms, method)
 
     def _describe(self, design: Design) -> str:
-        return "Inverse probability weighting"
+        return "Overlap weighting" if self.estimand == "ato" else "Inverse probability weighting"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -141,33 +161,31 @@ class DoublyRobust(_Weighting):
         if model is not None and not (hasattr(model, "fit") and hasattr(model, "predict")):
             raise ValueError(f"outcome_model must be None or a regressor, not {model!r}.")
 
-    def _score(self, sample: Sample, seed: int, fate: Ints | None = None) -> tuple[Scores, Ints]:
-        scores = fit_scores(sample, self.propensity, seed, self.n_folds)
-        return scores, on_support(sample, scores, self.support, fate)
+    def _fit_scores(self, sample: Sample, seed: int) -> Scores:
+        if sample.supplied is not None:
+            return super()._fit_scores(sample, seed)
+        return fit_scores(sample, self.propensity, seed, self.n_folds)
 
-    def _effects(self, design: Design, outcomes: Floats) -> Floats:
-        return self._terms(design, outcomes).sum(axis=0)
+    def _net(self, side: Side, outcomes: Floats, seed: int) -> Floats:
+        def residual(y: Floats) -> Floats:
+            return y - predict_out_of_fold(side.sample, y, self.outcome_model, self.n_folds, seed)
 
-    def _terms(self, design: Design, outcomes: Floats) -> Floats:
-        """Each person's weighted residuals, which add up to the effect."""
-        parts = []
-        for side in design.sides:
-            predicted = predict_out_of_fold(
-                side.sample, outcomes, self.outcome_model, self.n_folds, design.seed
-            )
-            parts.append(
-                contrast(side.sample, side.match.weights)[:, None] * (outcomes - predicted)
-            )
-        return design.combine(parts)
+        return side.sample.by_outcome((side.match, "net"), outcomes, residual)
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
-        terms = self._terms(design, outcomes)
+        terms = design.combine(
+            [
+                contrast(side.sample, side.match.weights)[:, None]
+                * self._net(side, outcomes, design.seed)
+                for side in design.sides
+            ]
+        )
         effect = terms.sum(axis=0)
-        served = np.any([side.served for side in design.sides], axis=0)
-        terms[served] -= effect / served.sum()
+        share = design.mass / design.mass.sum()
+        terms -= np.outer(share, effect)
         if (cluster := design.sample.cluster) is not None:
             # Each cluster is compared with the effect in the other clusters.
-            terms /= 1 - np.bincount(cluster, served)[cluster, None] / served.sum()
+            terms /= 1 - np.bincount(cluster, share)[cluster, None]
         return _from_terms(design.sample, effect, terms, "efficient influence function")
 
     def _describe(self, design: Design) -> str:

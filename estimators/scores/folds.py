@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
 
 from riverside.estimators.inputs.clusters import deal
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 
 FOLDS = 5
+_RESERVED = r'[\[\]<>{}",:\n]'  # in the names of columns, by XGBoost or LightGBM
 
 
 def in_order(sample: Sample, outcome: Floats | None = None) -> Ints:
@@ -51,6 +53,28 @@ def folds_of(sample: Sample, folds: int, outcome: Floats | None = None) -> Ints:
     return fold if sample.person is None else fold[sample.person]
 
 
+def pattern_means(sample: Sample, values: Floats) -> Floats:
+    """Each pattern's mean of people's ``values``. It is the same in any order of the rows."""
+    people, size = in_order(sample), len(sample.matrix)
+    pattern = sample.pattern[people]
+    return np.bincount(pattern, values[people], size) / np.maximum(
+        np.bincount(pattern, None, size), 1
+    )
+
+
+def fit_learner(
+    model: BaseEstimator, X: pd.DataFrame, y: np.ndarray, weight: Floats | None
+) -> BaseEstimator:
+    """A fitted copy. In a pipeline, any sampling weights go to the last step."""
+    if weight is None:
+        return clone(model).fit(X, y)
+    name, last = model.steps[-1] if hasattr(model, "steps") else ("", model)
+    if not has_fit_parameter(last, "sample_weight"):
+        raise ValueError(f"{final_step(model)} takes no sample_weight. Choose a learner that does.")
+    argument = f"{name}__sample_weight" if name else "sample_weight"
+    return clone(model).fit(X, y, **{argument: weight / weight.mean()})
+
+
 def seeded(model: BaseEstimator, seed: int) -> BaseEstimator:
     """A copy of the model, with the seed wherever it has none."""
     model = clone(model)
@@ -70,4 +94,7 @@ def learner_rows(sample: Sample, model: BaseEstimator) -> pd.DataFrame:
         return sample.table.iloc[sample.example]
     values = sample.matrix[:, 1:] * sample.sd + sample.centre
     values = np.where(np.abs(values - values.round()) < 1e-9, values.round(), values)
-    return pd.DataFrame(values, columns=sample.terms)
+    names = pd.Index(sample.terms, dtype=str).str.replace(_RESERVED, "_", regex=True)
+    if names.str.replace(" ", "_").has_duplicates:  # as LightGBM would read them
+        names = names + "_" + np.arange(len(names)).astype(str)
+    return pd.DataFrame(values, columns=names)

@@ -11,6 +11,7 @@ from riverside.estimators.inputs.linear import Bools, Floats, gram, independent
 from riverside.runtime.compiled import compiled
 
 LARGE, THINNING = 10_000, 8  # from so many rows, one in so many gives the starting values
+LEAST_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,28 @@ def fit_logit(
 
 
 def ridge_logit(
-    matrix: Floats, treated: Floats, people: Floats, start: Floats | None = None
+    matrix: Floats, treated: Floats, people: Floats, ridge: float, start: Floats | None = None
 ) -> Floats:
-    """Coefficients that are always finite: a normal prior expects log odds with an SD near 1."""
-    return _newton(_Loss(matrix, treated, people, ridge=matrix.shape[1] - 1.0), start)[0]
+    """Coefficients that are always finite, from a normal prior of precision ``ridge``."""
+    return _newton(_Loss(matrix, treated, people, ridge), start)[0]
+
+
+def suitable_ridge(matrix: Floats, treated: Floats, people: Floats) -> tuple[float, Floats]:
+    """The ridge that the slopes' own size suggests (MacKay 1992), and its coefficients.
+
+    It starts from a prior that expects log odds with an SD near 1, and may only weaken that.
+    """
+    ridge, coefficients = max(matrix.shape[1] - 1.0, 1.0), None
+    for _ in range(20):
+        loss = _Loss(matrix, treated, people, ridge)
+        coefficients, information, _ = _newton(loss, coefficients)
+        settled = np.sum(1 - ridge * np.diag(np.linalg.inv(information))[1:])
+        suggested = max(settled / (coefficients[1:] @ coefficients[1:] + 1e-12), LEAST_RIDGE)
+        if suggested > 0.8 * ridge:
+            break
+        ridge = suggested
+    assert coefficients is not None
+    return loss.ridge, coefficients
 
 
 @dataclass(frozen=True)

@@ -7,28 +7,45 @@ from typing import Any
 import joblib
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.base import BaseEstimator
 
 from riverside.data.checks import examples
 from riverside.estimators.inputs.fate import Fate, require_matched
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
+from riverside.estimators.inputs.separation import lone_categories
 from riverside.estimators.inputs.settings import require_choice
 from riverside.estimators.scores.folds import (
     FOLDS,
     final_step,
+    fit_learner,
     folds_of,
     in_order,
     learner_rows,
+    pattern_means,
     seeded,
 )
-from riverside.estimators.scores.logit import Logit, fit_logit, ridge_logit
+from riverside.estimators.scores.logit import (
+    LEAST_RIDGE,
+    Logit,
+    fit_logit,
+    ridge_logit,
+    suitable_ridge,
+)
 from riverside.estimators.scores.stepwise import StepwiseLogit, interaction_names
 
 type Support = str | tuple[float, float] | None
 
 _SUPPORT_OF = {"treated": "treated", "comparison": "controls"}
+_PLAIN: tuple[str, ...] = (
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "Pipeline",
+    "ColumnTransformer",
+)
+_PLAIN += ("Scaler", "OneHotEncoder", "SimpleImputer")
+MISCALIBRATED = 3.0  # standard errors between the number of treated and the sum of the scores
+SURE = 10.0  # log odds that stand in for a score of exactly 0 or 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,29 +107,49 @@ def fit_scores(
     if sample.supplied is not None:
         supplied = sample.supplied
         return sample.shared("supplied", lambda: _given(sample, supplied, "supplied"))
-    if propensity is None and folds:
-        return sample.shared(("logit", folds), partial(_cross_fitted_logit, sample, folds))
-    if propensity is None:
-        return sample.shared("logit", lambda: _logit(sample, None))
-    if type(propensity) is StepwiseLogit and not folds:
-        key = ("stepwise", propensity.alpha, propensity.min_count)
-        return sample.shared(key, lambda: _logit(sample, propensity))
+    if propensity is None or type(propensity) is StepwiseLogit:
+        key = ("logit", propensity and (propensity.alpha, propensity.min_count), folds)
+        if folds:
+            return sample.shared(key, partial(_cross_fitted_logit, sample, propensity, folds))
+        return sample.shared(key, partial(_logit, sample, propensity))
     model = seeded(propensity, seed)
-    if not final_step(model).startswith(("LogisticRegression", "StepwiseLogit")):
+    if not _is_plain_logit(model):
         # A flexible model remembers who was treated, so its scores for its own training rows
         # would pull apart people who are alike.
         folds = folds or FOLDS
     return sample.shared((joblib.hash(model), folds), lambda: _classify(sample, model, folds))
 
 
-def on_support(sample: Sample, scores: Scores, support: Support, fate: Ints | None = None) -> Ints:
-    """Each person's `Fate` after trimming to the common support, given any ``fate`` so far."""
+def calibrated(sample: Sample, scores: Scores) -> Scores:
+    """The scores; or, if they imply the wrong number of treated, a logit on their log odds.
+
+    A classifier with class weights ranks people well, but its scores are not their chances. This is
+    Platt's (1999) scaling.
+    """
+    sample, point = sample.actual, scores.point
+    chance = scores.probability[point]
+    noise = sample.mass**2 @ (chance * (1 - chance))
+    if (sample.mass @ (sample.treated - chance)) ** 2 <= MISCALIBRATED**2 * noise:
+        return scores
+    treated, people = (np.bincount(point, sample.mass * arm) for arm in (sample.treated, True))
+    line = np.column_stack([np.ones(len(scores.index)), np.clip(scores.index, -SURE, SURE)])
+    chance = expit(line @ ridge_logit(line, treated, people, LEAST_RIDGE))
+    return _given(sample, chance[point], f"{scores.source}, recalibrated")
+
+
+def on_support(
+    sample: Sample, scores: Scores, support: Support, fate: Ints | None = None, strict: bool = True
+) -> Ints:
+    """Each person's `Fate` after trimming to the common support, given any ``fate`` so far.
+
+    If ``strict``, treated people who are separated are an error, unless the support trims them.
+    """
     fate = np.zeros_like(scores.point) if fate is None else fate.copy()
     certain = np.isinf(scores.index)
     if certain.any():
         fate[certain[scores.point] & (fate == Fate.KEPT)] = Fate.SEPARATED
         lost = int(np.count_nonzero(fate[sample.treated] == Fate.SEPARATED))
-        asked = support not in (None, _SUPPORT_OF[sample.names[1]]) or sample.lenient
+        asked = support not in (None, _SUPPORT_OF[sample.names[1]]) or sample.lenient or not strict
         if lost == sample.treated.sum() or (lost and not asked):
             raise ValueError(_separation(sample, scores, lost))
     if support is None:
@@ -135,10 +172,18 @@ def on_support(sample: Sample, scores: Scores, support: Support, fate: Ints | No
     return fate
 
 
+def _is_plain_logit(model: BaseEstimator) -> bool:
+    """Any step but scaling or dummies, such as splines or a target encoder, makes it flexible."""
+    parts = [type(p).__name__ for p in (model, *model.get_params().values()) if hasattr(p, "fit")]
+    return all(name.endswith(_PLAIN) for name in parts)
+
+
 def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
     _require_variation(sample)
-    treated = sample.by_pattern(sample.treated)
-    people = np.bincount(sample.pattern, minlength=len(treated)).astype(float)
+    treated, people = (
+        sample.by_pattern(sample.mass * sample.treated),
+        sample.by_pattern(sample.mass),
+    )
     matrix, terms, source = sample.matrix, sample.terms, "unpenalised logit"
     if sample.origin is not None:
         # A replicate keeps the whole sample's terms, and starts from its coefficients.
@@ -159,42 +204,52 @@ def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
     return Scores(expit(index), index, point[sample.pattern], source, fit, matrix, tuple(terms))
 
 
-def _cross_fitted_logit(sample: Sample, folds: int) -> Scores:
+def _cross_fitted_logit(sample: Sample, stepwise: StepwiseLogit | None, folds: int) -> Scores:
     """Out-of-fold scores from a logit whose light ridge keeps any fold from being separated."""
     _require_variation(sample)
-    fold, matrix = folds_of(sample, folds), sample.matrix
-    treated, people = sample.by_pattern(sample.treated), sample.by_pattern(fold >= 0)
-    start = ridge_logit(matrix, treated, people)
+    fold, matrix, source = folds_of(sample, folds), sample.matrix, "logit"
+    if stepwise is not None:  # the terms are chosen once, since a fold alone could be separated
+        whole = fit_scores(sample, stepwise, 0)
+        assert whole.matrix is not None
+        matrix, source = whole.matrix, whole.source
+
+    def counts(among: Bools) -> tuple[Floats, Floats]:
+        mass = sample.mass * among
+        return sample.by_pattern(mass * sample.treated), sample.by_pattern(mass)
+
+    ridge, start = suitable_ridge(matrix, *counts(fold >= 0))
     index = np.empty(len(fold))
     for number in range(folds):
         held = fold == number
-        rest = treated - sample.by_pattern(sample.treated & held), people - sample.by_pattern(held)
-        index[held] = (matrix @ ridge_logit(matrix, *rest, start))[sample.pattern[held]]
+        coefficients = ridge_logit(matrix, *counts(~held), ridge, start)
+        index[held] = (matrix @ coefficients)[sample.pattern[held]]
     if index[sample.treated].min() > index[~sample.treated].max():
         on_support(sample, _logit(sample, None), None)  # raises an error that names the covariate
-    return _alike(sample, expit(index), f"logit, predicted out of {folds} folds")
+    return _alike(sample, expit(index), f"{source}, predicted out of {folds} folds")
 
 
 def _classify(sample: Sample, model: BaseEstimator, folds: int | None) -> Scores:
     """Scores from a classifier, out of fold if there are ``folds``."""
-    people = in_order(sample)
-    X, y = learner_rows(sample, model).iloc[sample.pattern[people]], sample.treated[people]
+    people, rows = in_order(sample), learner_rows(sample, model)
     if folds is None:
-        predicted = clone(model).fit(X, y.astype(int)).predict_proba(X)
-        source = " ".join(repr(model).split())
+        splits, source = [(people, people)], " ".join(repr(model).split())
     else:
-        split = PredefinedSplit(folds_of(sample, folds)[people])
-        predicted = cross_val_predict(model, X, y, cv=split, method="predict_proba", n_jobs=1)
+        fold = folds_of(sample, folds)[people]
+        splits = [(people[fold != number], people[fold == number]) for number in np.unique(fold)]
         source = f"{final_step(model)}, predicted out of {folds} folds"
-    return _alike(sample, predicted[np.argsort(people), 1].astype(float), source)
+    chance = np.empty(len(people))
+    for train, test in splits:
+        weight = None if sample.weight is None else sample.weight[train]
+        fitted = fit_learner(
+            model, rows.iloc[sample.pattern[train]], sample.treated[train] * 1, weight
+        )
+        chance[test] = fitted.predict_proba(rows.iloc[sample.pattern[test]])[:, 1]
+    return calibrated(sample, _alike(sample, chance, source))
 
 
 def _alike(sample: Sample, probability: Floats, source: str) -> Scores:
-    """People who look alike get one score: their mean, which row order does not affect."""
-    people = in_order(sample)
-    patterns = sample.pattern[people]
-    mean = np.bincount(patterns, probability[people]) / np.maximum(np.bincount(patterns), 1)
-    return _given(sample, mean[sample.pattern], source)
+    """People who look alike get one score."""
+    return _given(sample, pattern_means(sample, probability)[sample.pattern], source)
 
 
 def _require_variation(sample: Sample) -> None:
@@ -223,8 +278,10 @@ def _given(sample: Sample, probability: Floats, source: str) -> Scores:
 def _separation(sample: Sample, scores: Scores, lost: int) -> str:
     assert scores.logit is not None
     (own, other), size = sample.names, sample.treated.sum()
-    pull = np.abs(scores.logit.escape[int(not sample.swapped), 1:])
-    culprits = [scores.terms[j] for j in np.argsort(-pull) if pull[j] > 0.2 * pull.max()]
+    culprits, alone = lone_categories(sample)
+    if alone.sum() < lost:  # a number or a combination is at fault
+        pull = np.abs(scores.logit.escape[int(not sample.swapped), 1:])
+        culprits += [scores.terms[j] for j in np.argsort(-pull) if pull[j] > 0.2 * pull.max()]
     trim = f", or set support={_SUPPORT_OF[own]!r} to leave those people out"
     remedy = trim if lost < size else ""
     return (

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from riverside.data.checks import examples, require_complete
 from riverside.estimators.inputs.encoding import design_matrix, encode, find_levels, standardise
 from riverside.estimators.inputs.linear import Floats, Ints, gram, inverse
-from riverside.estimators.inputs.sample import as_table
+from riverside.estimators.inputs.reading import as_table
 from riverside.estimators.inputs.settings import require_count, require_share
 from riverside.estimators.scores.logit import Logit, fit_logit
 
@@ -71,7 +71,7 @@ class StepwiseLogit(ClassifierMixin, BaseEstimator):
         treated, people = np.bincount(pattern, second), np.bincount(pattern).astype(float)
         self._pairs, _, logit = self.search(matrix, -self._centre / self._sd, treated, people)
         # Far enough in the direction of separation that separated rows are predicted as 0 or 1.
-        self._coefficients = logit.coefficients + 40 * logit.escape[1]
+        self._coefficients = logit.coefficients + 40 * logit.escape.sum(axis=0)
         self.interactions_ = interaction_names(terms, self._pairs)
         return self
 

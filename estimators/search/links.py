@@ -53,9 +53,13 @@ class Links:
         """For each link, the weight that one of its treated gives one of its controls."""
         return 1 / np.bincount(self.treated, self.size[0][self.control])[self.treated]
 
-    def use(self, power: int = 1) -> Floats:
-        """For one control at each node, the sum of the weights given to it, or of their powers."""
-        given = self.size[1][self.treated] * self.shares() ** power
+    def use(self, mass: Floats, power: int = 1) -> Floats:
+        """For one control at each node, the sum of the weights given to it, or of their powers.
+
+        ``mass`` (people,) is what each treated person has to give, and 0 for the others.
+        """
+        at_node = np.bincount(self.node, mass**power, self.size.shape[1])
+        given = at_node[self.treated] * self.shares() ** power
         return np.bincount(self.control, given, self.size.shape[1]).astype(float, copy=False)
 
     def mean(self, totals: Floats) -> Floats:

@@ -25,6 +25,9 @@ _SHARED: dict[str, dict[str, Any]] = {
     "site": {"metavar": "COLUMN", "help": "also match within each area, then pool and rank them"},
     "site_covariates": COLUMNS | {"help": "columns whose means at a site predict its effect"},
     "cluster": {"metavar": "COLUMN", "help": "what was assigned whole, such as a classroom"},
+    "weights": {"metavar": "COLUMN", "help": "sampling or nonresponse weights"},
+    "balance_on": COLUMNS | {"help": "earlier traits to check for balance, but not to match on"},
+    "lead": {"metavar": "NAME", "choices": METHODS, "help": "for the finding (default: augmented)"},
     "person": {"metavar": "ID", "help": "needed where people have several rows"},
     "independent": {"action": "store_true", "help": "look for no other grouping of the rows"},
     "methods": {

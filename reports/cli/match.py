@@ -15,11 +15,12 @@ from riverside.reports.cli.arguments import (
     with_rows_left_out,
 )
 from riverside.reports.cli.flags import add_shared, flag_of
-from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
+from riverside.reports.cli.method_flags import chosen_estimators, lead_of, with_jobs
 from riverside.reports.cli.reporting import (
     ALWAYS_WRITTEN,
     add_report_arguments,
     costs_of,
+    print_failures,
     print_finding,
     print_notes,
     print_outcome,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_WHOM = {"att": "the treated", "atu": "the untreated", "ate": "everyone"}
+_WHOM = {"att": "the treated", "atu": "the untreated", "ate": "everyone", "ato": "the overlap"}
 _EXAMPLES = """examples:
   riverside match people.csv --outcome earnings --treatment trained \\
       --covariates age education region --out results
@@ -58,18 +59,12 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     matching = parser.add_argument_group("matching")
     add = matching.add_argument
     add("--baseline", metavar="Y0", help="the outcome beforehand, for difference-in-differences")
-    add_shared(matching, "methods")
-    add(
-        "--lead",
-        metavar="NAME",
-        choices=list(METHODS),
-        help="for the finding (default: best balanced)",
-    )
+    add_shared(matching, "methods", "lead", "weights")
     add(
         "--estimand",
         choices=list(_WHOM),
         default="att",
-        help="the effect on the treated (default), on the untreated, or on everyone",
+        help="the effect on the treated (default), the untreated, everyone, or the overlap",
     )
     add("--neighbors", metavar="K", type=int, help="matches for each treated person (default: 1)")
     add("--exact", metavar="COLUMN", nargs="+", help="columns on which neighbours must agree")
@@ -83,7 +78,9 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     )
     add("--stepwise", action="store_const", const=True, help="add interactions to the logit")
     add("--scores", metavar="COLUMN", help="your own propensity scores")
-    add = parser.add_argument_group("before the program").add_argument
+    before = parser.add_argument_group("before the program")
+    add_shared(before, "balance_on")
+    add = before.add_argument
     add("--growth", metavar="COLUMN", help="the outcome's earlier growth, to test with --baseline")
     add(
         "--paths", metavar="COLUMN", nargs="+", help="the outcome in each period, in order, to plot"
@@ -104,14 +101,16 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Estimate, print and write."""
-    if args.methods is None:  # without replacement, the larger group cannot all be matched
+    if args.methods is None and args.estimand == "ato":
+        args.methods = ["weighting"]
+    elif args.methods is None:  # without replacement, the larger group cannot all be matched
         args.methods = [
             method
             for method, (_, _, settings) in METHODS.items()
             if args.estimand != "ate" or settings.get("replace", True)
         ]
     covariates = _check(args)
-    extra = [name for name in (args.baseline, args.growth, args.scores) if name]
+    extra = [name for name in (args.baseline, args.growth, args.scores, args.weights) if name]
     names = [
         args.outcome,
         args.treatment,
@@ -119,6 +118,7 @@ def run(args: argparse.Namespace) -> None:
         *covariates,
         *(args.paths or []),
         *args.site_covariates,
+        *args.balance_on,
     ]
     labels = filter(None, [args.person, args.cluster])
     read = read_columns(args, names, labels, places=[args.site] if args.site else [])
@@ -133,7 +133,15 @@ def run(args: argparse.Namespace) -> None:
 
     roles = {
         name: getattr(args, name)
-        for name in ("treatment", "outcome", "baseline", "growth", "scores")
+        for name in (
+            "treatment",
+            "outcome",
+            "baseline",
+            "growth",
+            "scores",
+            "weights",
+            "balance_on",
+        )
     }
     paths = table[args.paths] if args.paths else None
     with in_lines(args, table):
@@ -159,7 +167,7 @@ def run(args: argparse.Namespace) -> None:
         report = match_report(
             study,
             estimators=with_jobs(chosen, args.jobs, len(table)),
-            lead=chosen[args.lead][0] if args.lead else None,
+            lead=lead_of(chosen, args),
             flow=_flow(args, read, table),
             site=args.site,
             site_covariates=args.site_covariates,
@@ -180,6 +188,7 @@ def run(args: argparse.Namespace) -> None:
     estimates, amounts = report.tables["estimates"], ["effect", "std_error", "lower", "upper"]
     print_table(estimates, [*amounts, "cross_section_effect", "n_treated", "worst_smd"])
     print(_notes(estimates))
+    print_failures(report)
     if args.site:
         print(f"Matched within each {args.site}, and pooled")
         print_table(report.tables["areas"], ["people", *amounts, "raw", "raw_se"])
@@ -202,8 +211,6 @@ def _check(args: argparse.Namespace) -> list[str]:
     roles = [name for name in (args.outcome, args.treatment, args.baseline) if name]
     if len(set(roles)) < len(roles):
         raise ValueError("--outcome, --treatment and --baseline must be different columns.")
-    if args.lead and args.lead not in args.methods:
-        raise ValueError(f"--lead {args.lead} must be among the --methods.")
     for flag, needed in (("growth", "baseline"), ("site_covariates", "site")):
         if getattr(args, flag) and not getattr(args, needed):
             raise ValueError(f"{flag_of(flag)} applies only with --{needed}.")

@@ -27,6 +27,8 @@ def chosen_estimators(args: argparse.Namespace) -> "dict[str, tuple[str, Estimat
     from riverside.estimators import StepwiseLogit
 
     chosen = {method: build(method) for method in args.methods or METHODS}
+    if args.lead and args.lead not in chosen:
+        raise ValueError(f"--lead {args.lead} must be among the --methods.")
     for flag, parameter in _PARAMETERS.items():
         if (value := getattr(args, flag, None)) is None:
             continue
@@ -51,6 +53,10 @@ def chosen_estimators(args: argparse.Namespace) -> "dict[str, tuple[str, Estimat
         for estimator in resampling:
             estimator.set_params(n_bootstrap=args.replicates).check_settings()
     return chosen
+
+
+def lead_of(chosen: "dict[str, tuple[str, Estimator]]", args: argparse.Namespace) -> str | None:
+    return chosen[args.lead][0] if args.lead else None
 
 
 def with_jobs(

@@ -83,6 +83,17 @@ def print_table(table: "pd.DataFrame", columns: Sequence[str]) -> None:
     print(f"\n{text.loc[:, (text != '').any()].replace('', '-').to_string()}\n")
 
 
+def print_failures(report: "Report") -> None:
+    """The methods that gave no estimate, under each cause."""
+    if (table := report.tables.get("failures")) is None:
+        return
+    for why, rows in table.groupby("problem", sort=False):
+        names = [n if isinstance(n, str) else f"{n[1]} ({n[0]})" for n in rows.index]
+        text = f"No estimate from {'; '.join(names)}. {why}"
+        print(textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False))
+    print()
+
+
 def print_finding(report: "Report") -> None:
     print(textwrap.fill(" ".join(report.finding), 100, break_on_hyphens=False), end="\n\n")
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from riverside.reports.cli.advice import report_in_flags
 from riverside.reports.cli.flags import PEOPLE_FILES, add_shared
-from riverside.reports.cli.method_flags import chosen_estimators, with_jobs
+from riverside.reports.cli.method_flags import chosen_estimators, lead_of, with_jobs
 from riverside.reports.cli.reporting import (
     ALWAYS_WRITTEN,
     add_report_arguments,
     costs_of,
+    print_failures,
     print_finding,
     print_left_over,
     print_notes,
@@ -34,7 +35,16 @@ if TYPE_CHECKING:
     from riverside.reports.cli.output import Draft
     from riverside.reports.page.report import Report
 
-_REPORT_FLAGS = ("methods", "by", "site", "replicates", "seed", "jobs", "export", "cost")
+_REPORT_FLAGS: tuple[str, ...] = (
+    "methods",
+    "lead",
+    "by",
+    "site",
+    "cluster",
+    "weights",
+    "balance_on",
+)
+_REPORT_FLAGS += ("replicates", "seed", "jobs", "export", "cost")
 _BUILT = ("treated", "pre_earnings", "pre_growth", "post_earnings", "earnings_change")
 _DESCRIPTION = """Build the analysis table from raw files, and estimate the effect on earnings.
 
@@ -72,7 +82,8 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     add("--people", metavar="FOLDER", type=Path, help="also write the files about people, here")
     add("--table-only", action="store_true", help="write only those, by default in --out")
     add("--by", metavar="COLUMN", help="analyse each of its groups on its own, such as sex")
-    add_shared(group, "methods", "site", "replicates", "jobs")
+    add_shared(group, "methods", "lead", "site", "cluster", "weights", "balance_on")
+    add_shared(group, "replicates", "jobs")
     add_shared(group, "seed", default=None)  # so that --table-only can tell if it was given
     add_report_arguments(parser)
     parser.set_defaults(run=run)
@@ -109,7 +120,8 @@ def run(args: argparse.Namespace) -> None:
         for name, table in counts.items():
             write_csv(table, draft.file(f"{name}.csv"))
         if private:
-            _write_people(sample, args.person, [args.by, args.site, args.age], people)
+            named = [args.by, args.site, args.age, args.cluster, args.weights, *args.balance_on]
+            _write_people(sample, args.person, named, people)
     cautions = sample.delivery.cautions if report is None else ()  # or else among its checks
     print_notes(args, [*(str(remark.message) for remark in remarks), *sample.notes, *cautions])
 
@@ -120,6 +132,7 @@ def run(args: argparse.Namespace) -> None:
         print_left_over(draft)
     else:
         _print_estimates(report.tables["estimates"], args.by, sample.windows.period)
+        print_failures(report)
         print_finding(report)
         print_outcome(report, draft)
     if private is None:
@@ -211,10 +224,12 @@ def _report(
     if sample.notes:
         notes["Notes on the sample"] = "\n".join(sample.notes)
     estimators = with_jobs(chosen, args.jobs, len(sample.table))
-    study = Study.from_sample(sample, by=args.by, random_state=args.seed or 0)
+    roles = {name: getattr(args, name) for name in ("cluster", "weights", "balance_on")}
+    study = Study.from_sample(sample, by=args.by, random_state=args.seed or 0, **roles)
     return match_report(
         study,
         estimators=estimators,
+        lead=lead_of(chosen, args),
         flow=sample.flow,
         site=args.site,
         costs=costs,

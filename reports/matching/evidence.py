@@ -1,7 +1,7 @@
 """The calculations behind a matching report: every estimator once, and which of them leads."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,79 +9,91 @@ import numpy as np
 import pandas as pd
 
 from riverside import estimators as rs
-from riverside.estimators.together import effects_of
+from riverside.estimators.design.balance import weighted_balance
+from riverside.estimators.design.estimands import covered
+from riverside.estimators.together import with_problems
 from riverside.reports.matching import small_cells
-from riverside.reports.matching.areas import Areas, pool_areas
+from riverside.reports.matching.areas import WITHIN, Areas, pool_areas
+from riverside.reports.matching.runs import UNMATCHED, Run, in_precedence, run_groups
 from riverside.reports.page.disclosure import Disclosure
-from riverside.reports.page.impacts import FIGURES, WHOLE, over_groups, posterior_figures
+from riverside.reports.page.impacts import FIGURES, WHOLE, adding_up, over_groups, posterior_figures
 from riverside.reports.page.report import Verdict
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
-from riverside.reports.papers.study_tables import changes_by_quarter, placebos
 
 if TYPE_CHECKING:
     from riverside.models import CostBenefit
 
-FEW_DROPPED = 0.05
 MOST_PANELS = 6  # groups drawn; the tables hold them all
+IMBALANCED = 0.25  # the standardised difference beyond which a match has failed
 _WHOM = {"att": "participants", "atu": "non-participants", "ate": "people"}
-_ALLOWANCES = {
-    "bias_allowance": "the interval allows for bias from imbalance, which adjusting removes",
-    "overlap_allowance": "the interval is widened, since many people have no counterpart",
-}
-UNMATCHED = (rs.SimpleDifference, rs.RegressionAdjustment)
+_WHOM["ato"] = "people who could well have been in either group"
 
 
-@dataclass
-class Evidence:
-    """What a report was asked for, and what follows from it, computed on first use.
+@dataclass(frozen=True)
+class Request:
+    """What a report was asked for."""
 
-    Tables are indexed by group and estimator.
-    """
-
-    study: Study
     estimators: dict[str, rs.Estimator]
-    named_lead: str | None
+    lead: str | None
     flow: pd.DataFrame | None
     site: str | None
     site_covariates: Sequence[str]
     costs: "CostBenefit | None"
     person: str | None
     min_cell: int
-    small_groups: Sequence[Hashable] = ()  # which the study no longer has
 
-    def without_small_groups(self) -> "Evidence":
-        """Those with too few people are never matched. The lead may also use too few of them."""
-        rest = self.without(small_cells.small_groups(self.study, self.people, self.min_cell))
-        thin = [
-            group
-            for group, match in rest.leads.items()
-            if small_cells.uses_few(match, self.people[rest.study.rows[group]], self.min_cell)
-        ]
-        if len(thin) == len(rest.leads):
-            raise ValueError(
-                f"The method {rest.lead!r} uses fewer than {self.min_cell} people of one arm, so "
-                "its result would give them away. Choose another, or pass min_cell=1."
-            )
-        return replace(rest.without(thin), named_lead=rest.lead) if thin else rest
 
-    def without(self, groups: list[Hashable]) -> "Evidence":
-        study = small_cells.without(self.study, groups)
-        return replace(self, study=study, small_groups=[*self.small_groups, *groups])
+def gather(study: Study, asked: Request) -> "Evidence":
+    """Run the methods, and set aside the groups that are too small or that defeat the lead."""
+    people = np.arange(len(study.table))
+    if asked.person is not None:
+        people = pd.factorize(study.column(asked.person))[0]
+    small = small_cells.small_groups(study, people, asked.min_cell)
+    runs, failed = run_groups(small_cells.without(study, small), asked.estimators)
+    worked = {name for run in runs.values() for name in run.matched}
+    lead = next(name for name in in_precedence(asked.estimators, asked.lead) if name in worked)
+    failed |= {group: run.problems[lead] for group, run in runs.items() if lead in run.problems}
+    for group in [group for group in runs if group not in failed]:
+        design, person = runs[group].matched[lead].design_, people[study.rows[group]]
+        if small_cells.uses_few(design.weights, design.sample.treated, person, asked.min_cell):
+            small.append(group)
+    if not (runs := {g: run for g, run in runs.items() if g not in failed and g not in small}):
+        raise ValueError(
+            f"The method {lead!r} uses fewer than {asked.min_cell} people of one arm, so "
+            "its result would give them away. Choose another, or pass min_cell=1."
+        )
+    study = small_cells.without(study, [*small, *failed])
+    return Evidence(study, asked, people, runs, lead, small, failed)
 
-    @cached_property
-    def people(self) -> np.ndarray:
-        """Each row's person, from 0."""
-        if self.person is None:
-            return np.arange(len(self.study.table))
-        return pd.factorize(self.study.column(self.person))[0]
+
+@dataclass
+class Evidence:
+    """The methods' results, and what follows from them, computed on first use.
+
+    Tables are indexed by group and estimator.
+    """
+
+    study: Study
+    asked: Request
+    people: np.ndarray  # each row's person, from 0
+    runs: dict[Hashable, Run]
+    lead: str
+    small_groups: Sequence[Hashable]  # the study no longer has these
+    failed_groups: dict[Hashable, str]  # nor these, for the reasons given
 
     @cached_property
     def disclosure(self) -> Disclosure:
-        study, least = self.study, self.min_cell
+        study, least = self.study, self.asked.min_cell
+        weights = {
+            group: {name: match.design_.weights for name, match in matches.items()}
+            for group, matches in self.matched.items()
+        }
+        if self.areas is not None:
+            weights[WHOLE][WITHIN] = self.areas.weights
         rules = [
             small_cells.group_rule(study.by, self.small_groups),
             *(self.areas.sites.disclosure.rules if self.areas else []),
-            *small_cells.match_rules(study, self.matched, self.people, least),
+            *small_cells.match_rules(study, weights, self.people, least),
             *small_cells.delivery_rules(study.delivery, least, partial=bool(self.small_groups)),
         ]
         return Disclosure(least, rules)
@@ -91,36 +103,42 @@ class Evidence:
         return CROSS_SECTION if self.study.baseline is None else DIFFERENCES
 
     @property
+    def estimand(self) -> str:
+        return self.asked.estimators[self.lead].estimand
+
+    @property
     def whom(self) -> str:
-        return _WHOM[self.estimators[self.lead].estimand]
+        return _WHOM[self.estimand]
 
-    @cached_property
+    @property
     def matched(self) -> dict[Hashable, dict[str, rs.Estimator]]:
-        return self.study.each(lambda group: self.study.matched(group, self.estimators))
+        return {group: run.matched for group, run in self.runs.items()}
 
-    @cached_property
-    def _placebos(self) -> tuple[dict[Hashable, pd.DataFrame], str]:
-        """Each group's outcomes from before the program, or else why there are none."""
-        try:
-            return self.study.each(lambda group: placebos(self.study, group)), ""
-        except ValueError as error:
-            return {}, str(error)
+    @property
+    def leads(self) -> dict[Hashable, rs.Estimator]:
+        return {group: run.matched[self.lead] for group, run in self.runs.items()}
 
-    @cached_property
-    def _changes(self) -> pd.DataFrame:
-        return changes_by_quarter(self.study)
+    @property
+    def first_choice(self) -> str:
+        """The method that leads unless it fails."""
+        return in_precedence(self.asked.estimators, self.asked.lead)[0]
+
+    @property
+    def behind_finding(self) -> str:
+        """The name of the match that gives the finding."""
+        return self.lead if self.areas is None else WITHIN
+
+    def finding_weights(self, group: Hashable) -> np.ndarray:
+        return self.leads[group].design_.weights if self.areas is None else self.areas.weights
+
+    def finding_balance(self, group: Hashable, others: pd.DataFrame | None = None) -> pd.DataFrame:
+        """That match's balance on the covariates, or on ``others``."""
+        sample, weights = self.study.sample(group), self.finding_weights(group)
+        return weighted_balance(sample, self.estimand, weights, others)
 
     @cached_property
     def _effects(self) -> pd.DataFrame:
-        """Outcomes, placebos and quarters go together, so that they share each bootstrap."""
-        outcomes = self.study.each(self.study.outcomes)
-        for group, before in self._placebos[0].items():
-            outcomes[group] = pd.concat([outcomes[group], before], axis=1)
-        for group, rows in self.study.rows.items():
-            changes = self._changes.iloc[rows].set_axis(outcomes[group].index)
-            outcomes[group] = pd.concat([outcomes[group], changes], axis=1)
-        matched = self.matched
-        return self.study.stack(lambda group: effects_of(matched[group], outcomes[group]))
+        return self.study.stack(lambda group: self.runs[group].effects)
 
     @cached_property
     def balance(self) -> pd.DataFrame:
@@ -129,51 +147,64 @@ class Evidence:
             for group, matches in self.matched.items()
             for name, match in matches.items()
         }
+        if self.areas is not None:
+            tables[WHOLE, WITHIN] = self.finding_balance(WHOLE)
         return pd.concat(tables, names=["group", "estimator"])
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
-        table = self._effects.xs(self.design, level="outcome")
+        """A method that failed has only its ``problem``."""
+        names = list(self.asked.estimators)
+        effects = self.study.stack(
+            lambda group: with_problems(self.runs[group].effects, names, self.runs[group].problems)
+        )
+        table = effects.xs(self.design, level="outcome")
         if self.design == DIFFERENCES:
-            levels = self._effects.xs(CROSS_SECTION, level="outcome")[["effect", "std_error"]]
+            levels = effects.xs(CROSS_SECTION, level="outcome")[["effect", "std_error"]]
             table = table.join(levels.add_prefix("cross_section_"))
         table["worst_smd"] = self.balance["smd_after"].abs().groupby(["group", "estimator"]).max()
         table["cautions"] = [
-            _cautions(self.matched[group][name], row) for (group, name), row in table.iterrows()
+            "" if row["problem"] else _cautions(self.matched[group][name], row)
+            for (group, name), row in table.iterrows()
         ]
         return table
 
-    @property
+    @cached_property
     def matching_estimates(self) -> pd.DataFrame:
-        """Without the simple difference, plain regression, and any that are withheld."""
+        """Without the simple difference, plain regression, and any that failed or are withheld."""
         table = self.disclosure.screen(self.estimates).dropna(subset="effect")
         names = table.index.get_level_values("estimator")
-        return table.loc[[not isinstance(self.estimators[name], UNMATCHED) for name in names]]
+        return table.loc[[not isinstance(self.asked.estimators[n], UNMATCHED) for n in names]]
 
     @cached_property
     def tests(self) -> pd.DataFrame | None:
         """The specification tests. If there are none, `untested` says why."""
         tests = self._effects[self._effects.index.isin(["level", "growth"], level="outcome")]
-        if tests.empty or tests["p_value"].isna().any():
+        if any(run.untested for run in self.runs.values()) or tests["p_value"].isna().any():
             return None
         return tests.rename_axis(index={"outcome": "test"})
 
     @property
     def untested(self) -> str:
         no_p_value = "The specification tests need standard errors, and a baseline that varies."
-        return self._placebos[1] or no_p_value
-
-    @cached_property
-    def lead(self) -> str:
-        return self.named_lead or _best_balanced(self.estimates, self.estimators)
-
-    @property
-    def leads(self) -> dict[Hashable, rs.Estimator]:
-        return {group: matches[self.lead] for group, matches in self.matched.items()}
+        return next((run.untested for run in self.runs.values() if run.untested), no_p_value)
 
     @cached_property
     def headline(self) -> pd.DataFrame:
         return self.estimates.xs(self.lead, level="estimator")
+
+    @cached_property
+    def sizes(self) -> pd.Series:
+        """How many people each group's effect is the mean of, or how many they stand for."""
+        weights, sizes = self.study.table.get(self.study.weights), {}
+        for group, match in self.leads.items():
+            design = match.design_
+            counts = np.where(design.lost, 0.0, covered(design.estimand, design.sample.treated))
+            if self.estimand == "ato":
+                counts = design.weights / design.sample.mass
+            mass = 1 if weights is None else weights.to_numpy(float)[self.study.rows[group]]
+            sizes[group] = np.sum(counts * mass)
+        return pd.Series(sizes)
 
     @cached_property
     def impacts(self) -> pd.DataFrame:
@@ -181,73 +212,69 @@ class Evidence:
         if self.areas is not None:
             rows = {WHOLE: posterior_figures(self.areas.sites.average), **self.areas.quarters}
             return pd.concat({WHOLE: pd.DataFrame(rows).T}, names=["group", "period"])
-        table = self._effects.xs(self.lead, level="estimator")
-        table = table[table.index.isin([self.design, *self._changes], level="outcome")]
-        table = table.rename({self.design: WHOLE}, level="outcome").rename_axis(["group", "period"])
+        periods = {group: self._periods(run) for group, run in self.runs.items()}
+        table = pd.concat(periods, names=["group", "period"])
         if self.study.by is None:
-            return table[FIGURES]
+            return table
         if WHOLE in self.study.rows:
             raise ValueError(f"Rename the group {WHOLE!r} of {self.study.by!r}: it means everyone.")
-        sizes = pd.Series({group: _concerned(match) for group, match in self.leads.items()})
+        independent = self.study.clusters is None
         whole = {
-            (WHOLE, period): over_groups(
-                rows.droplevel("period"), sizes, self.study.clusters is None
-            )
+            (WHOLE, period): over_groups(rows.droplevel("period"), self.sizes, independent)
             for period, rows in table.groupby("period", sort=False)
         }
-        return pd.concat([pd.DataFrame(whole).T, table[FIGURES]]).rename_axis(["group", "period"])
+        return pd.concat([pd.DataFrame(whole).T, table]).rename_axis(["group", "period"])
 
-    @property
-    def area_method(self) -> str:
-        """A small area cannot support a score of its own, so a method without one is preferred."""
-        fitting = (n for n, e in self.estimators.items() if isinstance(e, rs.MahalanobisMatching))
-        return self.named_lead or next(fitting, self.lead)
+    def _periods(self, run: Run) -> pd.DataFrame:
+        """The lead's effect in all and in any quarters."""
+        table = run.effects.loc[self.lead, FIGURES].rename({self.design: WHOLE})
+        quarters = table.loc[run.quarters]
+        return pd.concat([table.loc[[WHOLE]], adding_up(quarters, table.at[WHOLE, "effect"])])
 
     @cached_property
     def areas(self) -> Areas | None:
-        if self.site is None:
+        if (site := self.asked.site) is None:
             return None
-        estimator, test = self.estimators[self.area_method], self.tests is not None
+        run, asked = self.runs[WHOLE], self.asked
+        tests = [] if self.tests is None else list(self.tests.index.unique("test"))
+        outcomes = run.outcomes[[self.design, *tests, *run.quarters]]
+        estimator = asked.estimators[self.lead]
         return pool_areas(
-            self.study, estimator, self.site, self.site_covariates, test, self.people, self.min_cell
+            self.study,
+            estimator,
+            outcomes,
+            tests,
+            site,
+            asked.site_covariates,
+            self.people,
+            asked.min_cell,
         )
 
-    def lead_verdicts(self, check: Callable[[Hashable], list[Verdict]]) -> list[Verdict]:
-        """A check of the leading estimator in each group; none if the areas give the finding."""
-        groups = self.study.rows if self.site is None else {}
+    def by_group(self, check: Callable[[Hashable], list[Verdict]]) -> list[Verdict]:
+        """A check of each group, which names it if there are several."""
+        groups = self.study.rows
         return [
             Verdict(found.status, f"{group}: {found.text}", group) if len(groups) > 1 else found
             for group in groups
             for found in check(group)
         ]
 
+    def lead_verdicts(self, check: Callable[[Hashable], list[Verdict]]) -> list[Verdict]:
+        """A check of the leading estimator in each group; none if the areas give the finding."""
+        return self.by_group(check) if self.asked.site is None else []
+
 
 def ungrouped(table: pd.DataFrame) -> pd.DataFrame:
     return table.droplevel("group") if list(table.index.unique("group")) == ["all"] else table
-
-
-def _concerned(match: rs.Estimator) -> int:
-    """How many people a match's effect is the mean of."""
-    treated = int(match.treated_.sum())
-    people = {"att": treated, "atu": len(match.treated_) - treated, "ate": len(match.treated_)}
-    return people[match.estimand] - len(match.dropped_)
 
 
 def _cautions(match: rs.Estimator, estimate: pd.Series) -> str:
     """Who a match left out, and what else should worry its reader."""
     dropped = match.dropped_.value_counts()
     whom = "treated" if match.estimand == "att" else "people"
-    losses = [f"{n:,} {whom} dropped: {why}" for why, n in dropped.items()]
-    stretched = [remark for column, remark in _ALLOWANCES.items() if abs(estimate[column]) > 0]
-    return "; ".join([*losses, *match.cautions(), *stretched])
-
-
-def _best_balanced(estimates: pd.DataFrame, chosen: dict[str, rs.Estimator]) -> str:
-    """Of the matches that keep nearly everyone, that with the least imbalance. The outcome plays
-    no part, so the choice cannot favour a result."""
-    lost = estimates["n_dropped"] / (estimates["n_dropped"] + estimates["n_treated"])
-    merit = pd.DataFrame({"lossy": lost > FEW_DROPPED, "imbalance": estimates["worst_smd"]})
-    merit = merit.groupby("estimator", sort=False).max()
-    unmatched = [isinstance(chosen[name], UNMATCHED) for name in merit.index]
-    raw = [isinstance(chosen[name], rs.SimpleDifference) for name in merit.index]
-    return merit.index[np.lexsort([merit["imbalance"], merit["lossy"], unmatched, raw])[0]]
+    cautions = [*(f"{n:,} {whom} dropped: {why}" for why, n in dropped.items()), *match.cautions()]
+    if estimate["bias_allowance"] and not estimate["curve_correction"]:
+        cautions.append("the interval allows for bias from imbalance, which adjusting removes")
+    if estimate["overlap_allowance"]:
+        cautions.append("the interval is widened, since many people have no counterpart")
+    return "; ".join(cautions)

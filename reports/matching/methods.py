@@ -18,6 +18,8 @@ METHODS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "local-linear": ("Local linear", "LocalLinearMatching", {}),
     "weighting": ("Inverse weighting", "InverseWeighting", {}),
     "doubly-robust": ("Doubly robust", "DoublyRobust", {}),
+    "entropy": ("Entropy balancing", "EntropyBalancing", {}),
+    "augmented": ("Augmented balancing", "AugmentedBalancing", {}),
 }
 
 

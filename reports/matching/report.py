@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from riverside.data.checks import examples
 from riverside.data.small_cells import MIN_CELL, require_min_cell
 from riverside.estimators.together import Estimators, named
-from riverside.reports.matching.evidence import Evidence
+from riverside.reports.matching.evidence import Evidence, Request, gather
 from riverside.reports.matching.methods import METHODS, build
 from riverside.reports.page.effect_sections import quoted
 from riverside.reports.page.impacts import WHOLE, with_impacts
@@ -20,6 +21,7 @@ from riverside.reports.papers.study import Study
 if TYPE_CHECKING:
     from riverside.models import CostBenefit
 
+UNRELIABLE = "A check failed, so this study does not show what the program did. For the record:"
 OUTLINE = Outline(
     "riverside.reports.matching.sections",
     [
@@ -33,6 +35,7 @@ OUTLINE = Outline(
         "balance",
         "paths",
         "specification",
+        "hidden_bias",
     ],
 )
 
@@ -62,8 +65,8 @@ def match_report(
     estimators : list, or dict by name
         By default, those of ``riverside match``.
     lead : str, optional
-        The name of the estimator that gives the finding. By default it is the best balanced of
-        those that keep 95% of the people.
+        The name of the estimator that gives the finding. By default it is `AugmentedBalancing`,
+        or without that the first in a fixed order.
     flow : DataFrame, optional
         Who was left out beforehand, such as the ``flow`` of `riverside.data.build_sample`.
     site : str, optional
@@ -87,14 +90,16 @@ def match_report(
         raise ValueError(f"match_report needs a Study, not a {type(study).__name__}.")
     if costs is not None and study.windows is not None:
         costs = costs.for_period(study.windows.per_year)
-    evidence = Evidence(study, chosen, lead, flow, site, site_covariates, costs, person, min_cell)
-    _require_sense(evidence)
-    evidence = evidence.without_small_groups()
+    asked = Request(chosen, lead, flow, site, site_covariates, costs, person, min_cell)
+    _require_sense(study, asked)
+    evidence = gather(study, asked)
     title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}{study.during}"
     report = OUTLINE.report(
         title, evidence, evidence.disclosure, {**(notes or {}), **_settings(evidence)}
     )
     report = with_impacts(report, study.outcome, _impacts(evidence, report))
+    if not report.ok:
+        report = replace(report, finding=[UNRELIABLE, *report.finding])
     if path is not None:
         report.save(path)
     return report
@@ -114,31 +119,33 @@ def _impacts(evidence: Evidence, report: Report) -> pd.DataFrame:
     return evidence.impacts.assign(people=[people[g] for g in groups], reliable=reliable)
 
 
-def _require_sense(evidence: Evidence) -> None:
+def _require_sense(study: Study, asked: Request) -> None:
     """Refuse bad arguments before any slow work."""
-    study, chosen, site = evidence.study, evidence.estimators, evidence.site
+    chosen, site = asked.estimators, asked.site
     if len({estimator.estimand for estimator in chosen.values()}) > 1:
         raise ValueError("The estimators of one report must share their estimand.")
-    if evidence.named_lead not in (None, *chosen):
+    if asked.lead not in (None, *chosen):
         raise ValueError(f"lead must be one of the estimators, {examples(chosen, 20)}.")
-    if (evidence.costs or site is not None) and any(e.inference is None for e in chosen.values()):
+    if (asked.costs or site is not None) and any(e.inference is None for e in chosen.values()):
         raise ValueError("Areas and costs need standard errors, so inference cannot be none.")
     if site is None:
-        if evidence.site_covariates:
+        if asked.site_covariates:
             raise ValueError("site_covariates apply only with site.")
         return
+    if any(estimator.estimand == "ato" for estimator in chosen.values()):
+        raise ValueError("estimand='ato' does not go with site, as each area's overlap is its own.")
     if study.by is not None:
         raise ValueError("site does not go with a study's by. Make a report for each group.")
-    for name in (site, *evidence.site_covariates):
+    for name in (site, *asked.site_covariates):
         if name in (study.outcome, study.treatment):
             raise ValueError(f"The outcome or treatment {name!r} cannot also describe the areas.")
-    study.check_areas(site, evidence.site_covariates)
+    study.check_areas(site, asked.site_covariates)
 
 
 def _settings(evidence: Evidence) -> dict[str, str]:
-    study, chosen = evidence.study, evidence.estimators
+    study, chosen = evidence.study, evidence.asked.estimators
     roles = {"Baseline": study.baseline, "Growth": study.growth, "Scores": study.scores}
-    roles |= {"Groups": study.by, "Person": evidence.person}
+    roles |= {"Groups": study.by, "Person": evidence.asked.person, "Weights": study.weights}
     if study.clusters is not None:
         roles["Clusters"] = f"{study.cluster}: {study.clusters.nunique():,}"
     if study.windows is not None:

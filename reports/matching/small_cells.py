@@ -16,8 +16,7 @@ from riverside.data.small_cells import (
     require_enough,
     too_few,
 )
-from riverside.estimators import Estimator
-from riverside.estimators.inputs.encoding import encode, find_levels
+from riverside.estimators.design.balance import every_term
 from riverside.reports.page.disclosure import Rule, rows_named, site_rules
 from riverside.reports.papers.study import Study
 
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from riverside.data.wages.delivery import Delivery
     from riverside.models import PooledEstimates
 
+TRACE = 1e-6  # of the mean weight; balancing gives nobody a weight of exactly 0
 _AFTER = ["treated_after", "control_after"]
 _ARMS = ["treated", "comparison"]
 
@@ -55,10 +55,16 @@ def without(study: Study, groups: Collection[Hashable]) -> Study:
     return study
 
 
-def uses_few(match: Estimator, person: np.ndarray, min_cell: int) -> bool:
+def uses_few(weights: np.ndarray, treated: np.ndarray, person: np.ndarray, min_cell: int) -> bool:
     """Whether a match gives weight to only a few people in an arm."""
-    treated, used = match.treated_.to_numpy(), match.weights_.to_numpy() != 0
-    return min(count_people(used & arm, person) for arm in (treated, ~treated)) < min_cell
+    arms = _used(weights, np.array([treated, ~treated]))
+    return min(count_people(rows, person) for rows in arms) < min_cell
+
+
+def _used(weights: np.ndarray, arms: np.ndarray) -> np.ndarray:
+    """(2, rows) those of each arm whose weight is more than a trace."""
+    sizes = np.abs(weights) * arms
+    return sizes > TRACE * sizes.sum(axis=1, keepdims=True) / arms.sum(axis=1, keepdims=True)
 
 
 def group_rule(by: str | None, groups: Collection[Hashable]) -> Rule:
@@ -116,13 +122,13 @@ def delivery_rules(delivery: "Delivery | None", min_cell: int, partial: bool = F
 
 def match_rules(
     study: Study,
-    matched: Mapping[Hashable, Mapping[str, Estimator]],
+    weights: Mapping[Hashable, Mapping[str, np.ndarray]],
     person: np.ndarray,
     min_cell: int,
 ) -> list[Rule]:
-    """For the tables by estimator, term and period."""
+    """For the tables by estimator, term and period. ``weights`` are by group and estimator."""
     found: dict[str, list[tuple]] = {name: [] for name in _KINDS}
-    for group, matches in matched.items():
+    for group, matches in weights.items():
         for kind, rows in _in_group(study, group, matches, person[study.rows[group]], min_cell):
             found[kind] += [(group, *row) for row in rows]
     rules = []
@@ -139,7 +145,7 @@ _KINDS: dict[str, tuple[list[str], list[str] | None, str]] = {
     "term": (["term"], None, "The balance of {}."),
     "matched term": (
         ["estimator", "term"],
-        [*_AFTER, "smd_after", "variance_ratio_after"],
+        [*_AFTER, "smd_after", "variance_ratio_after", "mark"],
         "Some methods' balance of {}, once matched.",
     ),
     "matched means": (
@@ -154,22 +160,29 @@ _KINDS: dict[str, tuple[list[str], list[str] | None, str]] = {
 def _in_group(
     study: Study,
     group: Hashable,
-    matches: Mapping[str, Estimator],
+    weights: Mapping[str, np.ndarray],
     person: np.ndarray,
     min_cell: int,
 ) -> list[tuple[str, list[tuple]]]:
     sample = study.sample(group)
     arms = np.array([sample.treated, ~sample.treated])
-    weights = {name: match.weights_.to_numpy() for name, match in matches.items()}
-    used = np.vstack([arms, *(arms & (weight != 0) for weight in weights.values())])
-    terms, columns = encode(sample.table, find_levels(sample.table), every_level=True)
+    used = np.vstack([arms, *(_used(weight, arms) for weight in weights.values())])
+    others = study.unmatched.iloc[study.rows[group]]
+    terms, columns = every_term(sample, pd.concat([sample.table, others], axis=1))
     rare = rare_terms(columns, used, person, min_cell).reshape(-1, 2, len(terms)).any(axis=1)
-    names, periods = list(matches), []
+    names, periods = list(weights), []
     if study.paths is not None:
         paths = study.paths.iloc[study.rows[group]].fillna(0).to_numpy(dtype=float).T
         periods = list(study.paths.columns[rare_terms(paths, used, person, min_cell).any(axis=0)])
     return [
-        ("method", [(name,) for name in names if uses_few(matches[name], person, min_cell)]),
+        (
+            "method",
+            [
+                (name,)
+                for name in names
+                if uses_few(weights[name], sample.treated, person, min_cell)
+            ],
+        ),
         ("term", [(terms[t],) for t in np.flatnonzero(rare[0])]),
         ("matched term", [(names[e], terms[t]) for e, t in np.argwhere(rare[1:] & ~rare[0])]),
         ("matched means", [(name,) for name in _near_others(weights, arms, person, min_cell)]),

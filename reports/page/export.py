@@ -10,8 +10,8 @@ from riverside.runtime.display import decimals_for, readable
 
 # Columns in the outcome's units, which are rounded alike.
 _AMOUNT = re.compile(
-    r"(cross_section_|benchmark_)?(effect|std_error)|lower|upper|least|most|sd|error|difference"
-    r"|(treated|control)(_lower|_upper)?|(experimental|raw)(_se)?|npv(_lower|_upper)?"
+    r"(cross_section_|benchmark_)?(effect|std_error)|(plain_)?(lower|upper)|least|most|sd|error"
+    r"|difference|(treated|control)(_lower|_upper)?|(experimental|raw)(_se)?|npv(_lower|_upper)?"
 )
 _OTHER_ERRORS = ("experimental_se", "raw_se", "cross_section_std_error")
 _NUMBER = re.compile(r"([-<>(]?[\d,.]+(e[-+]\d+)?[%)]?( to | |$))*(\[N=.*|\*)?")
@@ -151,7 +151,9 @@ def _format_of(name: str, column: pd.Series) -> Callable:
         return probability
     if name.startswith("irr") or name in ("shrinkage", "coverage", "zeros_gap", "sd_gap"):
         return "{:z,.0%}".format
-    if name == "share_lost":
+    if name == "times":
+        return lambda times: "over 100" if times > 100 else f"{times:.1f}"
+    if name in ("share_lost", "outcome_share", "treatment_share"):
         return "{:z.1%}".format
     if name == "r_hat":
         return "{:.3f}".format

@@ -30,10 +30,27 @@ def over_groups(groups: pd.DataFrame, sizes: pd.Series, independent: bool) -> pd
     spread = np.linalg.norm(shares * error, 2 if independent else 1)
     # What an interval allows for bias does not average out as chance does.
     below, above = (shares @ (side - z * error) for side in (effect - lower, upper - effect))
-    allowance = below if mean > 0 else above
-    p_value = min(2 * ndtr(-(abs(mean) - allowance) / spread), 1)
     ends = mean - z * spread - below, mean + z * spread + above
-    return pd.Series([mean, spread, *ends, p_value], FIGURES)
+    return pd.Series([mean, spread, *ends, _p_value(mean, spread, *ends)], FIGURES)
+
+
+def adding_up(periods: pd.DataFrame, total: float) -> pd.DataFrame:
+    """The periods' `FIGURES`, all moved alike so that they add up to the effect on their total.
+
+    A method that learns from the outcome gives effects that do so only roughly.
+    """
+    shift = (total - periods["effect"].sum()) / max(len(periods), 1)
+    if not (abs(shift) > 1e-9 * periods["effect"].abs()).any():
+        return periods
+    moved = periods.copy()
+    moved[["effect", "lower", "upper"]] += shift
+    return moved.assign(p_value=[_p_value(*row) for row in moved[FIGURES[:4]].to_numpy(float)])
+
+
+def _p_value(effect: float, error: float, lower: float, upper: float) -> float:
+    """That of a normal interval, which may be stretched on the side towards zero."""
+    nearest = (lower if effect > 0 else -upper) + ndtri(0.975) * error
+    return min(2 * ndtr(-nearest / error), 1)
 
 
 def with_impacts(report: Report, outcome: Hashable, estimates: pd.DataFrame) -> Report:

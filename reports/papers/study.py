@@ -1,16 +1,17 @@
-"""The data of a study like Mueser, Troske and Gorislavsky's (2004), and the paper's estimators."""
+"""The data of a study like Mueser, Troske and Gorislavsky's (2004)."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from riverside import estimators as rs
 from riverside.data.checks import (
     as_numbers,
     as_treatment,
+    as_weights,
     examples,
     require_columns,
     require_complete,
@@ -26,12 +27,8 @@ from riverside.data.outliers import (
     require_used,
 )
 from riverside.estimators.inputs.doubts import row_shift
-from riverside.estimators.inputs.sample import (
-    Sample,
-    read_outcomes,
-    read_sample,
-    refuse_matched_outcomes,
-)
+from riverside.estimators.inputs.reading import read_outcomes, read_sample, refuse_matched_outcomes
+from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import draw_seed, require_choice
 from riverside.estimators.inputs.unstated import refuse_suspects, suspects
 from riverside.estimators.together import Estimators, match_all
@@ -75,6 +72,11 @@ class Study:
     cluster : str, optional
         A column or index level whose value rows share if they are one person's or were assigned
         together. Every standard error allows for it, and ``clusters`` holds its values.
+    weights : str, optional
+        A column of sampling or nonresponse weights.
+    balance_on : list of str
+        Columns from before the program that are not matched on, but whose balance a report shows.
+        It adds the baseline, the growth, and any ``paths`` whose periods are negative numbers.
     independent : bool
         The study stops if any column or the named index shows clusters that were not stated.
         True says that each row, or each stated cluster, was assigned on its own.
@@ -111,6 +113,8 @@ class Study:
         by: str | None = None,
         scores: str | None = None,
         cluster: str | None = None,
+        weights: str | None = None,
+        balance_on: Sequence[str] = (),
         independent: bool = False,
         real: Real = (),
         random_state: Seed = None,
@@ -118,6 +122,7 @@ class Study:
         table, paths = as_pandas(table), as_pandas(paths)
         self.treatment, self.outcome, self.by = treatment, outcome, by
         self.baseline, self.growth, self.scores = baseline, growth, scores
+        self.weights, self.balance_on = weights, _listed(balance_on)
         require_choice("independent", independent, [True, False])
         self.cluster, self.independent, self.real = cluster, independent, real
         if not isinstance(covariates, Mapping):
@@ -130,13 +135,18 @@ class Study:
         roles = [name for name in (treatment, outcome, baseline, growth, by) if name is not None]
         if len(set(roles)) < len(roles) or treatment in self.covariates or cluster in roles:
             raise ValueError("One column is given two parts to play. Each needs its own.")
-        used = list(dict.fromkeys([*roles, *self.covariates, *([scores] if scores else [])]))
+        if {treatment, outcome} & {weights, *self.balance_on}:
+            raise ValueError("The treatment and the outcome cannot be weights, or in balance_on.")
+        extra = [*filter(None, [scores, weights]), *self.balance_on]
+        used = list(dict.fromkeys([*roles, *self.covariates, *extra]))
         require_columns(table, used)
         require_complete(table[used])
         if paths is not None and not paths.index.equals(table.index):
             raise ValueError("paths must have the same index as the table.")
         self.table = table[used].copy()
         self.table[treatment] = as_treatment(table[treatment])
+        if weights is not None:
+            as_weights(table[weights])
         self.paths = None if paths is None else paths.copy()
         self._source = table.copy(deep=False)  # pandas copies on write
         self.clusters = None if cluster is None else _labels(self._source, cluster)
@@ -163,8 +173,8 @@ class Study:
         amounts = [name for name in (self.outcome, self.baseline) if name is not None]
         columns = doubted(self.table[[*amounts, *self.covariates]].items(), self.real)
         refuse_codes(columns)
-        if self.growth is not None:
-            refuse_codes(doubted([(self.growth, self.table[self.growth])], self.real))
+        others = [*filter(None, [self.growth]), *self.balance_on]
+        refuse_codes(doubted(((name, self.table[name]) for name in others), self.real))
 
         def shift(name: Hashable, row: int) -> float:
             """In the row's own group, and under either design."""
@@ -184,7 +194,7 @@ class Study:
 
     def _refuse_unstated_clusters(self) -> None:
         table, treated = self.table, self.table[self.treatment].to_numpy()
-        stated = [self.treatment, self.outcome, self.by, self.cluster]
+        stated = [self.treatment, self.outcome, self.by, self.cluster, self.weights]
         others = self._source.loc[:, ~self._source.columns.isin(stated)]
         site = None if self.by is None else pd.factorize(table[self.by])[0]
         found = suspects(others, treated, table.columns, site)
@@ -198,9 +208,16 @@ class Study:
 
     @classmethod
     def from_sample(
-        cls, sample: "AnalysisSample", by: str | None = None, random_state: Seed = None
+        cls,
+        sample: "AnalysisSample",
+        by: str | None = None,
+        random_state: Seed = None,
+        **roles: Any,
     ) -> Self:
-        """The paper's study of a sample from `riverside.data.build_sample`."""
+        """The paper's study of a sample from `riverside.data.build_sample`.
+
+        ``roles`` may name its ``cluster``, ``weights`` and ``balance_on``.
+        """
         first, last = sample.windows.pre
         study = cls(
             sample.table,
@@ -214,6 +231,7 @@ class Study:
             independent=True,
             real=True,
             random_state=random_state,
+            **roles,
         )
         study.windows, study.delivery = sample.windows, sample.delivery
         return study
@@ -245,10 +263,27 @@ class Study:
             try:
                 results[group] = compute(group)
             except ValueError as error:
-                if self.by is None:
-                    raise
-                raise ValueError(f"Where {self.by} is {examples([group])}: {error}") from error
+                raise self.in_group(group, error) from error
         return results
+
+    def in_group(self, group: Hashable, error: ValueError) -> ValueError:
+        where = "" if self.by is None else f"Where {self.by} is {examples([group])}: "
+        return ValueError(f"{where}{error}")
+
+    @cached_property
+    def unmatched(self) -> pd.DataFrame:
+        """What is known from before the program, and is no covariate."""
+        names = [*filter(None, [self.baseline, self.growth]), *self.balance_on]
+        table = self.table[[name for name in dict.fromkeys(names) if name not in self.covariates]]
+        if self.paths is None or not pd.api.types.is_numeric_dtype(self.paths.columns):
+            return table
+        covariates = [column for _, column in self.table[self.covariates].items()]
+        earlier = {
+            f"{self.outcome if self.windows is None else 'earnings'} in period {period}": column
+            for period, column in self.paths.loc[:, self.paths.columns < 0].dropna(axis=1).items()
+            if not any(np.array_equal(column, covariate) for covariate in covariates)
+        }
+        return table.assign(**earlier)
 
     def stack(self, compute: Callable[[Hashable], pd.DataFrame]) -> pd.DataFrame:
         """Each group's table, one under the other."""
@@ -276,7 +311,9 @@ class Study:
         clusters = None if self.clusters is None else self.clusters.iloc[self.rows[group]]
         treatment, scores = people[self.treatment], people.get(self.scores)
         # The study has already looked for clusters, in more columns than these.
-        sample = read_sample(people[kept], treatment, scores, clusters, independent=True)
+        sample = read_sample(
+            people[kept], treatment, scores, clusters, True, people.get(self.weights)
+        )
         return sample if without else self._samples.setdefault(group, sample)
 
     def matched(
@@ -297,42 +334,6 @@ class Study:
         return pd.concat(columns, axis=1).droplevel(1, axis=1)
 
 
-def paper_estimators(
-    table: int = 5,
-    *,
-    propensity: Any = None,
-    inference: str | None = "auto",
-    n_bootstrap: int = 100,
-    n_jobs: int | None = None,
-) -> dict[str, rs.Estimator]:
-    """The rows of one of the paper's Tables 2 to 8, by name.
-
-    Regressions have the paper's common slopes, and the kernel is the paper's.
-
-    Parameters
-    ----------
-    table : int
-        The table's number in the paper.
-    propensity : classifier, optional
-        The score's model. The paper's is ``StepwiseLogit()``, and the default a plain logit.
-    inference : {"auto", "bootstrap", None}
-        ``"bootstrap"`` bootstraps every score method, as the paper does.
-    n_bootstrap, n_jobs : int
-        Each bootstrap's replicates and processes.
-    """
-    require_choice("table", table, _TABLES)
-    require_choice("inference", inference, ["auto", "bootstrap", None])
-    chosen = {name: clone(_ROWS[name]) for name in _TABLES[table]}
-    for estimator in chosen.values():
-        if hasattr(estimator, "propensity"):
-            estimator.set_params(propensity=propensity, inference=inference)
-        elif inference is None:
-            estimator.set_params(inference=None)
-        if estimator.bootstraps():
-            estimator.set_params(n_bootstrap=n_bootstrap, n_jobs=n_jobs)
-    return chosen
-
-
 def _labels(table: pd.DataFrame, name: str) -> pd.Series:
     """A complete column, or a level of the index."""
     if name in table.index.names and name not in table.columns:
@@ -344,52 +345,3 @@ def _labels(table: pd.DataFrame, name: str) -> pd.Series:
 
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-_STANDARD: dict[str, Any] = {"replace": False, "order": "random"}
-_UNMATCHED = {
-    "Simple difference": rs.SimpleDifference(),
-    "Regression adjustment": rs.RegressionAdjustment("common"),
-}
-_MAHALANOBIS = {
-    "Mahalanobis pairs": rs.MahalanobisMatching(**_STANDARD, adjust=False),
-    "Mahalanobis pairs, adjusted": rs.MahalanobisMatching(**_STANDARD, adjust="common"),
-    "Mahalanobis pairs, modified": rs.MahalanobisMatching(replace=False, adjust=False),
-    "Mahalanobis pairs, trimmed": rs.MahalanobisMatching(**_STANDARD, adjust=False, trim=0.01),
-}
-_SCORE = {
-    "Score pairs": rs.PropensityMatching(**_STANDARD),
-    "Score pairs, adjusted": rs.PropensityMatching(**_STANDARD, adjust="common"),
-    "Score pairs, caliper 0.05": rs.PropensityMatching(**_STANDARD, caliper=0.05),
-    "Score pairs, caliper 0.10": rs.PropensityMatching(**_STANDARD, caliper=0.1),
-    "Score pairs, caliper 0.10, adjusted": rs.PropensityMatching(
-        **_STANDARD, caliper=0.1, adjust="common"
-    ),
-    "Score pairs, caliper 0.20": rs.PropensityMatching(**_STANDARD, caliper=0.2),
-    "Score pairs, modified": rs.PropensityMatching(replace=False),
-    "Score pairs, modified, adjusted": rs.PropensityMatching(replace=False, adjust="common"),
-    "Score, 1 neighbour": rs.PropensityMatching(1),
-    "Score, 5 neighbours": rs.PropensityMatching(5),
-    "Score, 10 neighbours": rs.PropensityMatching(10),
-    "Score strata": rs.StratifiedMatching(),
-    "Kernel": rs.KernelMatching("truncated", bandwidth=0.03),
-}
-_ROWS: dict[str, rs.Estimator] = {**_UNMATCHED, **_MAHALANOBIS, **_SCORE}
-_CALIPER = ["Score pairs, caliper 0.10", "Score pairs, caliper 0.10, adjusted"]
-_TABLES = {
-    2: [*_UNMATCHED, *list(_MAHALANOBIS)[:2], *list(_SCORE)[:2], *_CALIPER],
-    3: [*_UNMATCHED, *_MAHALANOBIS],
-    4: list(_SCORE),
-    5: [
-        *_UNMATCHED,
-        "Mahalanobis pairs",
-        "Score pairs",
-        _CALIPER[0],
-        "Score, 1 neighbour",
-        "Score strata",
-        "Kernel",
-    ],
-    6: ["Score pairs", _CALIPER[0], "Score strata", "Kernel"],
-    7: _CALIPER,
-    8: ["Regression adjustment", _CALIPER[0], "Score strata"],
-}

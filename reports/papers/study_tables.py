@@ -14,10 +14,11 @@ from riverside.estimators import PropensityMatching
 from riverside.estimators.inference.bootstrap import resample
 from riverside.estimators.inference.estimates import usable_draws
 from riverside.estimators.inputs.encoding import encode, find_levels
-from riverside.estimators.inputs.sample import determined_by, read_outcomes
+from riverside.estimators.inputs.reading import determined_by, read_outcomes
 from riverside.estimators.inputs.settings import require_count, require_share, require_size
 from riverside.estimators.together import Estimators, effects_of, named
-from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study, paper_estimators
+from riverside.reports.papers.paper_rows import paper_estimators
+from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
 
 # By whether the level test and the growth test find a difference.
 _READINGS = {
@@ -55,7 +56,9 @@ def sample_table(study: Study) -> pd.DataFrame:
             )
         values["propensity score"] = scores[group].scores_.to_numpy()
         arms = values.groupby(np.where(people[study.treatment], "treated", "comparison"))
-        table = arms.mean().assign(**{"number of people": arms.size()})
+        mass = pd.Series(study.sample(group).mass)
+        table = arms.apply(lambda own: mass[own.index] @ own / mass[own.index].sum())
+        table["number of people"] = arms.size()
         if study.clusters is not None:
             sample = study.sample(group)
             table = table.rename(columns={"number of people": "number of rows"})
@@ -319,7 +322,7 @@ def earnings_paths(study: Study, estimators: Estimators | None = None) -> pd.Dat
     def table(group: Hashable) -> pd.DataFrame:
         values = paths.iloc[study.rows[group]].astype(float)
         treated = study.sample(group).treated
-        weights = {"Before matching": np.ones(len(values))}
+        weights = {"Before matching": study.sample(group).mass}
         weights |= {
             name: e.weights_.to_numpy() for name, e in study.matched(group, estimators).items()
         }

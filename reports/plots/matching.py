@@ -70,15 +70,18 @@ def overlap_bars(
     bins: int = 40,
     people: Mapping[Hashable, np.ndarray] | None = None,
     min_cell: int = 1,
+    weights: Mapping[Hashable, np.ndarray] | None = None,
 ) -> pd.DataFrame:
     """By group and bar, where it ends and the percent of each arm in it. Bars of fewer than
-    ``min_cell`` of the rows' ``people`` are levelled with their neighbours."""
+    ``min_cell`` of the rows' ``people`` are levelled with their neighbours. The matched
+    ``weights`` are by default the fits' own."""
     top = np.ceil(20 * max(fit.scores_.max() for fit in fits.values())) / 20  # no one's own score
     edges, tables = np.linspace(0, top, bins + 1), {}
     for group, fit in fits.items():
         treated, bar = fit.treated_.to_numpy(), np.digitize(fit.scores_, edges[1:-1])
         person = np.arange(len(bar)) if people is None else people[group]
-        arms = {"above": treated, "below": ~treated, "matched": ~treated * fit.weights_.to_numpy()}
+        mass, after = fit.design_.sample.mass, weights[group] if weights else fit.design_.weights
+        arms = {"above": treated * mass, "below": ~treated * mass, "matched": ~treated * after}
         heights = {
             name: levelled(
                 np.bincount(bar, w, bins) / w.sum(), bar[w != 0], person[w != 0], min_cell
@@ -125,7 +128,9 @@ def draw_balance(balance: pd.DataFrame, ax: Panels, most: int = 30) -> "list[Axe
     rows = np.arange(len(terms))
     for panel, (title, table) in zip(panels, tables.items(), strict=True):
         table = table[~table.index.duplicated()].reindex(terms)
-        panel.axvspan(-0.1, 0.1, color=GREY, alpha=0.15, linewidth=0)
+        panel.axvspan(-0.05, 0.05, color=GREY, alpha=0.15, linewidth=0)
+        for mark in (-0.25, 0.25):
+            panel.axvline(mark, color=GREY, linewidth=0.8, linestyle=":")
         panel.axvline(0, color=GREY, linewidth=0.8)
         panel.hlines(rows, table["smd_before"], table["smd_after"], color=GREY, linewidth=0.5)
         panel.plot(table["smd_before"], rows, "o", color=ORANGE, fillstyle="none", label="Before")

@@ -20,6 +20,8 @@ EVERY_ESTIMATOR = {
     "local linear": rs.LocalLinearMatching(random_state=0, **FEW),
     "weighting": rs.InverseWeighting(),
     "doubly robust": rs.DoublyRobust(),
+    "entropy": rs.EntropyBalancing(),
+    "augmented": rs.AugmentedBalancing(),
 }
 
 

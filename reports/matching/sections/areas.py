@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from riverside.reports.matching.evidence import Evidence
+from riverside.reports.matching.evidence import IMBALANCED, Evidence
 from riverside.reports.page.effect_sections import (
     counted,
     effect_sentence,
@@ -18,10 +18,10 @@ CSV = ["areas"]
 def section(evidence: Evidence) -> Section | None:
     if (areas := evidence.areas) is None:
         return None
-    study, sites, own, method = evidence.study, areas.sites, areas.own, evidence.area_method
-    noun = evidence.whom if evidence.person is None else f"rows of {evidence.whom}"
-    whom = f"for {own['people'].sum():,} {noun} in {counted(len(own), 'area')}{study.during}"
-    predictors = ", ".join(evidence.site_covariates) or "no area covariates"
+    study, sites, own, method = evidence.study, areas.sites, areas.own, evidence.lead
+    noun = evidence.whom if evidence.asked.person is None else f"rows of {evidence.whom}"
+    whom = f"for {own['people'].sum():,.0f} {noun} in {counted(len(own), 'area')}{study.during}"
+    predictors = ", ".join(evidence.asked.site_covariates) or "no area covariates"
     counts = own[["n_treated", "n_controls", "n_dropped", "worst_smd"]].set_axis(sites.fit.sites)
     table = sites.overview.join(counts).rename_axis("area")
     headings: Headings = {
@@ -57,7 +57,7 @@ def section(evidence: Evidence) -> Section | None:
             effect_sentence(study.treatment, study.outcome, whom, sites.average, sites.amount)
         ],
         verdicts=_verdicts(own, sites.average, evidence.headline["effect"].item()),
-        settings={"Areas": f"{evidence.site}, by {method}; pooled with {predictors}"},
+        settings={"Areas": f"{evidence.asked.site}, by {method}; pooled with {predictors}"},
     )
 
 
@@ -68,6 +68,13 @@ def _verdicts(own: pd.DataFrame, average: pd.Series, across_areas: float) -> lis
         found = [Verdict("caution", text)]
     if dropped := int(own["n_dropped"].sum()):
         found.append(Verdict("caution", f"{dropped:,} people have no match within their area."))
+    if unlike := int((own["worst_smd"] > IMBALANCED).sum()):
+        share = own["people"][own["worst_smd"] > IMBALANCED].sum() / own["people"].sum()
+        text = (
+            f"In {counted(unlike, 'area')}, with {share:.0%} of the people, the groups compared "
+            f"still differ by over {IMBALANCED} standard deviations. Do not rely on their ranks."
+        )
+        found.append(Verdict("caution", text))
     if stretched := int((own["overlap_allowance"] > 0).sum()):
         text = f"Overlap is poor in {counted(stretched, 'area')}, whose intervals are widened."
         found.append(Verdict("caution", text))

@@ -15,7 +15,7 @@ def section(evidence: Evidence) -> Section | None:
     study = evidence.study
     if study.paths is None:
         return None
-    table = earnings_paths(study, {evidence.lead: evidence.estimators[evidence.lead]})
+    table = earnings_paths(study, {evidence.lead: evidence.asked.estimators[evidence.lead]})
     drawn = table.loc[list(study.rows)[:MOST_PANELS]]
 
     def draw(shown: pd.DataFrame, axes: Any) -> None:

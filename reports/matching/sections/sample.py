@@ -12,7 +12,7 @@ from riverside.reports.page.report import Block, Headings, Section, Table, Verdi
 
 def section(evidence: Evidence) -> Section:
     blocks: list[Block] = []
-    if (flow := evidence.flow) is not None:
+    if (flow := evidence.asked.flow) is not None:
         headings: Headings = {name: str(name).replace("_", " ").capitalize() for name in flow}
         blocks.append(
             Table(

@@ -8,6 +8,6 @@ CSV = ["site_covariates"]
 
 
 def section(evidence: Evidence) -> Section | None:
-    if evidence.areas is None or not evidence.site_covariates:
+    if evidence.areas is None or not evidence.asked.site_covariates:
         return None
     return site_covariate_section(evidence.areas.sites, evidence.study.outcome)

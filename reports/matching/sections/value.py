@@ -12,9 +12,9 @@ CSV = ["value"]
 
 
 def section(evidence: Evidence) -> Section | None:
-    if evidence.costs is None:
+    if evidence.asked.costs is None:
         return None
     if evidence.areas is not None:
-        return value_section(evidence.costs, evidence.areas.sites.fit, new=True)
-    value = value_section(evidence.costs, evidence.headline)
+        return value_section(evidence.asked.costs, evidence.areas.sites.fit, new=True)
+    value = value_section(evidence.asked.costs, evidence.headline)
     return value if evidence.study.by is None else replace(value, finding=[])  # no one answer

@@ -55,7 +55,7 @@ def test_the_average_effects_weights_give_it(name):
     means = (w * X.a).groupby(d).sum() / 400
     pooled = np.sqrt(X.a.groupby(d).var().mean())
     assert fit.balance().smd_after["a"] == pytest.approx((means[True] - means[False]) / pooled)
-    if not (fit.adjust or name in ("regression", "doubly robust")):
+    if not (fit.adjust or name in ("regression", "doubly robust", "augmented")):
         assert fit.effect_ == pytest.approx((w * y * (2 * d - 1)).sum() / 400)
 
 

@@ -12,7 +12,8 @@ from riverside.data import simulate_missouri
 from riverside.estimators.scores import propensity as score_module
 from riverside.reports import regression_table, side_by_side
 from riverside.reports.papers import study_tables as tables
-from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study, paper_estimators
+from riverside.reports.papers.paper_rows import paper_estimators
+from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
 from riverside.reports.plots import matching as plots
 
 pytestmark = pytest.mark.filterwarnings("ignore::riverside.estimators.MatchingWarning")
