@@ -265,9 +265,8 @@ class Estimator(Steps):
     def summary(self) -> Summary:
         """The effect, its interval, the method behind it, and who was left out."""
         lower, upper = self.conf_int()
-        plain = interval(
-            self.effect_, self.std_error_, self.bias_allowance_, 0, self.degrees_of_freedom_
-        )
+        stretch = self.bias_allowance_, 0.0, self.degrees_of_freedom_
+        plain = np.clip(interval(self.effect_, self.std_error_, *stretch), lower, upper)
         fitted = self._as_fitted
         method = fitted._describe(self.design_)
         if fitted.adjust:

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riverside.estimators.inputs.linear import BLOCK, Bools, Floats, Ints, gram, inverse
+from riverside.estimators.inputs.linear import (
+    BLOCK,
+    Bools,
+    Floats,
+    Ints,
+    effective_size,
+    gram,
+    inverse,
+)
 from riverside.estimators.inputs.sample import Sample
 
 PEOPLE_EACH = 10  # comparison people for each term, from which slopes need no ridge
@@ -94,7 +102,7 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
 
     Separate slopes predict what each treated person would have earned (Abadie and Imbens 2011).
     Common slopes are the paper's Y = X beta + delta D + e. With None, there are no covariates.
-    ``"ridge"`` is separate slopes, with a penalty worth one person if there are few for each term.
+    ``"ridge"`` is separate slopes, with a penalty worth one person if few carry the weight.
     """
     used = weights != 0
     groups = np.flatnonzero(used & sample.treated), np.flatnonzero(used & ~sample.treated)
@@ -110,8 +118,10 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
     if slopes != "common":
         fitting[one] = 0
     products = gram(covariates[fitted], fitting[fitted])[1:, 1:].copy()
-    if slopes == "ridge" and len(groups[1]) < PEOPLE_EACH * len(products):
-        products.flat[:: len(products) + 1] += fitting @ fitting / fitting.sum()
+    if slopes == "ridge" and min(len(groups[1]) / PEOPLE_EACH, effective_size(fitting)) < len(
+        products
+    ):
+        products.flat[:: len(products) + 1] += fitting.sum() / effective_size(fitting)
     bread = inverse(products)
     covariates = covariates[:, 1:]
     moments = covariates[fitted].T @ (fitting[fitted, None] * outcomes[rows[fitted]])

@@ -34,7 +34,8 @@ def overlap_allowance(design: Design, net: Callable[[Side], Floats], slopes: str
 
     ``net`` gives a side's outcomes (people, outcomes), less what any flexible model predicts.
     """
-    return np.abs(design.shares) @ [_allowance(side, net(side), slopes) for side in design.sides]
+    on_score = design.estimand != "ato"  # overlap weights already vanish where scores are stranded
+    return np.abs(design.shares) @ [_allowance(s, net(s), slopes, on_score) for s in design.sides]
 
 
 def limits(design: Design, outcomes: Floats) -> Limits:
@@ -45,7 +46,7 @@ def limits(design: Design, outcomes: Floats) -> Limits:
     return Limits(middle - (high - low) / 2, middle + (high - low) / 2, high - low)
 
 
-def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
+def _allowance(side: Side, outcomes: Floats, slopes: str | None, on_score: bool) -> Floats:
     sample, match = side.sample, side.match
     kept = match.fate == Fate.KEPT
     treated, pattern = sample.treated[kept], sample.pattern[kept]
@@ -55,7 +56,7 @@ def _allowance(side: Side, outcomes: Floats, slopes: str | None) -> Floats:
     else:  # a subsample of the rows would miscount the people
         cluster, terms = sample.cluster[kept], np.arange(1, sample.matrix.shape[1])
     lines = [sample.matrix[pattern, j] for j in terms]
-    if match.scores is not None:
+    if match.scores is not None and on_score:
         lines.append(match.scores.index[match.scores.point[kept]])
     if match.scores is None or match.scores.logit is None:
         lines.append(_discriminant(side, kept)[pattern])

@@ -66,16 +66,17 @@ def interval(
     require_share("level", level)
     margin = stdtrit(freedom, (1 + level) / 2) * std_error
     lower, upper = effect - np.maximum(bias, 0) - margin, effect - np.minimum(bias, 0) + margin
-    floor = np.minimum(np.maximum(limits.least - margin, -limits.span), lower)
-    ceiling = np.maximum(np.minimum(limits.most + margin, limits.span), upper)
-    return np.maximum(lower - overlap, floor), np.minimum(upper + overlap, ceiling)
+    lower = np.maximum(lower - overlap, np.minimum(limits.least - margin, lower))
+    upper = np.minimum(upper + overlap, np.maximum(limits.most + margin, upper))
+    span = np.where(np.asarray(overlap) > 0, np.maximum(limits.span, np.abs(effect)), np.inf)
+    return np.maximum(lower, -span), np.minimum(upper, span)
 
 
 def effect_table(names: pd.Index, found: Estimate, freedom: float) -> pd.DataFrame:
     """A row for each outcome, with its 95% interval and the p-value that agrees with it."""
     effect, error, stretch = found.effect, found.std_error, (found.bias, found.overlap, freedom)
     lower, upper = interval(effect, error, *stretch, limits=found.limits)
-    plain = interval(effect, error, found.bias, 0.0, freedom)
+    plain = np.clip(interval(effect, error, found.bias, 0.0, freedom), lower, upper)
     nearest_zero = np.clip(0, *interval(effect, 0.0, *stretch))
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(freedom, -np.abs(nearest_zero / found.std_error))

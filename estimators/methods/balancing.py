@@ -74,7 +74,7 @@ class EntropyBalancing(_Balancing):
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         """Balance fixes the terms' means, so only what they leave unexplained is noise."""
-        adjusted = robust_estimate(design, [outcomes] * len(design.sides), "separate")
+        adjusted = robust_estimate(design, [outcomes] * len(design.sides), "ridge")
         effect = self._effects(design, outcomes)
         bias = effect - adjusted.effect
         bias *= np.abs(bias) > 1e-3 * adjusted.std_error

@@ -12,6 +12,7 @@ from riverside.estimators.scores.trees import Binned, bin_codes, binned, boost
 FEWEST = 100  # people, or clusters, from whom trees may learn
 MANY, FEWER_FOLDS = 20_000, 3  # from so many people, further folds add only time
 PRODUCTS, SIGNIFICANT = 8, 4.0  # the most that trees may split on, and the least z of each
+HIGHEST = 4.0  # odds, or a chance of 80%
 CLIP = 4.0  # SDs; the product of two outliers would pass for a pattern
 
 
@@ -43,24 +44,32 @@ def outcome_curve(sample: Sample, outcome: Floats) -> Floats:
 
 
 def score_curve(sample: Sample) -> Floats:
-    """For each pattern, out of fold: the log odds of its treated, less their linear part."""
-    actual = sample.actual
-    curve = sample.shared("score curve", lambda: _score_curve(actual))
-    return -curve if sample.swapped else curve
+    """For each pattern, out of fold: the log odds of its treated, less their linear part.
+
+    One comparison person among many treated would get a huge weight from the trees that did not see
+    them. So trees never raise the odds past `HIGHEST`.
+    """
+    line, curve = sample.shared("score curve", lambda: _score_parts(sample.actual))
+    sign = -1 if sample.swapped else 1
+    return np.minimum(sign * curve, np.maximum(np.log(HIGHEST) - sign * line, 0))
 
 
-def _score_curve(sample: Sample) -> Floats:
+def _score_parts(sample: Sample) -> tuple[Floats, Floats]:
     if not (can_learn(sample) and can_learn(sample.swap())):
-        return np.zeros(len(sample.matrix))
+        return np.zeros(len(sample.matrix)), np.zeros(len(sample.matrix))
     people = in_order(sample)
     pattern, treated, weights = sample.pattern[people], sample.treated[people], sample.mass[people]
     own, everyone = (
         np.bincount(pattern, w, len(sample.matrix)) for w in (weights * treated, weights)
     )
-    line = (sample.matrix @ ridge_logit(sample.matrix, own, everyone, ridge=1.0))[pattern]
-    bins, curve = _bins(sample, pattern, weights * (treated - expit(line))), np.empty(len(people))
-    curve[people] = boost(bins, treated.astype(float), weights, _folds(sample)[people], line)
-    return pattern_means(sample, curve)
+    line = sample.matrix @ ridge_logit(sample.matrix, own, everyone, ridge=1.0)
+    bins, curve = (
+        _bins(sample, pattern, weights * (treated - expit(line[pattern]))),
+        np.empty(len(people)),
+    )
+    fold = _folds(sample)[people]
+    curve[people] = boost(bins, treated.astype(float), weights, fold, line[pattern])
+    return line, pattern_means(sample, curve)
 
 
 def _folds(sample: Sample, outcome: Floats | None = None) -> Ints:

@@ -36,7 +36,7 @@ def test_prints_and_writes_every_estimator(match, nsw, tmp_path, capsys):
     assert match() == 0
     table = pd.read_csv(tmp_path / "out" / "estimates.csv", index_col="estimator")
     printed = capsys.readouterr()
-    assert len(table) == 10
+    assert len(table) == 12
     assert all(name in printed.out for name in table.index)
     assert "1,794" in printed.out
     assert printed.err == ""
@@ -66,7 +66,7 @@ def test_flags_reach_the_estimators(match, nsw, tmp_path, capsys):
         ("--covariates edu", "Did you mean 'educ'"),
         ("--methods kernel --caliper 0.1", "--caliper applies only"),
         ("--methods nearest --replicates 50", "none of the methods bootstraps"),
-        ("--neighbors 999", "--neighbors 999 exceeds the 260"),
+        ("--methods nearest --neighbors 999", "--neighbors 999 exceeds the 260"),
         ("--caliper -1", "--caliper must be"),
         ("--methods pairs --estimand ate", "--estimand ate does not go with the method pairs"),
         ("--seed 1 --seed 2", "--seed is given twice"),

@@ -61,6 +61,7 @@ def test_it_has_every_part_and_the_librarys_numbers():
         "Overlap and balance",
         "Before and after",
         "Specification tests",
+        "Hidden bias",
         "Settings",
     ]
     fit = rs.MahalanobisMatching().fit(
