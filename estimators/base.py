@@ -241,7 +241,7 @@ class Estimator(Steps):
             sample, outcome = sample.part(kept), outcome[kept]
         measure = partial(fitted._measure, outcome, design.seed)
         both = measure(sample) if design.lost.any() else whole(design, outcome)
-        return sensitivity_of(figures, both, measure, sample, benchmarks)
+        return sensitivity_of(figures, both, measure, sample, benchmarks, fitted.n_jobs)
 
     def balance(self, others: pd.DataFrame | ArrayLike | None = None) -> pd.DataFrame:
         """How alike the groups are on each term, before and after matching.

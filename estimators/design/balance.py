@@ -26,12 +26,22 @@ def weighted_balance(
 ) -> pd.DataFrame:
     """`balance_table` for any weights."""
     (terms, columns), treated = every_term(sample, covariates), sample.treated
-    groups = columns[:, treated], columns[:, ~treated]
+    groups = columns.compress(treated, axis=1), columns.compress(~treated, axis=1)
     table: dict[str, Floats] = {}
-    scale = yardstick(columns, treated, sample.mass, estimand)
-    for stage, weights in (("before", sample.mass), ("after", after)):
-        mean, variance = _moments(groups[0], weights[treated])
-        other_mean, other_variance = _moments(groups[1], weights[~treated])
+
+    def moments(weights: Floats) -> list[tuple[Floats, Floats]]:
+        return [_moments(groups[0], weights[treated]), _moments(groups[1], weights[~treated])]
+
+    def unmatched() -> tuple[Floats, list[tuple[Floats, Floats]]]:
+        return yardstick(columns, treated, sample.mass, estimand), moments(sample.mass)
+
+    own = covariates is None
+    scale, before = sample.shared(("balance", estimand), unmatched) if own else unmatched()
+    for stage, weights, found in (
+        ("before", sample.mass, before),
+        ("after", after, moments(after)),
+    ):
+        (mean, variance), (other_mean, other_variance) = found
         with np.errstate(divide="ignore", invalid="ignore"):
             table |= {
                 f"treated_{stage}": mean,

@@ -16,6 +16,7 @@ type Statistic = Callable[[Sample, Floats, int], Floats]
 type Draw = Callable[[np.random.Generator], Ints]  # the rows of one resample
 
 BATCH = 10  # replicates in a task, unless that would leave workers idle
+MOSTLY_COMPILED = 30_000  # people, from whom threads do as well as processes and start at once
 
 
 def resample(
@@ -52,11 +53,12 @@ def resample(
     else:
         draw = partial(_draw_clusters, sample.cluster, groups, _cluster_plan(sample, sizes))
 
-    step = int(np.clip(replicates // (2 * tasks_at_once(n_jobs)), 1, BATCH))
+    prefer = "threads" if len(people) >= MOSTLY_COMPILED else None
+    step = int(np.clip(replicates // (2 * tasks_at_once(n_jobs, prefer)), 1, BATCH))
     batches = [range(at, min(at + step, replicates)) for at in range(0, replicates, step)]
     work = partial(_batch, statistics, sample, ordered, draw, seed)
     with progress_bar(replicates, "Bootstrap") as bar:
-        draws, messages = zip(*run_tasks(work, batches, bar, n_jobs), strict=True)
+        draws, messages = zip(*run_tasks(work, batches, bar, n_jobs, prefer=prefer), strict=True)
     failures = {number: text for found in messages for number, text in found.items()}
     return np.concatenate(draws, axis=1), failures
 

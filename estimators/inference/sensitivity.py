@@ -23,6 +23,7 @@ from riverside.estimators.design.estimands import Design
 from riverside.estimators.inputs.linear import Floats, gram
 from riverside.estimators.inputs.sample import Sample
 from riverside.runtime.display import card, decimals_for
+from riverside.runtime.parallel import map_threads
 
 type Benchmarks = Sequence[Hashable] | Mapping[str, Sequence[Hashable]] | None
 type Measure = Callable[[Sample], tuple[float, float]]  # the two variances, in any sample
@@ -148,17 +149,20 @@ def sensitivity_of(
     measure: Measure,
     sample: Sample,
     benchmarks: Mapping[Hashable, Sequence[Hashable]],
+    n_jobs: int | None,
 ) -> Sensitivity:
     """From an effect with its interval, and the `variances` with all the covariates.
 
     A benchmark's shares are how much each variance changes when it is left out, as in DoubleML.
     """
-    rows = {}
-    for name, covariates in benchmarks.items():
+
+    def shares(covariates: Sequence[Hashable]) -> tuple[float, float]:
         residual, moment = measure(sample.without(covariates))
-        rows[name] = residual / whole[0] - 1 if whole[0] else 0.0, whole[1] / moment - 1
-    index = pd.Index(list(rows), name="covariate", dtype=object, tupleize_cols=False)
-    strengths = pd.DataFrame(list(rows.values()), index, SHARES, dtype=float).clip(0, MOST)
+        return residual / whole[0] - 1 if whole[0] else 0.0, whole[1] / moment - 1
+
+    rows = map_threads(shares, list(benchmarks.values()), n_jobs or 1)
+    index = pd.Index(list(benchmarks), name="covariate", dtype=object, tupleize_cols=False)
+    strengths = pd.DataFrame(rows, index, SHARES, dtype=float).clip(0, MOST)
     effect, lower, upper = map(float, figures)
     return Sensitivity(effect, lower, upper, float(np.sqrt(whole[0] * whole[1])), strengths)
 

@@ -13,6 +13,7 @@ from riverside.estimators.inputs.encoding import (
     standardise,
 )
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
+from riverside.runtime.parallel import map_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +79,21 @@ class Sample:
         return self.memo[key]
 
     def by_outcome(
-        self, key: Hashable, outcomes: Floats, compute: Callable[[Floats], Floats]
+        self,
+        key: Hashable,
+        outcomes: Floats,
+        compute: Callable[[Floats], Floats],
+        n_jobs: int | None = None,
     ) -> Floats:
         """`shared`, for something that each column of ``outcomes`` (people, outcomes) has."""
-        columns = np.ascontiguousarray(outcomes.T)
-        return np.column_stack(
-            [self.shared((key, sha256(y).digest()), partial(compute, y)) for y in columns]
-        )
+
+        def one(outcome: Floats) -> Floats:
+            return self.shared((key, sha256(outcome).digest()), partial(compute, outcome))
+
+        columns = list(np.ascontiguousarray(outcomes.T))
+        if n_jobs is None or self.lenient:  # resamples and groups are already run side by side
+            return np.column_stack([one(outcome) for outcome in columns])
+        return np.column_stack(map_threads(one, columns, n_jobs))
 
     def take(self, people: Ints) -> "Sample":
         """The sample of these people, who may repeat."""

@@ -1,6 +1,7 @@
 """Weights that are chosen to balance the covariates, alone or with trees for what is not linear."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -121,7 +122,8 @@ class AugmentedBalancing(_Balancing):
         return "ridge"
 
     def _net(self, side: Side, outcomes: Floats, seed: int) -> Floats:
-        return side.sample.by_outcome((side.match, "net"), outcomes, lambda y: _less_curve(side, y))
+        less_curve = partial(_less_curve, side)
+        return side.sample.by_outcome((side.match, "net"), outcomes, less_curve, self.n_jobs)
 
     def _estimate(self, design: Design, outcomes: Floats) -> Estimate:
         net = [self._net(side, outcomes, design.seed) for side in design.sides]

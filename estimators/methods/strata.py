@@ -240,9 +240,11 @@ def _balanced(
     for person in people:
         group, row = int(treated[person]), pattern[person]
         size[group] += 1
+        own, values = sums[group], matrix[row]
+        for j in range(terms):  # one array at a time, which the compiler vectorises
+            own[j] += values[j]
         for j in range(terms):
-            sums[group, j] += matrix[row, j]
-            squares[j] += matrix[row, j] ** 2
+            squares[j] += values[j] * values[j]
         # The score takes the place of the constant, whose 1 was just added.
         score = index[point[person]]
         sums[group, 0] += score - 1

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from riverside.estimators.inputs.linear import Floats, Ints, gram
+from riverside.estimators.inputs.linear import BLOCK, Bools, Floats, Ints, gram
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.scores.folds import FOLDS, folds_of, in_order, pattern_means
 from riverside.estimators.scores.logit import ridge_logit
@@ -11,6 +11,7 @@ from riverside.estimators.scores.trees import Binned, bin_codes, binned, boost
 
 FEWEST = 100  # people, or clusters, from whom trees may learn
 MANY, FEWER_FOLDS = 20_000, 3  # from so many people, further folds add only time
+RATIO = 2  # of the larger group to the smaller, past which the score's trees see a sample
 PRODUCTS, SIGNIFICANT = 8, 4.0  # the most that trees may split on, and the least z of each
 HIGHEST = 4.0  # odds, or a chance of 80%
 CLIP = 4.0  # SDs; the product of two outliers would pass for a pattern
@@ -24,21 +25,19 @@ def can_learn(sample: Sample) -> bool:
 
 def outcome_curve(sample: Sample, outcome: Floats) -> Floats:
     """For everyone, out of fold: the comparison group's mean outcome, less its linear part."""
-    people = in_order(sample, outcome)
-    pattern, values = sample.pattern[people], outcome[people]
-    weights = (sample.mass * ~sample.treated)[people]
-    if not can_learn(sample) or np.ptp(values[weights > 0]) == 0:
+    pool, matrix = ~sample.treated, sample.matrix
+    if not can_learn(sample) or np.ptp(outcome[pool]) == 0:
         return np.zeros(len(outcome))
-    weights /= weights[weights > 0].mean()
-    values = values - np.average(values, weights=weights)
-    matrix, size = sample.matrix, len(sample.matrix)
-    products = gram(matrix, np.bincount(pattern, weights, size))
+    people = in_order(sample, outcome)
+    people, known = _known_first(people, pool[people])
+    pattern, weights = sample.pattern[known], sample.mass[known] / sample.mass[known].mean()
+    values = outcome[known] - np.average(outcome[known], weights=weights)
+    products = gram(matrix, np.bincount(pattern, weights, len(matrix)))
     products += 1e-6 * np.eye(len(products))  # for a category that no comparison person is in
-    slopes = np.linalg.solve(products, np.bincount(pattern, weights * values, size) @ matrix)
-    residuals = values - (matrix @ slopes)[pattern]
-    curve = np.zeros(len(outcome))
+    slopes = np.linalg.solve(products, np.bincount(pattern, weights * values, len(matrix)) @ matrix)
+    residuals, curve = values - (matrix @ slopes)[pattern], np.zeros(len(outcome))
     if weights @ residuals**2 > 1e-12 * (weights @ values**2):
-        bins = _bins(sample, pattern, weights * residuals)
+        bins = _bins(sample, people, weights * residuals)
         curve[people] = boost(bins, residuals, weights, _folds(sample, outcome)[people])
     return curve
 
@@ -57,19 +56,33 @@ def score_curve(sample: Sample) -> Floats:
 def _score_parts(sample: Sample) -> tuple[Floats, Floats]:
     if not (can_learn(sample) and can_learn(sample.swap())):
         return np.zeros(len(sample.matrix)), np.zeros(len(sample.matrix))
-    people = in_order(sample)
-    pattern, treated, weights = sample.pattern[people], sample.treated[people], sample.mass[people]
+    people, sizes = in_order(sample), np.bincount(sample.treated)
+    # Beyond a few for each of the smaller group, the larger one's people add only time.
+    step = np.maximum(sizes // max(RATIO * sizes.min(), MANY // 2), 1)[sample.treated * 1]
+    fold = _folds(sample)
+    people, known = _known_first(
+        people, np.arange(len(people)) // (fold.max() + 1) % step[people] == 0
+    )
+    pattern, treated, weights = (
+        sample.pattern[known],
+        sample.treated[known],
+        (sample.mass * step)[known],
+    )
     own, everyone = (
         np.bincount(pattern, w, len(sample.matrix)) for w in (weights * treated, weights)
     )
     line = sample.matrix @ ridge_logit(sample.matrix, own, everyone, ridge=1.0)
     bins, curve = (
-        _bins(sample, pattern, weights * (treated - expit(line[pattern]))),
+        _bins(sample, people, weights * (treated - expit(line[pattern]))),
         np.empty(len(people)),
     )
-    fold = _folds(sample)[people]
-    curve[people] = boost(bins, treated.astype(float), weights, fold, line[pattern])
+    curve[people] = boost(bins, treated.astype(float), weights, fold[people], line[pattern])
     return line, pattern_means(sample, curve)
+
+
+def _known_first(people: Ints, is_known: Bools) -> tuple[Ints, Ints]:
+    """The people in the order that `boost` takes, and those of them whom it learns from."""
+    return np.append(people[is_known], people[~is_known]), people[is_known]
 
 
 def _folds(sample: Sample, outcome: Floats | None = None) -> Ints:
@@ -77,18 +90,24 @@ def _folds(sample: Sample, outcome: Floats | None = None) -> Ints:
     return folds_of(sample, FEWER_FOLDS if many else FOLDS, outcome)
 
 
-def _bins(sample: Sample, pattern: Ints, gradient: Floats) -> Binned:
+def _bins(sample: Sample, people: Ints, gradient: Floats) -> Binned:
     """The terms, and those of their squares and products that go with the ``gradient``.
 
     A tree adds one term at a time, so it is slow to find a product whose factors do nothing alone.
     """
-    code = sample.shared("bin codes", lambda: bin_codes(np.ascontiguousarray(sample.matrix.T[1:])))
-    terms = np.clip(sample.matrix[:, 1:], -CLIP, CLIP)
-    sums, noise = (np.bincount(pattern, g, len(terms)) for g in (gradient, gradient**2))
-    scores = gram(terms, np.maximum(sums, 0)) - gram(terms, np.maximum(-sums, 0))
-    z = np.triu(np.abs(scores) / np.sqrt(gram(terms**2, noise) + 1e-300)).ravel().round(6)
+    matrix, pattern = sample.matrix[:, 1:], sample.pattern[people]
+    code = sample.shared("bin codes", lambda: bin_codes(np.ascontiguousarray(matrix.T)))
+    gradient = gradient / np.abs(gradient).max()
+    sums, noise = np.zeros((2, matrix.shape[1], matrix.shape[1]))
+    for start in range(0, len(gradient), BLOCK):
+        rows = slice(start, min(start + BLOCK, len(gradient)))
+        terms = matrix[pattern[rows]].clip(-CLIP, CLIP)
+        scores = terms * gradient[rows, None]
+        sums += scores.T @ terms
+        noise += (scores**2).T @ terms**2
+    z = np.triu(np.abs(sums) / np.sqrt(noise + 1e-300)).ravel().round(2)
     best = np.argsort(-z, kind="stable")[:PRODUCTS]
-    left, right = np.divmod(best[z[best] > SIGNIFICANT], terms.shape[1])
-    if len(left):
-        code = np.vstack([code, bin_codes((terms[:, left] * terms[:, right]).T)])
-    return binned(code.take(pattern, axis=1))
+    pairs = np.divmod(best[z[best] > SIGNIFICANT], matrix.shape[1])
+    left, right = (matrix[:, terms].clip(-CLIP, CLIP) for terms in pairs)
+    code = np.vstack([code, bin_codes((left * right).T)])
+    return binned(code.take(pattern, axis=1), len(gradient))

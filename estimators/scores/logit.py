@@ -1,13 +1,13 @@
 """The unpenalised logit, by Newton's method, with its limit when some people are separated."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 from scipy.optimize import minimize
 
-from riverside.estimators.inputs.linear import Bools, Floats, gram, independent
+from riverside.estimators.inputs.linear import Bools, Floats, gram, independent, inverse
 from riverside.runtime.compiled import compiled
 
 LARGE, THINNING = 10_000, 8  # from so many rows, one in so many gives the starting values
@@ -66,6 +66,30 @@ def fit_logit(
         escape[[(moved < -0.1).any(), (moved > 0.1).any()]] += step
         active, start = active[~separated], None
     return Logit(coefficients, index, information, escape)
+
+
+def refit_logit(matrix: Floats, treated: Floats, people: Floats, whole: Logit) -> Logit:
+    """`fit_logit` for a resample of the people whom ``whole`` was fitted to.
+
+    In a large sample the curvature, which is the dear part, hardly changes. So this starts from
+    the whole sample's, and returns that. Where that is slow, as under separation, it starts afresh.
+    """
+    if len(matrix) >= LARGE:
+        loss, known = _Loss(matrix, treated, people), np.isfinite(whole.index)
+        loss = loss if known.all() else _Loss(matrix, treated * known, people * known)
+        coefficients, bread = whole.coefficients, inverse(whole.information)
+        gradient = loss.at(coefficients)[1]
+        for _ in range(12):
+            step = bread @ gradient
+            coefficients = coefficients + step
+            if gradient @ step < 1e-6 and np.abs(step).max() < 1e-4:
+                index = np.where(known, matrix @ coefficients, whole.index)
+                return replace(whole, coefficients=coefficients, index=index)
+            change, gradient = gradient, loss.at(coefficients)[1]
+            change = change - gradient
+            turn = np.eye(len(step)) - np.outer(step, change) / (step @ change)
+            bread = turn @ bread @ turn.T + np.outer(step, step) / (step @ change)  # BFGS
+    return fit_logit(matrix, treated, people, whole.coefficients)
 
 
 def ridge_logit(
@@ -189,7 +213,9 @@ def _likelihood(
     """Minus the log likelihood. Adds to ``gradient``, and fills ``weights`` with n p (1 - p)."""
     loss, product = 0.0, 1.0
     for i in range(len(matrix)):
-        index = 0.0
+        index = weights[i] = 0.0
+        if people[i] == 0:
+            continue
         for j in range(len(coefficients)):
             index += matrix[i, j] * coefficients[j]
         # In terms of the less likely outcome, which holds far into the tails.

@@ -29,6 +29,7 @@ from riverside.estimators.scores.logit import (
     LEAST_RIDGE,
     Logit,
     fit_logit,
+    refit_logit,
     ridge_logit,
     suitable_ridge,
 )
@@ -190,7 +191,7 @@ def _logit(sample: Sample, stepwise: StepwiseLogit | None) -> Scores:
         whole = fit_scores(sample.origin, stepwise, 0)
         assert whole.logit is not None and whole.matrix is not None
         matrix, terms = whole.matrix, list(whole.terms)
-        fit = fit_logit(matrix, treated, people, whole.logit.coefficients)
+        fit = refit_logit(matrix, treated, people, whole.logit)
     elif stepwise is not None:
         zero = -sample.centre / sample.sd
         pairs, matrix, fit = stepwise.search(matrix, zero, treated, people)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from riverside.estimators.inputs.linear import Floats, Ints
 from riverside.runtime.compiled import compiled
@@ -47,10 +46,11 @@ def bin_codes(columns: Floats) -> Bytes:
     return code
 
 
-def binned(code: Bytes) -> Binned:
+def binned(code: Bytes, known: int) -> Binned:
+    """``code`` made ready for trees that learn from the first ``known`` people."""
     first = np.append(0, np.cumsum(code.max(axis=1) + 1, dtype=np.int64))
-    commonest = np.array([np.bincount(row).argmax() for row in code], dtype=np.uint8)
-    by_person = np.ascontiguousarray(code.T)
+    commonest = np.array([np.bincount(row[:known]).argmax() for row in code], dtype=np.uint8)
+    by_person = np.ascontiguousarray(code[:, :known].T)
     listed = by_person != commonest
     others = (by_person + first[:-1].astype(np.uint32)).ravel().compress(listed.ravel())
     start = np.append(0, listed.sum(axis=1).cumsum()).astype(np.uint32)
@@ -63,10 +63,11 @@ def boost(
     """What the trees of the other folds predict for each person; zeros if no tree helps.
 
     The loss is the squared error of ``target``. With an ``offset`` it is the logit's, and the trees
-    add to those log odds. People with no weight are only predicted.
+    add to those log odds. These and the ``weights`` are for the first people, and the rest are only
+    predicted.
     """
-    folds, people = fold.max() + 1, len(fold)
-    training = [np.flatnonzero((fold != k) & (weights > 0)).astype(np.uint32) for k in range(folds)]
+    folds, people, known = fold.max() + 1, len(fold), slice(len(target))
+    training = [np.flatnonzero(fold[known] != k).astype(np.uint32) for k in range(folds)]
     fitted, held_out = np.zeros((folds, people)), fold * people + np.arange(people)
     leaf = np.empty(people, dtype=np.uint8)
 
@@ -79,16 +80,16 @@ def boost(
     def slopes(values: Floats) -> tuple[Floats, Floats]:
         if offset is None:
             return weights * (target - values), weights
-        chance = expit(offset + values)
+        chance = 1 / (1 + np.exp(-offset - values))
         return weights * (target - chance), weights * chance * (1 - chance)
 
     best, waited = np.zeros(people), 0
-    least = loss(best)
+    least = loss(best[known])
     for _ in range(MOST_TREES):
         for rows, values in zip(training, fitted, strict=True):
-            values += (RATE * _grow(bins, rows, *slopes(values), leaf)).take(leaf)
+            values += (RATE * _grow(bins, rows, *slopes(values[known]), leaf)).take(leaf)
         predicted, waited = fitted.take(held_out), waited + 1
-        if (now := loss(predicted)) < least * (1 - GAIN):
+        if (now := loss(predicted[known])) < least * (1 - GAIN):
             best, least, waited = predicted, now, 0
         elif waited == PATIENCE:
             break

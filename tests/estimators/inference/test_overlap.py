@@ -70,4 +70,5 @@ def test_overlap_weights_give_a_sharp_answer_with_the_right_error():
     effect, error, lower, upper = np.transpose(fits)
     assert error.mean() == pytest.approx(effect.std(), rel=0.12)
     assert np.mean((lower < 1) & (upper > 1)) > 0.92
-    assert np.median(upper - lower) < 0.6
+    everyone = rs.InverseWeighting(estimand="ate").fit(X, y, treatment=d)
+    assert upper[-1] - lower[-1] < np.ptp(everyone.conf_int()) / 5

@@ -31,14 +31,14 @@ def test_a_tree_is_that_of_a_full_search(seed):
     X = np.column_stack([rng.normal(size=(150, 2)).round(1), rng.random((150, 2)) < [0.1, 0.8]])
     gradient, hessian = rng.normal(size=150) + X[:, 2], rng.uniform(0.5, 2, 150)
     rows, leaf = np.arange(120, dtype=np.uint32), np.empty(150, dtype=np.uint8)
-    values = trees._grow(trees.binned(trees.bin_codes(X.T)), rows, gradient, hessian, leaf)
+    values = trees._grow(trees.binned(trees.bin_codes(X.T), 120), rows, gradient, hessian, leaf)
     np.testing.assert_allclose(values[leaf], slow_tree(X, gradient, hessian, rows), atol=1e-10)
 
 
 def test_nobody_is_predicted_from_their_own_outcome():
     rng = np.random.default_rng(0)
     X, noise, fold = rng.normal(size=(3, 2000)), rng.normal(size=2000), np.arange(2000) % 5
-    step, bins = np.sign(X[0]), trees.binned(trees.bin_codes(X))
+    step, bins = np.sign(X[0]), trees.binned(trees.bin_codes(X), 2000)
     predicted = trees.boost(bins, step + noise, np.ones(2000), fold)
     assert np.std(predicted - step) < 0.25
     assert abs(np.corrcoef(predicted - step, noise)[0, 1]) < 0.06
