@@ -65,7 +65,7 @@ def main(runs="200", *methods):
     warnings.simplefilter("ignore", MatchingWarning)
     rows = {
         (method, design): pd.DataFrame(one_run(method, s, design) for s in range(int(runs))).mean()
-        for method in methods or ("mahalanobis", "regression", "doubly-robust")
+        for method in methods or ("augmented", "mahalanobis", "regression", "doubly-robust")
         for design in DESIGNS
     }
     table = pd.DataFrame(rows).T

@@ -34,6 +34,8 @@ ESTIMATORS = {
     "Inverse weighting": rs.InverseWeighting(),
     "Doubly robust": rs.DoublyRobust(),
     "Doubly robust, average effect": rs.DoublyRobust(estimand="ate"),
+    "Entropy balancing": rs.EntropyBalancing(),
+    "Augmented balancing": rs.AugmentedBalancing(),
     "Score, nearest neighbour": rs.PropensityMatching(),
     "Score, average effect": rs.PropensityMatching(estimand="ate"),
     "Score pairs": rs.PropensityMatching(replace=False),
@@ -45,7 +47,7 @@ ESTIMATORS = {
     "Kernel, 200 replicates": rs.KernelMatching(),
     "Score on a stepwise logit": rs.PropensityMatching(propensity=rs.StepwiseLogit()),
 }
-SLOW = list(ESTIMATORS)[-4:]  # not run at ten times the size
+SLOW = list(ESTIMATORS)[-4:]  # not run at ten times the size, unless named
 COLD = """
 import time
 start = time.perf_counter()
@@ -70,10 +72,13 @@ def calls(X, y, treated, _):
     quick = [e for name, e in ESTIMATORS.items() if name not in SLOW]
     return found | {
         "summary(), with balance()": fit.summary,
+        "sensitivity() of the lead": rs.AugmentedBalancing()
+        .fit(X, y, treatment=treated)
+        .sensitivity,
         "matches_": lambda: fit.matches_,
         "estimate(), 20 outcomes": lambda: fit.estimate(outcomes),
         f"compare(), the first {len(quick)}": lambda: rs.compare(quick, X, y, treatment=treated),
-        "by_group(), up to 1,000 groups": lambda: rs.DoublyRobust().by_group(
+        "by_group(), up to 1,000 groups": lambda: rs.AugmentedBalancing().by_group(
             X, y, treatment=treated, groups=groups
         ),
     }
@@ -107,7 +112,7 @@ def shapes(names):
 def large(names):
     for times in (1, 10):
         for label, call in calls(*paper_size(seed=1, times=times)).items():
-            if (times == 1 or label not in SLOW) and (not names or label in names):
+            if label in names if names else times == 1 or label not in SLOW:
                 memory = (
                     "" if label in SLOW[2:] or "group" in label else f"{megabytes(call):6.0f} MB"
                 )

@@ -68,9 +68,9 @@ DESIGNS = {
 }
 
 
-def methods(estimand, bootstrap):
+def methods(names, estimand, bootstrap):
     chosen = {}
-    for label, estimator in map(build, METHODS):
+    for label, estimator in map(build, names):
         if estimand != "att" and not getattr(estimator, "replace", True):
             continue  # too few treated people to pair with
         if not estimator.bootstraps():
@@ -83,7 +83,7 @@ def methods(estimand, bootstrap):
 def one_run(design, run, args):
     rng = np.random.default_rng([SEED, list(DESIGNS).index(design), run])
     X, y, treated, cluster = DESIGNS[design](rng, args.groups or 1)
-    chosen = methods(args.estimand, run < args.bootstrap_runs)
+    chosen = methods(args.methods, args.estimand, run < args.bootstrap_runs)
     if args.groups:
         given = {"treatment": treated, "clusters": cluster, "groups": cluster % args.groups}
         tables = {
@@ -131,6 +131,7 @@ def report(design, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--designs", nargs="+", default=list(DESIGNS), choices=list(DESIGNS))
+    parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=list(METHODS))
     parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--bootstrap-runs", type=int, default=200)
     parser.add_argument("--ignored-runs", type=int, default=0)

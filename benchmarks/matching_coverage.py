@@ -24,6 +24,8 @@ BY_FORMULA = {
     "Regression": rs.RegressionAdjustment(),
     "Inverse weighting": rs.InverseWeighting(),
     "Doubly robust": rs.DoublyRobust(),
+    "Entropy balancing": rs.EntropyBalancing(),
+    "Augmented balancing": rs.AugmentedBalancing(),
     "Mahalanobis": rs.MahalanobisMatching(),
     "Score, 1 neighbour": rs.PropensityMatching(),
     "Score, 5 neighbours": rs.PropensityMatching(5),
@@ -48,7 +50,9 @@ def one_run(design, run, bootstrap):
         if "pairs" not in name or (enough and estimand == "att")
     }
     table = rs.compare(list(chosen.values()), X, y, treatment=treated, random_state=run)
-    table = table[["estimand", "effect", "std_error", "lower", "upper", "overlap_allowance"]]
+    table = table[
+        ["estimand", "effect", "std_error", "lower", "upper", "plain_lower", "plain_upper"]
+    ]
     return table.reset_index(drop=True).assign(estimator=[name for name, _ in chosen], run=run)
 
 
@@ -56,10 +60,7 @@ def report(design, runs):
     _, _, treated, effect = DESIGNS[design](np.random.default_rng(SEED), times=1000)
     truth = {"att": effect[treated].mean(), "atu": effect[~treated].mean(), "ate": effect.mean()}
     target = runs["estimand"].map(truth)
-    inside = [
-        (runs["lower"] + cut <= target) & (target <= runs["upper"] - cut)
-        for cut in (0, runs["overlap_allowance"])
-    ]
+    inside = [(runs[f"{p}lower"] <= target) & (target <= runs[f"{p}upper"]) for p in ("", "plain_")]
     runs = runs.assign(
         error=runs["effect"] - target,
         width=runs["upper"] - runs["lower"],

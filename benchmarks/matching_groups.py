@@ -14,6 +14,7 @@ from riverside import estimators as rs
 
 AREAS = 1000
 ESTIMATORS = {
+    "Augmented balancing": rs.AugmentedBalancing(),
     "Regression": rs.RegressionAdjustment(),
     "Doubly robust": rs.DoublyRobust(),
     "Inverse weighting": rs.InverseWeighting(),

@@ -22,6 +22,7 @@ ESTIMATORS = {
     "Strata": rs.StratifiedMatching(),
     "Kernel": rs.KernelMatching(),
     "Local linear": rs.LocalLinearMatching(),
+    "Augmented balancing": rs.AugmentedBalancing(),
 }
 
 

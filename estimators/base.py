@@ -15,8 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riverside.data.checks import require_complete, require_one_spelling
 from riverside.data.outliers import Real, is_real, real_names
-from riverside.estimators.design.balance import balance_table, differences
-from riverside.estimators.design.estimands import Design
+from riverside.estimators.design.balance import balance_table
 from riverside.estimators.design.losses import dropped, warn_of_losses
 from riverside.estimators.inference.estimates import (
     NO_INFERENCE,
@@ -36,7 +35,7 @@ from riverside.estimators.inference.sensitivity import (
 from riverside.estimators.inference.steps import Steps
 from riverside.estimators.inference.summary import Summary, design_facts
 from riverside.estimators.inputs.doubts import refuse_doubtful_values
-from riverside.estimators.inputs.linear import Floats, Ints
+from riverside.estimators.inputs.linear import Floats
 from riverside.estimators.inputs.reading import (
     one_column,
     read_columns,
@@ -47,13 +46,6 @@ from riverside.estimators.inputs.reading import (
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import draw_seed
 from riverside.estimators.inputs.unstated import refuse_unstated_clusters
-from riverside.estimators.scores.propensity import (
-    Scores,
-    Support,
-    check_score_settings,
-    fit_scores,
-    on_support,
-)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -307,7 +299,7 @@ class Estimator(Steps):
     def _read(self, sample: Sample, y: Any, baseline: Any) -> pd.DataFrame | None:
         """Check the settings against the sample, and read any outcome."""
         self.check_settings()
-        if sample.supplied is not None and not isinstance(self, UsesScore):
+        if sample.supplied is not None and not hasattr(self, "propensity"):
             raise ValueError(f"scores do not apply to {type(self).__name__}.")
         if y is None and baseline is not None:
             raise ValueError("A baseline needs an outcome y to be subtracted from.")
@@ -350,55 +342,3 @@ class Estimator(Steps):
         self._limits_ = Limits(*map(np.sum, found.limits))
         name = outcome.columns[0]
         self._outcome = f"{name} (difference-in-differences)" if differenced else str(name)
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class UsesScore(Estimator):
-    """An estimator that works on the propensity score."""
-
-    propensity: Any = None
-    support: Support = None
-
-    @property
-    def scores_(self) -> pd.Series:
-        """Each person's probability of treatment, by the caller's index."""
-        check_is_fitted(self)
-        scores = self.design_.scores
-        return pd.Series(scores.probability[scores.point], self.treated_.index, name="score")
-
-    @property
-    def score_terms_(self) -> list[str]:
-        """The terms of the logit, with any interactions that entered; empty for other scores."""
-        check_is_fitted(self)
-        return list(self.design_.scores.terms)
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_score_settings(self.propensity, self._support())
-
-    def check_sample(self, sample: Sample) -> None:
-        super().check_sample(sample)
-        if sample.supplied is not None and self.propensity is not None:
-            raise ValueError("Give either a propensity model or scores, not both.")
-
-    def _score(self, sample: Sample, seed: int, fate: Ints | None = None) -> tuple[Scores, Ints]:
-        """The scores, and each person's fate after trimming to their common support."""
-        scores = self._fit_scores(sample, seed)
-        strict = self.estimand != "ato"  # which is not about those who are separated
-        return scores, on_support(sample, scores, self._support(), fate, strict)
-
-    def _fit_scores(self, sample: Sample, seed: int) -> Scores:
-        return fit_scores(sample, self.propensity, seed)
-
-    def _support(self) -> Support:
-        return self.support
-
-    def _cautions(self, design: Design) -> list[str]:
-        cautions = super()._cautions(design)
-        index = design.scores.index[design.scores.point]
-        gap = differences(index[None], design, among=np.isfinite(index))[0]
-        if abs(gap) > 0.1:
-            cautions.append(
-                f"the score's log odds still differ by {gap:.2f} SD, so the estimate may be biased"
-            )
-        return cautions

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from riverside.data.outliers import Real
-from riverside.estimators.base import Estimator, UsesScore
+from riverside.estimators.base import Estimator
 from riverside.estimators.design.match import MatchingWarning
 from riverside.estimators.inference.estimates import infer_each, raised
 from riverside.estimators.inputs.doubts import refuse_doubtful_values
@@ -17,6 +17,7 @@ from riverside.estimators.inputs.reading import read_outcomes, read_sample, refu
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import draw_seed
 from riverside.estimators.inputs.unstated import refuse_unstated_clusters
+from riverside.estimators.methods.scored import UsesScore
 from riverside.runtime.seeds import Seed
 
 type Estimators = Mapping[str, Estimator] | Sequence[Estimator] | Estimator

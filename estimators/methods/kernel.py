@@ -5,13 +5,13 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from riverside.estimators.base import UsesScore
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match, head_count, person_weights
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Floats, effective_size
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_choice, require_size
+from riverside.estimators.methods.scored import UsesScore
 from riverside.estimators.search.windows import KERNELS, default_ridge, kernel_sd, window_weights
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from riverside.data.checks import examples, require_columns
-from riverside.estimators.base import Estimator, UsesScore
+from riverside.estimators.base import Estimator
 from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.design.listing import list_matches
 from riverside.estimators.design.match import Match, NeighbourMatch, head_count, person_weights
@@ -23,6 +23,7 @@ from riverside.estimators.inputs.settings import (
     require_share,
     require_size,
 )
+from riverside.estimators.methods.scored import UsesScore
 from riverside.estimators.scores.propensity import Scores
 from riverside.estimators.search import links as linking
 from riverside.estimators.search.links import Links

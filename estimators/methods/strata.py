@@ -10,13 +10,13 @@ import pandas as pd
 from scipy.special import stdtrit
 from sklearn.utils.validation import check_is_fitted
 
-from riverside.estimators.base import UsesScore
 from riverside.estimators.design.estimands import Design
 from riverside.estimators.design.match import Match, head_count, person_weights
 from riverside.estimators.inputs.fate import Fate
 from riverside.estimators.inputs.linear import Bools, Floats, Ints
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_choice, require_count, require_share
+from riverside.estimators.methods.scored import UsesScore
 from riverside.estimators.scores.propensity import Scores, Support
 from riverside.runtime.compiled import compiled
 

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from riverside.estimators.base import UsesScore
 from riverside.estimators.design.effects import contrast
 from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.design.match import Match
@@ -18,6 +17,7 @@ from riverside.estimators.inputs.fate import Fate, require_matched
 from riverside.estimators.inputs.linear import Bools, Floats, inverse, totals
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.settings import require_count
+from riverside.estimators.methods.scored import UsesScore
 from riverside.estimators.scores.folds import FOLDS, final_step, folds_of
 from riverside.estimators.scores.outcome_models import predict_out_of_fold
 from riverside.estimators.scores.propensity import Scores, calibrated, fit_scores

@@ -34,11 +34,16 @@ def outcome_curve(sample: Sample, outcome: Floats) -> Floats:
     values = outcome[known] - np.average(outcome[known], weights=weights)
     products = gram(matrix, np.bincount(pattern, weights, len(matrix)))
     products += 1e-6 * np.eye(len(products))  # for a category that no comparison person is in
-    slopes = np.linalg.solve(products, np.bincount(pattern, weights * values, len(matrix)) @ matrix)
-    residuals, curve = values - (matrix @ slopes)[pattern], np.zeros(len(outcome))
+    bread = np.linalg.inv(products)
+
+    def line(values: Floats) -> Floats:
+        moments = np.bincount(pattern, weights * values, len(matrix)) @ matrix
+        return (matrix @ (bread @ moments))[pattern]
+
+    residuals, curve = values - line(values), np.zeros(len(outcome))
     if weights @ residuals**2 > 1e-12 * (weights @ values**2):
         bins = _bins(sample, people, weights * residuals)
-        curve[people] = boost(bins, residuals, weights, _folds(sample, outcome)[people])
+        curve[people] = boost(bins, residuals, weights, _folds(sample, outcome)[people], line=line)
     return curve
 
 
@@ -54,29 +59,22 @@ def score_curve(sample: Sample) -> Floats:
 
 
 def _score_parts(sample: Sample) -> tuple[Floats, Floats]:
+    """For each pattern, a logit's log odds and what trees add to them."""
     if not (can_learn(sample) and can_learn(sample.swap())):
         return np.zeros(len(sample.matrix)), np.zeros(len(sample.matrix))
-    people, sizes = in_order(sample), np.bincount(sample.treated)
-    # Beyond a few for each of the smaller group, the larger one's people add only time.
-    step = np.maximum(sizes // max(RATIO * sizes.min(), MANY // 2), 1)[sample.treated * 1]
-    fold = _folds(sample)
-    people, known = _known_first(
-        people, np.arange(len(people)) // (fold.max() + 1) % step[people] == 0
-    )
-    pattern, treated, weights = (
-        sample.pattern[known],
-        sample.treated[known],
-        (sample.mass * step)[known],
-    )
-    own, everyone = (
-        np.bincount(pattern, w, len(sample.matrix)) for w in (weights * treated, weights)
-    )
+    fold, people = _folds(sample), in_order(sample)
+    # Every so many of the larger group stand for the rest, in runs that span the folds.
+    sizes = np.bincount(sample.treated)
+    step = np.maximum(sizes // np.maximum(RATIO * sizes.min(), MANY // 2), 1)[sample.treated * 1]
+    run = np.arange(len(people)) // (fold.max() + 1)
+    people, known = _known_first(people, run % step[people] == 0)
+    pattern, treated = sample.pattern[known], sample.treated[known].astype(float)
+    weights, size = (sample.mass * step)[known], len(sample.matrix)
+    own, everyone = (np.bincount(pattern, w, size) for w in (weights * treated, weights))
     line = sample.matrix @ ridge_logit(sample.matrix, own, everyone, ridge=1.0)
-    bins, curve = (
-        _bins(sample, people, weights * (treated - expit(line[pattern]))),
-        np.empty(len(people)),
-    )
-    curve[people] = boost(bins, treated.astype(float), weights, fold[people], line[pattern])
+    bins = _bins(sample, people, weights * (treated - expit(line[pattern])))
+    curve = np.empty(len(people))
+    curve[people] = boost(bins, treated, weights, fold[people], line[pattern])
     return line, pattern_means(sample, curve)
 
 

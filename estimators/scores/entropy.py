@@ -76,5 +76,8 @@ def tilt(
             step /= 2
         else:
             break
+        settled = np.abs(tried - shares).sum() < 1e-11  # though a term that cannot move is off
         coefficients, loss, shares = coefficients + step, trial, tried
+        if settled:
+            break
     return shares, coefficients

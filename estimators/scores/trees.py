@@ -7,6 +7,7 @@ binned once for them all, and histograms skip each term's commonest bin, which i
 data holds most people.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +31,8 @@ class Binned(NamedTuple):
     code: Bytes  # (terms, people)
     first: Ints  # (terms + 1,)
     commonest: Ints  # (terms,)
-    others: Rows  # person by person, each bin that is not its term's commonest
-    start: Rows  # (people + 1,): where each person's are
+    others: Rows  # for the known, person by person, each bin that is not its term's commonest
+    start: Rows  # (known + 1,): where each person's are
 
 
 def bin_codes(columns: Floats) -> Bytes:
@@ -58,13 +59,21 @@ def binned(code: Bytes, known: int) -> Binned:
 
 
 def boost(
-    bins: Binned, target: Floats, weights: Floats, fold: Ints, offset: Floats | None = None
+    bins: Binned,
+    target: Floats,
+    weights: Floats,
+    fold: Ints,
+    offset: Floats | None = None,
+    line: Callable[[Floats], Floats] | None = None,
 ) -> Floats:
     """What the trees of the other folds predict for each person; zeros if no tree helps.
 
     The loss is the squared error of ``target``. With an ``offset`` it is the logit's, and the trees
     add to those log odds. These and the ``weights`` are for the first people, and the rest are only
     predicted.
+
+    ``line`` gives the linear part of any values. It is fitted again as the trees grow, since trees
+    would take long to undo a line that was drawn through a step.
     """
     folds, people, known = fold.max() + 1, len(fold), slice(len(target))
     training = [np.flatnonzero(fold[known] != k).astype(np.uint32) for k in range(folds)]
@@ -85,10 +94,12 @@ def boost(
 
     best, waited = np.zeros(people), 0
     least = loss(best[known])
-    for _ in range(MOST_TREES):
+    for tree in range(MOST_TREES):
         for rows, values in zip(training, fitted, strict=True):
             values += (RATE * _grow(bins, rows, *slopes(values[known]), leaf)).take(leaf)
         predicted, waited = fitted.take(held_out), waited + 1
+        if line is not None and tree % 2:
+            target = target - line(target - predicted[known])
         if (now := loss(predicted[known])) < least * (1 - GAIN):
             best, least, waited = predicted, now, 0
         elif waited == PATIENCE:

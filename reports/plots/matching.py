@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from riverside.data.small_cells import levelled
-from riverside.estimators.base import Estimator, UsesScore
+from riverside.estimators.base import Estimator
+from riverside.estimators.methods.scored import UsesScore
 from riverside.reports.style import BLUE, GREY, ORANGE, Panels, panel_axes, plain, tick
 
 if TYPE_CHECKING:

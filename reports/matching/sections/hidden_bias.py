@@ -24,7 +24,10 @@ _HEADINGS: Headings = {
 def section(evidence: Evidence) -> Section | None:
     if not evidence.leads[next(iter(evidence.leads))].procedure_.compares_alike:
         return None
-    found = _of_finding(evidence)
+    try:
+        found = _of_finding(evidence)
+    except ValueError as error:
+        return Section("Hidden bias", [f"It could not be gauged. {error}"])
     table, clear = sensitivity_points(found), found.robustness_of_interval != 0
     blocks: list[Block] = [
         "No match can balance what was not measured. A hidden factor biases the estimate only if "
