@@ -152,7 +152,7 @@ def _format_of(name: str, column: pd.Series) -> Callable:
     if name.startswith("irr") or name in ("shrinkage", "coverage", "zeros_gap", "sd_gap"):
         return "{:z,.0%}".format
     if name == "times":
-        return lambda times: "over 100" if times > 100 else f"{times:.1f}"
+        return lambda times: ">100" if times > 100 else f"{times:.1f}"
     if name in ("share_lost", "outcome_share", "treatment_share"):
         return "{:z.1%}".format
     if name == "r_hat":

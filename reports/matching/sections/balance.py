@@ -21,7 +21,7 @@ _HEADINGS: Headings = {
     "smd_before": "Gap before",
     "smd_after": "Gap after",
     "variance_ratio_after": "Variance ratio",
-    "mark": "Gap is",
+    "mark": "Mark",
 }
 
 
@@ -104,7 +104,7 @@ def _unmatched(evidence: Evidence) -> pd.DataFrame | None:
 
 
 def _marked(balance: pd.DataFrame) -> pd.DataFrame:
-    marks = [f"up to {EQUIVALENT}", f"up to {IMBALANCED}", f"over {IMBALANCED}"]
+    marks = [f"<{EQUIVALENT}", f"<{IMBALANCED}", f">{IMBALANCED}"]
     gaps = balance["smd_after"].abs()
     return balance.assign(mark=[marks[(g > EQUIVALENT) + (g > IMBALANCED)] for g in gaps.tolist()])
 

@@ -92,7 +92,7 @@ def test_the_reviewers_table_marks_what_was_not_matched_on():
     gap = (table.before[table.t].mean() - weighted) / table.before[table.t].std()
     assert found.smd_after["before"] == pytest.approx(gap)
     assert fit.balance(table.before).smd_after["before"] == pytest.approx(gap)
-    assert found.mark["before"] == "over 0.25"
+    assert found.mark["before"] == ">0.25"
     assert found.loc["tag"].isna().all()
     assert "A reviewer would not take them to be alike" in said(report, "caution")
 
