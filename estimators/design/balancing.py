@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from riverside.data.checks import examples
+from riverside.estimators.design.effects import PEOPLE_EACH
 from riverside.estimators.design.match import Match, person_weights
 from riverside.estimators.inputs.linear import Floats
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.separation import beyond_range, lone_categories
 from riverside.estimators.scores.curves import score_curve
 from riverside.estimators.scores.entropy import nearest_balance, tilt
+from riverside.estimators.scores.logit import fit_logit, separating_terms
 
 SUSPECT = 0.25  # SDs of imbalance, from which to look for a covariate that separates the groups
 
@@ -60,7 +62,17 @@ def _weights(sample: Sample, base: Floats, target: Floats, shares: Floats) -> Fl
 
 def _refuse_separation(sample: Sample) -> None:
     names, alone = lone_categories(sample)
-    if names := names if alone[sample.treated].all() else beyond_range(sample):
+    names = names if alone[sample.treated].all() else beyond_range(sample)
+    fewest = min(np.bincount(sample.treated))
+    # With few people for each term, some combination of the terms separates them by chance.
+    if not names and fewest >= PEOPLE_EACH * len(sample.terms) and sample.origin is None:
+        logit = fit_logit(
+            sample.matrix,
+            *(sample.by_pattern(rows) for rows in (sample.treated, sample.pattern >= 0)),
+        )
+        if np.isinf(logit.index[sample.pattern[sample.treated]]).all():
+            names = separating_terms(logit, sample.terms, treated=True)
+    if names:
         raise ValueError(
             f"Perfect separation: {examples(names)} tells the treated from the comparison group "
             "without error, so no weights can make them alike. Drop it."

@@ -16,6 +16,7 @@ from riverside.estimators.inputs.linear import (
 from riverside.estimators.inputs.sample import Sample
 
 PEOPLE_EACH = 10  # comparison people for each term, from which slopes need no ridge
+WIDE = 0.1  # SDs; over such a gap, the weights have failed and the slopes extrapolate
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +103,7 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
 
     Separate slopes predict what each treated person would have earned (Abadie and Imbens 2011).
     Common slopes are the paper's Y = X beta + delta D + e. With None, there are no covariates.
-    ``"ridge"`` is separate slopes, with a penalty worth one person if few carry the weight.
+    ``"ridge"`` is separate slopes, with a penalty worth one person where they could run wild.
     """
     used = weights != 0
     groups = np.flatnonzero(used & sample.treated), np.flatnonzero(used & ~sample.treated)
@@ -118,11 +119,14 @@ def regress(sample: Sample, weights: Floats, outcomes: Floats, slopes: str | Non
     if slopes != "common":
         fitting[one] = 0
     products = gram(covariates[fitted], fitting[fitted])[1:, 1:].copy()
-    if slopes == "ridge" and min(len(groups[1]) / PEOPLE_EACH, effective_size(fitting)) < len(
-        products
-    ):
+    if slopes == "ridge" and _needs_ridge(fitting[other], gap):
         products.flat[:: len(products) + 1] += fitting.sum() / effective_size(fitting)
     bread = inverse(products)
     covariates = covariates[:, 1:]
     moments = covariates[fitted].T @ (fitting[fitted, None] * outcomes[rows[fitted]])
     return Regression(rows, covariates, fitting, signed, bread, gap, bread @ moments)
+
+
+def _needs_ridge(weights: Floats, gap: Floats) -> bool:
+    few = min(len(weights) / PEOPLE_EACH, effective_size(weights)) < len(gap)
+    return few or bool((np.abs(gap) > WIDE).any())

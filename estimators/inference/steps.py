@@ -2,12 +2,13 @@
 
 A new estimator is a file in ``methods/`` and a line in ``__init__.py``. It subclasses `Estimator`,
 or `UsesScore`, as a ``@dataclass(eq=False, repr=False)`` whose fields are its own settings.
-It must write ``_match``, which gives each person a weight. All three estimands, the bootstrap,
-`summary`, `by_group` and `compare` follow from that. It may also write:
+It must write ``_match``, which gives each person a weight that counts ``sample.mass``. All three
+estimands, the bootstrap, `summary`, `sensitivity`, `by_group` and `compare` follow from that.
+It may also write:
 
     check_settings, check_sample    to refuse bad settings, after calling ``super()``
     _estimate                       a formula for the standard error, in place of the bootstrap;
-                                    it must allow for any ``design.sample.cluster``
+                                    it must allow for any ``design.sample.cluster`` and ``mass``
     _net                            if it takes a model's predictions off the outcomes
     _effects                        if the effect is not a weighted difference in their means
     _describe, _cautions            what `summary` says

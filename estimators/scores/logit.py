@@ -1,6 +1,7 @@
 """The unpenalised logit, by Newton's method, with its limit when some people are separated."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,6 +67,12 @@ def fit_logit(
         escape[[(moved < -0.1).any(), (moved > 0.1).any()]] += step
         active, start = active[~separated], None
     return Logit(coefficients, index, information, escape)
+
+
+def separating_terms(logit: Logit, terms: Sequence[str], treated: bool) -> list[str]:
+    """The terms that do most to mark out people of one group."""
+    pull = np.abs(logit.escape[int(treated), 1:])
+    return [terms[j] for j in np.argsort(-pull) if pull[j] > 0.2 * pull.max()]
 
 
 def refit_logit(matrix: Floats, treated: Floats, people: Floats, whole: Logit) -> Logit:

@@ -31,6 +31,7 @@ from riverside.estimators.scores.logit import (
     fit_logit,
     refit_logit,
     ridge_logit,
+    separating_terms,
     suitable_ridge,
 )
 from riverside.estimators.scores.stepwise import StepwiseLogit, interaction_names
@@ -281,8 +282,7 @@ def _separation(sample: Sample, scores: Scores, lost: int) -> str:
     (own, other), size = sample.names, sample.treated.sum()
     culprits, alone = lone_categories(sample)
     if alone.sum() < lost:  # a number or a combination is at fault
-        pull = np.abs(scores.logit.escape[int(not sample.swapped), 1:])
-        culprits += [scores.terms[j] for j in np.argsort(-pull) if pull[j] > 0.2 * pull.max()]
+        culprits += separating_terms(scores.logit, scores.terms, not sample.swapped)
     trim = f", or set support={_SUPPORT_OF[own]!r} to leave those people out"
     remedy = trim if lost < size else ""
     return (

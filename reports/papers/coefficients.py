@@ -29,7 +29,10 @@ def regression_table(study: Study) -> pd.DataFrame:
             and min(map(sample.count, (sample.treated, ~sample.treated))) < 2
         ):
             raise ValueError(f"Each arm needs at least two clusters of {study.cluster!r}.")
-        design = np.column_stack([sample.matrix[sample.pattern], sample.treated])
+        root, mass = np.sqrt(sample.mass), sample.mass
+        design = np.column_stack([sample.matrix[sample.pattern], sample.treated]) * root[:, None]
+        spread = mass @ (outcomes - mass @ outcomes / mass.sum()) ** 2 / (len(design) - 1)
+        outcomes = outcomes.mul(root, axis=0)
         bread = inverse(gram(design, np.ones(len(design))))
         known = np.diag(bread) > 0
         if not known[-1] or len(design) <= known.sum():
@@ -51,7 +54,7 @@ def regression_table(study: Study) -> pd.DataFrame:
                 basis = design @ square_root(bread)
                 restored = undo_leverage(basis, sample.cluster, error.to_numpy()[:, None])
                 variance = cluster_variance(sample.cluster, solver * restored)
-            unexplained = (error**2).sum() / (len(design) - known.sum()) / outcomes[name].var()
+            unexplained = (error**2).sum() / (len(design) - known.sum()) / spread[name]
             columns = {
                 "coefficient": outcomes[name].to_numpy() @ solver,
                 "std_error": variance**0.5,

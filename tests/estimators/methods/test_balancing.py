@@ -151,3 +151,18 @@ def test_the_trainees_weights_are_not_carried_by_a_few():
     fit = rs.AugmentedBalancing().fit(data.drop(columns=["treat", "re78"]), treatment=data.treat)
     assert fit.summary().effective_controls > 100
     assert fit.cautions() == []
+
+
+@both
+def test_groups_that_a_combination_separates_are_refused(kind):
+    X, y, _ = people(1000)
+    with pytest.raises(ValueError, match=r"Perfect separation: '[ab]', '[ab]' tells"):
+        kind().fit(X, y, treatment=X.a + X.b > 1)
+
+
+def test_the_regression_does_not_run_wild_over_a_gap_that_weights_leave():
+    X, y, d = people(1500)
+    y, d = y - 2 * d, (X.a + X.b > 1) ^ (X.index < 3)
+    fit = rs.AugmentedBalancing().fit(X, y, treatment=d)
+    assert abs(fit.effect_) < y.std()
+    assert fit.conf_int()[0] < 0 < fit.conf_int()[1]

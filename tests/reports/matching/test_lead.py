@@ -8,7 +8,7 @@ from pages import Page
 
 from riverside import estimators as rs
 from riverside.data import simulate_missouri
-from riverside.reports import Study, match_report, plot_sensitivity
+from riverside.reports import Study, match_report, plot_sensitivity, regression_table, sample_table
 from riverside.reports.cli import main
 
 FEW = {
@@ -145,3 +145,16 @@ def test_the_command_takes_weights_overlap_and_other_columns(tmp_path):
     assert pd.read_csv(tmp_path / "out/impacts.csv").effect[0] == pytest.approx(fit.effect_)
     terms = pd.read_csv(tmp_path / "out/unmatched.csv").term
     assert list(terms) == ["earlier", "job[clerk]", "job[cook]"]
+
+
+def test_the_papers_tables_take_the_weights():
+    table = linear().assign(w=lambda t: 1 + t.index % 3)
+    roles = {"treatment": "t", "outcome": "y", "covariates": ["a", "job"]}
+    weighted = Study(table, weights="w", **roles)
+    repeated = Study(table.loc[table.index.repeat(table.w)], independent=True, **roles)
+    pd.testing.assert_frame_equal(sample_table(weighted)[:-1], sample_table(repeated)[:-1])
+    found = regression_table(weighted)
+    np.testing.assert_allclose(found.coefficient, regression_table(repeated).coefficient)
+    fit = rs.RegressionAdjustment("common")
+    fit.fit(table[["a", "job"]], table.y, treatment=table.t, sample_weight=table.w)
+    assert found.std_error.iloc[0] == pytest.approx(fit.std_error_)
