@@ -14,8 +14,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from riverside.data.labels import arm_of, folded, only_no_answer
+from riverside.data.small_cells import MIN_CELL
 
-FEWEST_SHARING = 5  # rows, from which a value is a label and not somebody's own
+FEWEST_SHARING = MIN_CELL  # rows, from which a value is a label and not somebody's own
 MOST_LABELS = 20  # beyond this many values, shared ones may be the ids of a panel
 FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")  # a number, a date or an id: digits and no letters
 NAME_TWO = "Name two to compare with choose_arms(treated=..., control=...)."

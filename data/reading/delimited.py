@@ -126,9 +126,9 @@ class TextFile:
         for note in notes:
             warn_left_out(note, self.path.name)
 
-    def line_of(self, position: int) -> int:
-        """The line on which a row of the table starts."""
-        return next(islice(self._records(), position, None))[0]
+    def line_of(self, position: int, blank_rows: bool = False) -> int:
+        """The line on which a row starts. `chunks` counts ``blank_rows``, and a table does not."""
+        return next(islice(self._records(blank_rows=blank_rows), position, None))[0]
 
     def _ragged(self) -> ValueError:
         width = len(self.names)
@@ -142,7 +142,7 @@ class TextFile:
         """Refuse a stray quotation mark, which would swallow the rows up to the next one."""
         deque(self._records(strict=True), maxlen=0)
 
-    def _records(self, strict: bool = False) -> Iterator[tuple[int, int]]:
+    def _records(self, strict: bool = False, blank_rows: bool = False) -> Iterator[tuple[int, int]]:
         """Each row's first line and its number of fields. Slow, and so only for finding a fault."""
         with open_bytes(self.path) as stream:
             text = io.TextIOWrapper(stream, self.encoding, errors="replace", newline="")
@@ -152,7 +152,8 @@ class TextFile:
                 for row in reader:
                     whole = self.separator.join(row)
                     note = len(row) < len(self.names) and is_note(whole)
-                    if whole.strip(_BLANK + self.separator) and not note:
+                    counts = blank_rows and len(row) == len(self.names)
+                    if counts or (whole.strip(_BLANK + self.separator) and not note):
                         yield line, len(row)
                     line = self.skip + reader.line_num + 1
             except csv.Error:

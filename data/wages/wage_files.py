@@ -1,11 +1,8 @@
 """A source of wage records, as a stream of rows that need not fit in memory."""
 
-import csv
-import io
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +12,7 @@ from riverside.data.frames import as_pandas
 from riverside.data.reading import formats
 from riverside.data.reading.cells import as_text
 from riverside.data.reading.delimited import inspect_text
-from riverside.data.reading.layout import ReadOptions, find_column, is_note
+from riverside.data.reading.layout import ReadOptions, find_column
 from riverside.data.reading.numerals import check_decimal
 from riverside.data.reading.tables import errors_naming, read_cells, read_header, require_file
 from riverside.data.wages.fixed_width import Layout, fields_of, fixed_chunks
@@ -133,16 +130,7 @@ def locate(file: WageFile, row: int) -> str:
     if isinstance(file.source, pd.DataFrame) or not formats.is_delimited(file.path):
         return f"row {row + 1:,} of the data"
     text = inspect_text(file.path, _options(file), sample=_ENCODING_SAMPLE)
-    with formats.open_bytes(file.path) as stream:
-        lines = io.TextIOWrapper(stream, text.encoding, errors="replace", newline="")
-        reader = csv.reader(islice(lines, text.skip, None), delimiter=text.separator)
-        # Empty lines and notes were passed over, and a quoted cell may hold a line break.
-        ends = (
-            reader.line_num
-            for cells in reader
-            if len(cells) == len(text.names) or ("".join(cells).strip() and not is_note(cells[0]))
-        )
-        return f"line {text.skip + next(islice(ends, row, None), row + 1):,}"
+    return f"line {text.line_of(row, blank_rows=True):,}"
 
 
 def _options(file: WageFile) -> ReadOptions:

@@ -338,6 +338,15 @@ def test_an_amount_that_reads_both_ways(tmp_path):
     assert build(wages=WageFile(path, decimal=",")).table["post_earnings"][0] == 4800
 
 
+def test_a_records_line_counts_the_empty_and_blank_lines_before_it(tmp_path):
+    header, first, *rest = steady("a").astype({"earnings": str}).to_csv(index=False).splitlines()
+    rest[3] = f"{rest[3].rsplit(',', 1)[0]},lots"
+    blank = "," * header.count(",")
+    (tmp_path / "w.csv").write_text("\n".join([header, first, "", blank, blank, *rest]))
+    with pytest.raises(ValueError, match="line 9 "):
+        build(wages=tmp_path / "w.csv")
+
+
 def test_a_fault_deep_in_a_file_is_not_lost(tmp_path):
     path = tmp_path / "w.csv"
     path.write_text(steady("a").to_csv(index=False) + "x,1995Q1,1.5\n" * 700_000 + "a,1995Q1\n")
