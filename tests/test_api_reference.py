@@ -19,6 +19,7 @@ NOT_CONSTRUCTED = {
     "MatchingWarning",
     "PooledEstimates",
     "Report",
+    "Sensitivity",
     "SimulatedRecords",
     "SiteResults",
 }

@@ -165,8 +165,8 @@ def test_compare_equals_separate_fits_and_shares_each_score(monkeypatch):
         rs.KernelMatching(**common),
         rs.MahalanobisMatching(),
     ]
-    fits, original = [], score_module.fit_logit
-    monkeypatch.setattr(score_module, "fit_logit", lambda *a: fits.append(1) or original(*a))
+    fits, original = [], score_module._logit
+    monkeypatch.setattr(score_module, "_logit", lambda *a: fits.append(1) or original(*a))
     table = rs.compare(estimators, X, y, treatment=d, random_state=3)
     assert len(fits) == 1 + 12
     for estimator, row in zip(estimators, table.itertuples(), strict=True):

@@ -79,8 +79,8 @@ def test_each_cell_of_a_papers_table_is_that_estimator_on_that_group(study, men,
 
 
 def test_table_4_fits_one_score_for_each_group_and_replicate(study, monkeypatch):
-    fits, original = [], score_module.fit_logit
-    monkeypatch.setattr(score_module, "fit_logit", lambda *a: fits.append(1) or original(*a))
+    fits, original = [], score_module._logit
+    monkeypatch.setattr(score_module, "_logit", lambda *a: fits.append(1) or original(*a))
     estimates = tables.estimates_table(
         study, paper_estimators(4, inference="bootstrap", n_bootstrap=5)
     )
