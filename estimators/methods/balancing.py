@@ -14,15 +14,12 @@ from riverside.estimators.design.estimands import Design, Side
 from riverside.estimators.design.match import Match
 from riverside.estimators.inference.results import Estimate
 from riverside.estimators.inference.variance import robust_estimate
-from riverside.estimators.inputs.linear import Floats
+from riverside.estimators.inputs.linear import Floats, effective_size
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.inputs.separation import lone_categories
 from riverside.estimators.scores.curves import can_learn, outcome_curve
 
-MISSED = (
-    3.0  # over the root of their number, the share of a curve that n comparisons leave unlearnt
-)
-STEEPEST = 2.0  # the most that the trees' predictions are stretched
+MISSED = 3.0  # n comparison people leave this share of a curve unlearnt, over the root of n
 
 
 class _Balancing(Estimator):
@@ -146,17 +143,19 @@ class AugmentedBalancing(_Balancing):
 
 
 def _less_curve(side: Side, outcome: Floats) -> Floats:
-    """The outcome less the trees' prediction, rescaled to fit those who carry the weight.
+    """The outcome less the products and the trees' prediction, fitted to those with the weight.
 
-    Boosting stops early, so its predictions are too flat. The rescaling comes to the same as
+    Boosting stops early, so its predictions are too flat. Fitting them again comes to the same as
     balancing them too (Hansen 2008).
     """
-    curve = outcome_curve(side.sample, outcome)
-    if not curve.any():
+    trees, products = outcome_curve(side.sample, outcome)
+    if not (trees.any() or products.size):
         return outcome
-    both = np.column_stack([outcome, curve])
-    fit = regress(side.sample, side.match.weights, both, "ridge")
-    left = both[fit.rows] - fit.covariates @ fit.slopes
+    columns = np.column_stack([outcome - trees, trees, products])
+    fit = regress(side.sample, side.match.weights, columns, "ridge")
+    left = columns[fit.rows] - fit.covariates @ fit.slopes
     covariance = np.cov(left.T, aweights=fit.weights, ddof=0)
-    slope = covariance[0, 1] / covariance[1, 1] if covariance[1, 1] > 0 else 1.0
-    return outcome - np.clip(slope, 0, STEEPEST) * curve
+    # A ridge worth one person holds the slopes near the trees' own where the weight is on a few.
+    ridge = np.diag(columns[:, 1:].var(axis=0) + 1e-300) / effective_size(fit.weights)
+    slopes = np.linalg.solve(covariance[1:, 1:] + ridge, covariance[0, 1:])
+    return columns[:, 0] - columns[:, 1:] @ slopes

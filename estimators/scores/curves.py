@@ -1,20 +1,21 @@
 """What a linear model misses, in the outcome or in the log odds of treatment, learnt by trees."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import expit
 
-from riverside.estimators.inputs.linear import BLOCK, Bools, Floats, Ints, gram
+from riverside.estimators.inputs.linear import Bools, Floats, Ints, gram
 from riverside.estimators.inputs.sample import Sample
 from riverside.estimators.scores.folds import FOLDS, folds_of, in_order, pattern_means
 from riverside.estimators.scores.logit import ridge_logit
+from riverside.estimators.scores.products import with_products
 from riverside.estimators.scores.trees import Binned, bin_codes, binned, boost
 
 FEWEST = 100  # people, or clusters, from whom trees may learn
 MANY, FEWER_FOLDS = 20_000, 3  # from so many people, further folds add only time
 RATIO = 2  # of the larger group to the smaller, past which the score's trees see a sample
-PRODUCTS, SIGNIFICANT = 8, 4.0  # the most that trees may split on, and the least z of each
 HIGHEST = 4.0  # odds, or a chance of 80%
-CLIP = 4.0  # SDs; the product of two outliers would pass for a pattern
 
 
 def can_learn(sample: Sample) -> bool:
@@ -23,28 +24,37 @@ def can_learn(sample: Sample) -> bool:
     return bool(sample.terms) and pool >= FEWEST and own >= FOLDS
 
 
-def outcome_curve(sample: Sample, outcome: Floats) -> Floats:
-    """For everyone, out of fold: the comparison group's mean outcome, less its linear part."""
+def outcome_curve(sample: Sample, outcome: Floats) -> tuple[Floats, Floats]:
+    """What the comparison group's mean outcome has besides a line: the trees' prediction for
+    everyone, out of fold; and any products, (people, products)."""
     pool, matrix = ~sample.treated, sample.matrix
+    nothing = np.zeros(len(outcome)), np.empty((len(outcome), 0))
     if not can_learn(sample) or np.ptp(outcome[pool]) == 0:
-        return np.zeros(len(outcome))
+        return nothing
     people = in_order(sample, outcome)
     people, known = _known_first(people, pool[people])
     pattern, weights = sample.pattern[known], sample.mass[known] / sample.mass[known].mean()
     values = outcome[known] - np.average(outcome[known], weights=weights)
+    plain = _line(matrix, pattern, weights)
+    residuals = values - plain(values)[pattern]
+    if weights @ residuals**2 <= 1e-12 * (weights @ values**2):
+        return nothing
+    wider = with_products(matrix, pattern, weights * residuals, weights)
+    line, fold = _line(wider, pattern, weights), _folds(sample, outcome)[people]
+    bins, curve = _bins(sample, wider, people, len(known)), np.empty(len(outcome))
+
+    def fitted(target: Floats) -> Floats:
+        return line(target)[pattern]
+
+    curve[people] = boost(bins, residuals - fitted(residuals), weights, fold, line=fitted)
+    return curve, wider[:, matrix.shape[1] :][sample.pattern]
+
+
+def _line(matrix: Floats, pattern: Ints, weights: Floats) -> Callable[[Floats], Floats]:
+    """Least squares, from these people's values to each pattern's fitted one."""
     products = gram(matrix, np.bincount(pattern, weights, len(matrix)))
-    products += 1e-6 * np.eye(len(products))  # for a category that no comparison person is in
-    bread = np.linalg.inv(products)
-
-    def line(values: Floats) -> Floats:
-        moments = np.bincount(pattern, weights * values, len(matrix)) @ matrix
-        return (matrix @ (bread @ moments))[pattern]
-
-    residuals, curve = values - line(values), np.zeros(len(outcome))
-    if weights @ residuals**2 > 1e-12 * (weights @ values**2):
-        bins = _bins(sample, people, weights * residuals)
-        curve[people] = boost(bins, residuals, weights, _folds(sample, outcome)[people], line=line)
-    return curve
+    bread = np.linalg.inv(products + 1e-6 * np.eye(len(products)))  # a category may be empty
+    return lambda y: matrix @ (bread @ (np.bincount(pattern, weights * y, len(matrix)) @ matrix))
 
 
 def score_curve(sample: Sample) -> Floats:
@@ -72,8 +82,10 @@ def _score_parts(sample: Sample) -> tuple[Floats, Floats]:
     weights, size = (sample.mass * step)[known], len(sample.matrix)
     own, everyone = (np.bincount(pattern, w, size) for w in (weights * treated, weights))
     line = sample.matrix @ ridge_logit(sample.matrix, own, everyone, ridge=1.0)
-    bins = _bins(sample, people, weights * (treated - expit(line[pattern])))
-    curve = np.empty(len(people))
+    chance = expit(line[pattern])
+    gradient, hessian = weights * (treated - chance), weights * chance * (1 - chance)
+    wider = with_products(sample.matrix, pattern, gradient, hessian)
+    bins, curve = _bins(sample, wider, people, len(known)), np.empty(len(people))
     curve[people] = boost(bins, treated, weights, fold[people], line[pattern])
     return line, pattern_means(sample, curve)
 
@@ -88,24 +100,9 @@ def _folds(sample: Sample, outcome: Floats | None = None) -> Ints:
     return folds_of(sample, FEWER_FOLDS if many else FOLDS, outcome)
 
 
-def _bins(sample: Sample, people: Ints, gradient: Floats) -> Binned:
-    """The terms, and those of their squares and products that go with the ``gradient``.
-
-    A tree adds one term at a time, so it is slow to find a product whose factors do nothing alone.
-    """
-    matrix, pattern = sample.matrix[:, 1:], sample.pattern[people]
-    code = sample.shared("bin codes", lambda: bin_codes(np.ascontiguousarray(matrix.T)))
-    gradient = gradient / np.abs(gradient).max()
-    sums, noise = np.zeros((2, matrix.shape[1], matrix.shape[1]))
-    for start in range(0, len(gradient), BLOCK):
-        rows = slice(start, min(start + BLOCK, len(gradient)))
-        terms = matrix[pattern[rows]].clip(-CLIP, CLIP)
-        scores = terms * gradient[rows, None]
-        sums += scores.T @ terms
-        noise += (scores**2).T @ terms**2
-    z = np.triu(np.abs(sums) / np.sqrt(noise + 1e-300)).ravel().round(2)
-    best = np.argsort(-z, kind="stable")[:PRODUCTS]
-    pairs = np.divmod(best[z[best] > SIGNIFICANT], matrix.shape[1])
-    left, right = (matrix[:, terms].clip(-CLIP, CLIP) for terms in pairs)
-    code = np.vstack([code, bin_codes((left * right).T)])
-    return binned(code.take(pattern, axis=1), len(gradient))
+def _bins(sample: Sample, wider: Floats, people: Ints, known: int) -> Binned:
+    """The terms, which every outcome shares, and any products after them."""
+    terms = sample.matrix.T[1:]
+    code = sample.shared("bin codes", lambda: bin_codes(np.ascontiguousarray(terms)))
+    code = np.vstack([code, bin_codes(wider.T[1 + len(terms) :])])
+    return binned(code.take(sample.pattern[people], axis=1), known)
