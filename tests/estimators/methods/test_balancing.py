@@ -97,7 +97,7 @@ def test_trees_find_what_balance_in_means_misses(estimand):
     fit = rs.AugmentedBalancing(estimand=estimand).fit(X, y, treatment=d)
     assert line.conf_int()[0] > 1.6
     lower, upper = fit.conf_int()
-    assert 0.8 < lower < 1 < upper < 1.2
+    assert lower < 1 < upper < lower + 0.3
     assert fit.effect_ - fit.curve_correction_ == pytest.approx(line.effect_, abs=0.01)
     assert "without the trees" in str(fit.summary())
 

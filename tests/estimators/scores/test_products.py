@@ -32,9 +32,11 @@ def test_a_linear_outcome_gets_none():
 
 
 def test_a_rare_category_is_no_factor():
-    # Pulled in to 4 SD, x times the dummy would stand in for the bend, and explode in the category.
+    # Nineteen people cannot say how the slope of x differs in their category.
     rng = np.random.default_rng(0)
-    x, rare = rng.lognormal(size=3000), np.arange(3000) < 2
-    products = found(np.column_stack([x, rare]), np.minimum(x, 10) + rng.normal(size=3000) / 10)
-    assert products.size
-    assert (np.abs(products[rare]) <= np.abs(products[~rare]).max(axis=0)).all()
+    x, rare = rng.normal(size=3000), np.arange(3000) < 19
+    x[rare] = np.resize([-2.0, 2.0], 19)
+    outcome = 5 * x * rare + rng.normal(size=3000)
+    assert found(np.column_stack([x, rare]), outcome).size == 0
+    rare = np.arange(3000) < 150
+    assert found(np.column_stack([x, rare]), 5 * x * rare + rng.normal(size=3000)).size
