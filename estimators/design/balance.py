@@ -16,9 +16,8 @@ def balance_table(design: Design, covariates: pd.DataFrame | None = None) -> pd.
 
 def every_term(sample: Sample, covariates: pd.DataFrame | None = None) -> tuple[list[str], Floats]:
     """`encode` with a dummy for every level: of some ``covariates``, or of the sample's own."""
-    if covariates is not None:
-        return encode(covariates, find_levels(covariates), every_level=True)
-    return every_term(sample, sample.table)
+    table = sample.table if covariates is None else covariates
+    return encode(table, find_levels(table), every_level=True)
 
 
 def weighted_balance(

@@ -1,13 +1,19 @@
 """From the user's table to a `Trial`: checking the design, and sorting the rows."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riverside.data.checks import as_numbers, as_treatment, place, require_columns, require_complete
+from riverside.data.checks import (
+    as_numbers,
+    as_treatment,
+    as_weights,
+    place,
+    require_columns,
+    require_complete,
+)
 from riverside.data.frames import as_pandas
 from riverside.data.labels import natural
 from riverside.models.inputs.formula import Terms, sum_of
@@ -132,16 +138,7 @@ def _clusters(
 
 
 def _weights(table: pd.DataFrame, name: str | None) -> np.ndarray:
-    """Scaled to a mean of 1, since only their ratios matter."""
-    if name is None:
-        return np.ones(len(table))
-    weight = as_numbers(table[name])
-    if unusable := int((weight <= 0).sum()):
-        raise ValueError(
-            f"The weights {name!r} must be above 0, but {unusable:,} are not. Remove the rows that "
-            "should not count."
-        )
-    return weight / math.fsum(weight) * len(weight)
+    return np.ones(len(table)) if name is None else as_weights(table[name])
 
 
 def _require_constant(
