@@ -16,9 +16,11 @@ PACKAGES = ["data", "models", "estimators", "reports"]
 INTERNAL = {
     "Family": "floor latent likelihood log_jacobian mean_outcome moment observe "
     "scale_draws cell_variances",
-    "Specification": "likelihood_weights prepare read require_support roles sample unit_kind",
+    "Specification": "checked likelihood_weights prepare read require_support roles sample "
+    "unit_kind",
     "SiteResults": "effect_checks effect_draws groups people position posterior raw rows "
-    "site_draws sites title assigned_sites own_estimates experiment benchmarked small_sites",
+    "site_draws sites title assigned_sites own_estimates experiment benchmarked small_sites "
+    "people_behind",
     "Estimator": "bootstraps cautions check_sample check_settings fit_sample in_groups replicate "
     "sensitivity_to",
     "LKJ": "describe resolve",

@@ -80,24 +80,31 @@ def _weights(data: Standardised, trial: Trial, rows: np.ndarray) -> np.ndarray |
 def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
     """x' beta_j with x = [c, T c], for the rows in the user's order."""
     prior, scaling = problem.prior, problem.scaling
+    own, shared = np.tile(scaling.varies, 2), np.zeros(0)
+    if not own.all():
+        shared = pm.Normal("shared_std", 0, problem.shared_sd, dims="shared_term")
+    shift = pt.as_tensor(scaling.beta_shift(shared))
     if prior.kind == "fixed":  # complete or no pooling
         beta_std = pm.Normal(
             "beta_std", 0, prior.scales, shape=(problem.data.sites, len(prior.scales))
         )
     else:
-        beta_std = site_coefficients(problem)
-    beta = beta_std @ scaling.beta_map + scaling.beta_shift
-    beta = pt.broadcast_to(beta, (len(trial.sites), len(prior.scales)))
+        beta_std = site_coefficients(problem, shift)
+    beta = pt.broadcast_to(beta_std @ scaling.beta_map + shift, (len(trial.sites), own.sum()))
     beta = pm.Deterministic("beta", beta, dims=("site", "term"))
     x = np.hstack([trial.c, trial.treated[:, None] * trial.c])[rows]
-    return (x * beta[trial.site[rows]]).sum(axis=1)
+    mu = (x[:, own] * beta[trial.site[rows]]).sum(axis=1)
+    if own.all():
+        return mu
+    shared = pm.Deterministic("shared", shared @ scaling.shared_map, dims="shared_term")
+    return mu + x[:, ~own] @ shared
 
 
-def site_coefficients(problem: Problem) -> Tensor:
+def site_coefficients(problem: Problem, shift: Tensor) -> Tensor:
     """Equation (2): beta_j ~ N(gamma' z_j, kappa_j^2 Sigma), with Sigma = L L'.
 
     As in the paper, kappa_j is 1 and the share is 0, unless the linear model's sites differ in
-    scale: see `Standardised`.
+    scale: see `Standardised`. ``shift`` is `Scaling.beta_shift`.
     """
     prior, scaling, M = problem.prior, problem.scaling, len(problem.prior.scales)
     gamma_dims = ("site_term", "term")
@@ -117,7 +124,7 @@ def site_coefficients(problem: Problem) -> Tensor:
 
     root = scaling.beta_map.T @ L
     pm.Deterministic("Sigma", root @ root.T, dims=("term", "other_term"))
-    gamma = scaling.z_map @ gamma @ scaling.beta_map + scaling.gamma_shift
+    gamma = scaling.z_map @ gamma @ scaling.beta_map + np.eye(len(scaling.z_map), 1) * shift
     pm.Deterministic("gamma", gamma, dims=gamma_dims)
     return beta
 

@@ -17,6 +17,8 @@ from riverside.models.variances import variance_prior
 if TYPE_CHECKING:
     import pymc as pm
 
+AT_ONCE = 100  # draws
+
 
 @dataclass(frozen=True, repr=False)
 class HierarchicalLinear(HierarchicalModel):
@@ -30,7 +32,7 @@ class HierarchicalLinear(HierarchicalModel):
     ----------
     formula, treatment, site, site_covariates, person, cluster, blocks, weights, independent
         As in `HierarchicalTobit`.
-    real, pooling, prior
+    real, varying, pooling, prior
         As in `HierarchicalTobit`.
     """
 
@@ -48,9 +50,19 @@ class HierarchicalLinear(HierarchicalModel):
     ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         # NUTS ran with the variances integrated out; given its draws, they have a known form.
         likelihood, shape = LinearLikelihood(problem.data), draws.beta.shape[:2]
-        beta = problem.data.coefficients(np.concatenate(draws.beta))
-        scatter = likelihood.scatter(beta, np.concatenate(draws.log_sd))
-        variance = scatter / rng.chisquare(likelihood.rows.df, scatter.shape)
+        parts = [
+            np.moveaxis(np.concatenate(x), 0, -1) for x in (draws.beta, draws.shared, draws.log_sd)
+        ]
+        blocks = (
+            [x[..., d : d + AT_ONCE] for x in parts] for d in range(0, np.prod(shape), AT_ONCE)
+        )
+        scatter = np.hstack(
+            [
+                likelihood.scatter(problem.data.residual_weights(beta, shared), log_sd)[0]
+                for beta, shared, log_sd in blocks
+            ]
+        )
+        variance = (scatter / rng.chisquare(likelihood.df, scatter.shape)).T
         variance = variance.reshape(*shape, -1, 2)
         sigma = problem.scaling.scale * np.sqrt(np.broadcast_to(variance, (*shape, sites, 2)))
         ratios = {

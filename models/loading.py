@@ -95,9 +95,11 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
     encoding = Encoding(**{name: _terms(terms) for name, terms in saved["encoding"].items()})
     if tree.attrs["riverside_format"] < 3:
         _upgrade_to_3(saved["scaling"], groups)
+    if tree.attrs["riverside_format"] < 4:  # every term varied
+        saved["scaling"]["varies"] = [True] * len(encoding.terms.names)
     maps = {
         name: np.array(saved["scaling"][name])
-        for name in ("c_map", "z_map", "site_scale", "site_share")
+        for name in ("c_map", "z_map", "site_scale", "site_share", "varies")
     }
     derived = {name: np.array(values) for name, values in saved["scaling"]["derived"].items()}
     scaling = Scaling(**saved["scaling"] | maps | {"derived": derived})

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from riverside.data.frames import as_pandas
 from riverside.models.effects.posterior import benchmarked, coordinates, label_draws
-from riverside.models.inputs.records import Records
 from riverside.models.inputs.trial import Trial
 from riverside.models.priors import VAGUE
 from riverside.models.results.fit import Fit
@@ -34,6 +32,7 @@ class HierarchicalModel(Specification):
     def build(self, data: pd.DataFrame) -> "pm.Model":
         """The PyMC model for these data, to read, draw, simulate from or extend."""
         model, trial, encoding = self.read(data)
+        model.require_support(trial, encoding)
         problem = model.prepare(trial, encoding)
         coords = coordinates(trial, encoding, self.treatment, problem.scaling)
         return self._declare(problem, trial.take(model.likelihood_weights(trial) > 0), coords)
@@ -78,17 +77,18 @@ class HierarchicalModel(Specification):
         settings = Sampling(
             sampler, draws, tune, chains, seed, target_accept, thin, n_jobs, progress
         )
-        data = as_pandas(data)
-        model, trial, encoding = self.read(data)
-        require_room_for_fit(trial, model.pooling, settings)
+        model, trial, encoding = self.read(records := self.checked(data))
+        require_room_for_fit(
+            trial, encoding.terms.among(self.varying).sum(), model.pooling, settings
+        )
         with one_thread_each():  # the chains already take every core
+            model.require_support(trial, encoding)
             problem = model.prepare(trial, encoding)
             sample = model.sample(problem, settings)
             coords = coordinates(trial, encoding, self.treatment, problem.scaling)
             idata = label_draws(model, trial, problem, sample, coords, settings)
         if model.benchmark:
             idata = benchmarked(idata)
-        records = Records(data.copy(deep=False), trial)  # pandas copies on write
         idata["observed_data"] = records.observed()
         fit = Fit(model, idata, encoding, problem.scaling, settings, records)
         warn_of_problems(fit)
@@ -124,6 +124,10 @@ class HierarchicalModel(Specification):
             lines.append(which if self.pooling == "none" else "one beta for all sites")
             lines[-1] += " (prior= and site_covariates= apply only to partial pooling)"
             priors = [f"beta ~ Normal(0, {VAGUE:g} S)"]
+        if self.varying is not None and self.pooling != "complete":
+            terms = ", ".join(["1", *self.varying])
+            lines.append(f"of c, only [{terms}] vary; the sites share the other coefficients")
+            priors.append(f"shared coefficients ~ Normal(0, {VAGUE:g} S)")
         if self.blocks is not None:
             lines.append(f"each arm is weighted to its site's mix of {self.blocks}")
         if self.weights is not None:

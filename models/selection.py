@@ -9,10 +9,10 @@ import pandas as pd
 
 from riverside.models.checks.checking import failed
 from riverside.models.checks.pointwise import Pointwise
-from riverside.models.design.experiment import experimental_estimate
+from riverside.models.design.experiment import Average, experimental_estimate
 from riverside.models.effects.posterior import benchmarked
 from riverside.models.inputs.scaling import Standardised, standardiser
-from riverside.models.inputs.trial import Trial, unit_means
+from riverside.models.inputs.trial import Trial, once, unit_means
 from riverside.models.linear import HierarchicalLinear
 from riverside.models.results.fit import Fit
 from riverside.models.results.site_results import FitWarning, warn_of_problems
@@ -71,7 +71,7 @@ def choose_model(model: Specification, data: pd.DataFrame) -> Choice:
         name: model.recast(HierarchicalTobit, lower=lower, power=power, benchmark=True)
         for name, power in POWERS.items()
     }
-    table = pd.DataFrame({name: _screen(tobit, trial) for name, tobit in tobits.items()}).T
+    table = pd.DataFrame(_screen(trial, *tobits.values()), list(tobits))
     excess = table[TOLERANCE.index].abs() / TOLERANCE
     table["qualifies"] = (excess <= 1).all(axis=1)
     if table["qualifies"].any():
@@ -96,7 +96,7 @@ def fit_chosen(model: Specification, data: pd.DataFrame, **options: Any) -> tupl
 
     ``model`` and ``data`` are as in `choose_model`, and ``options`` go to ``fit``.
     """
-    choice = choose_model(model, data)
+    choice = choose_model(model, data := model.checked(data))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # only the fit that is returned should warn
         if isinstance(choice.model, HierarchicalTobit):
@@ -113,11 +113,19 @@ def fit_chosen(model: Specification, data: pd.DataFrame, **options: Any) -> tupl
     return fit, choice
 
 
-def _screen(model: HierarchicalTobit, trial: Trial) -> dict[str, float]:
-    """One pooled Tobit against the data. Its yardstick ignores sites too, so like meets like."""
-    weight = model.likelihood_weights(trial)
-    trial, weight = trial.take(weight > 0), weight[weight > 0] / weight[weight > 0].mean()
-    trial, J = replace(trial, c=trial.c @ standardiser(trial.c), weight=weight), len(trial.sites)
+@once
+def _screen(trial: Trial, *models: HierarchicalTobit) -> list[dict[str, float]]:
+    """Pooled Tobits against the data. Their yardstick ignores sites too, so like meets like."""
+    weight = models[0].likelihood_weights(trial)
+    trial, weight = trial.take(weight > 0), weight[weight > 0]
+    trial = replace(trial, c=trial.c @ standardiser(trial.c), weight=weight / weight.mean())
+    one_site = replace(trial, sites=trial.sites[:1], site=0 * trial.site, block=None)
+    experiment = experimental_estimate(one_site).average
+    return [_gaps(model, trial, experiment) for model in models]
+
+
+def _gaps(model: HierarchicalTobit, trial: Trial, experiment: Average) -> dict[str, float]:
+    weight, J = trial.weight, len(trial.sites)
     data = Standardised.plain(trial.c, model.latent(trial.y), trial.cell, J)
     pooled = fit_pooled(replace(data, weight=weight))
     draws = SiteDraws(
@@ -126,14 +134,12 @@ def _screen(model: HierarchicalTobit, trial: Trial) -> dict[str, float]:
     coefficients, sd = draws.coefficients(0), draws.total_sd(0)
 
     control, treated = model.mean_outcome(trial.c, weight, coefficients, sd)[0]
-    one_site = replace(trial, sites=trial.sites[:1], site=0 * trial.site, block=None)
-    experiment = experimental_estimate(one_site).average
     zeros, sds = [], []
     for arm in (0, 1):
         own = trial.treated == arm
+        c = trial.c.compress(own, axis=0)
         earning, mean, square = (
-            model.moment(trial.c[own], weight[own], coefficients, sd, order)[0, arm]
-            for order in (0, 1, 2)
+            model.moment(c, weight[own], coefficients, sd, order)[0, arm] for order in (0, 1, 2)
         )
         zeros.append(1 - earning - np.average(data.censored[own], weights=weight[own]))
         sds.append(

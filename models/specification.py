@@ -17,6 +17,7 @@ from riverside.models.design.unstated import refuse_unstated_design
 from riverside.models.design.weights import likelihood_weights
 from riverside.models.family import Family
 from riverside.models.inputs.reading import read_trial
+from riverside.models.inputs.records import Records
 from riverside.models.inputs.roles import Encoding, Roles
 from riverside.models.inputs.scaling import (
     SHARE,
@@ -29,11 +30,10 @@ from riverside.models.inputs.scaling import (
 )
 from riverside.models.inputs.support import require_support
 from riverside.models.inputs.trial import Trial
-from riverside.models.kernels.density import pilot
 from riverside.models.priors import LKJ, SITE_SD, VAGUE, SitePrior, Wishart
 from riverside.models.samplers.gibbs import sample_gibbs
-from riverside.models.samplers.maximum_likelihood import fit_pooled, own_coefficients
-from riverside.models.samplers.nuts import sample_nuts
+from riverside.models.samplers.importance import Posterior
+from riverside.models.samplers.maximum_likelihood import fit_pooled, least_squares
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
 
 
@@ -55,6 +55,7 @@ class Specification(Family):
     weights: str | None = None
     independent: bool = False
     real: Sequence[str] | bool = ()
+    varying: Sequence[str] | None = None
     pooling: Literal["partial", "complete", "none"] = "partial"
     prior: LKJ | Wishart = field(default_factory=LKJ)
 
@@ -68,6 +69,10 @@ class Specification(Family):
         given = self.site_covariates
         names = (given,) if isinstance(given, str) else tuple(() if given is None else given)
         object.__setattr__(self, "site_covariates", names)
+        if (terms := self.varying) is not None:
+            object.__setattr__(
+                self, "varying", (terms,) if isinstance(terms, str) else tuple(terms)
+            )
         if not isinstance(self.real, bool):
             object.__setattr__(self, "real", real_names(self.real))
         require_used(self.real, self.roles.columns)  # a bad formula also fails here, not at a fit
@@ -91,14 +96,24 @@ class Specification(Family):
     def fit(self, data: pd.DataFrame, **options: Any) -> Any:
         """Sample the posterior."""
 
-    def read(self, data: pd.DataFrame) -> tuple[Self, Trial, Encoding]:
-        """The trial, once its design is found to be as stated, and the model that it can take."""
-        data = as_pandas(data)
-        trial, encoding = read_trial(data, self.roles)
-        refuse_doubtful_values(data, trial, self.roles, encoding, self.real)
+    def checked(self, data: pd.DataFrame | Records) -> Records:
+        """The rows, once their design is found to be as stated. Those of an earlier fit that read
+        them in the same way are not read again."""
+        how = self.roles, self.floor or None, self.real, self.independent
+        if isinstance(data, Records) and data.checked_as == how:
+            return data
+        table = data.table if isinstance(data, Records) else as_pandas(data)
+        trial, encoding = read_trial(table, self.roles)
+        refuse_doubtful_values(table, trial, self.roles, encoding, self.real)
         if not self.independent:
-            refuse_unstated_design(data, trial, self.roles)
-        return replace(self, pooling="complete") if trial.assigned_sites else self, trial, encoding
+            refuse_unstated_design(table, trial, self.roles)
+        return Records(table.copy(deep=False), trial, encoding, how)  # pandas copies on write
+
+    def read(self, data: pd.DataFrame | Records) -> tuple[Self, Trial, Encoding]:
+        """The model that the `checked` trial can take, that trial, and its encoding."""
+        rows = self.checked(data)
+        model = replace(self, pooling="complete") if rows.trial.assigned_sites else self
+        return model, rows.trial, rows.encoding
 
     def require_support(self, trial: Trial, encoding: Encoding) -> None:
         require_support(trial, self.latent(trial.y)[1], self.roles, encoding, self.pooling)
@@ -107,16 +122,16 @@ class Specification(Family):
         """(n,) the power of each row's likelihood. Under the paper's prior the Tobit takes no
         credit for blocking, so that both samplers can fit it."""
         paper = self.has_gibbs and isinstance(self.prior, Wishart)
-        return likelihood_weights(trial, credit_blocks=not paper)
+        return likelihood_weights(trial, not paper)
 
     def prepare(self, trial: Trial, encoding: Encoding) -> Problem:
-        """Check that the data can support this model, standardise them, and resolve the prior."""
-        self.require_support(trial, encoding)
+        """Standardise a trial that passed `require_support`, and resolve the prior."""
         c_map, weight = standardiser(trial.c), self.likelihood_weights(trial)
         used, J = trial.take(weight > 0), len(trial.sites)
         unit = used.unit if used.unit[-1] + 1 < len(used.y) else None
         data = Standardised.plain(used.c @ c_map, self.latent(used.y), used.cell, J, unit)
-        data = replace(data, weight=weight[weight > 0])
+        varies = encoding.terms.among(self.varying)
+        data = replace(data, weight=weight[weight > 0], varies=varies)
 
         # The pooled model sets the units in which the priors are stated.
         pooled = fit_pooled(data)
@@ -124,39 +139,48 @@ class Specification(Family):
         total = float(np.hypot(1, pooled.fitted.std() / scale))
         data = replace(data, y=(data.y - centre) / scale, lower=(data.lower - centre) / scale)
         scaling = Scaling(
-            c_map, np.zeros((0, 0)), {}, np.ones(J), np.zeros(J), centre, scale, total
+            c_map, np.zeros((0, 0)), {}, np.ones(J), np.zeros(J), centre, scale, total, varies
         )
-        start = (pooled.beta - scaling.beta_shift) / scale
-        prior = SitePrior.fixed(len(c_map), VAGUE * total)
+        rough, own = (
+            (pooled.beta - centre * np.eye(1, len(pooled.beta))[0]) / scale,
+            np.tile(varies, 2),
+        )
+        prior = SitePrior.fixed(varies.sum(), VAGUE * total)
+        problem = Problem(
+            data, prior, scaling, np.tile(rough[own], (J, 1)), rough[~own], VAGUE * total
+        )
         if self.pooling == "complete":
-            return Problem(data.pooled(), prior, scaling, start[None])
+            return replace(problem, data=data.pooled(), start=problem.start[:1])
 
-        variances, start = self.cell_variances(data), np.tile(start, (J, 1))
+        variances = self.cell_variances(data)
         scales = np.sqrt(variances[:, 0] / np.average(variances[:, 0], weights=trial.size))
         unequal = np.ptp(scales) > 0
-        if unequal:  # at a site of small scale, the pooled fit is many SDs off
-            start = own_coefficients(data, start)
+        if self.floor is None:  # many SDs off, a likelihood with heavy tails hardly pulls back
+            problem = least_squares(problem, variances)
         if self.pooling == "none":
-            return Problem(data, prior, scaling, start)
+            return problem
 
         z, z_map, derived = site_predictors(trial, scales)
-        prior = self.prior.resolve(len(c_map), z.shape[1], VAGUE * total)
+        prior = self.prior.resolve(varies.sum(), z.shape[1], VAGUE * total)
         if SHARE in derived:
             prior = prior.discounting_last(share_reliability(trial))
         data, scaling = replace(data, z=z), replace(scaling, z_map=z_map, derived=derived)
-        problem = Problem(data, prior, scaling, start)
+        problem = replace(problem, data=data, prior=prior, scaling=scaling)
         return _for_unequal_scales(problem, trial, scales, variances) if unequal else problem
 
     def sample(self, problem: Problem, settings: Sampling) -> Draws:
         """Run the sampler that the settings name."""
         if settings.sampler == "nuts":
-            likelihood = self.likelihood(problem.data)
-            density, peak = pilot(likelihood, problem.prior, problem.data.scaled_z, problem.start)
-            return sample_nuts(density, peak, settings)
+            return Posterior(self.likelihood(problem.data), problem, settings).sample(settings)
         if not self.has_gibbs:
             raise ValueError(f"{type(self).__name__} has no Gibbs sampler. Use sampler='nuts'.")
         if problem.prior.kind == "lkj":
             raise ValueError("The Gibbs sampler needs the conjugate prior: pass prior=Wishart().")
+        if len(problem.shared):
+            raise ValueError(
+                "The Gibbs sampler lets every term vary by site, as the paper does. Leave out "
+                "varying, or use sampler='nuts'."
+            )
         return sample_gibbs(problem, settings)
 
 
@@ -170,4 +194,5 @@ def _for_unequal_scales(
     share = precision[:, 1] / precision.sum(axis=1).clip(np.finfo(float).tiny)
     sites: dict[str, Any] = {"site_scale": kappa, "site_share": share}
     start = uncentre(problem.start / kappa[:, None], -share)
-    return Problem(replace(data, **sites), problem.prior, replace(problem.scaling, **sites), start)
+    data, scaling = replace(data, **sites), replace(problem.scaling, **sites)
+    return replace(problem, data=data, scaling=scaling, start=start)

@@ -8,8 +8,8 @@ import numpy as np
 
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import Trial
-from riverside.models.kernels.censored import mean_moment, merge_rows
 from riverside.models.kernels.likelihood import Likelihood, TobitLikelihood
+from riverside.models.kernels.moments import mean_moment
 from riverside.models.kernels.panel import PanelTobitLikelihood
 from riverside.models.model import HierarchicalModel
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
@@ -49,6 +49,10 @@ class HierarchicalTobit(HierarchicalModel):
     real : list of str, or True
         Columns whose values are real, or all of them. Otherwise what looks like a code, such as a
         pile of 999s, stops the fit, and so does one row that alone decides the finding.
+    varying : list of str, optional
+        The terms whose coefficients differ by site, as the constant's and the treatment's always
+        do. Each other term has one coefficient in each arm for all sites, which is much faster.
+        By default every term varies, as in the paper.
     pooling : {"partial", "complete", "none"}
         A hierarchy, one Tobit for all sites, or one for each.
     prior : LKJ or Wishart
@@ -136,8 +140,7 @@ class HierarchicalTobit(HierarchicalModel):
         k = order / power. At k = 1 it is the familiar mu Phi(mu / sd) + sd phi(mu / sd)."""
         k = order / self.power
         index = (coefficients - self.lower * np.eye(1, c.shape[1])) / sd[:, :, None]
-        c, _, repeats = merge_rows(c, np.zeros(len(c), dtype=int), weight)
-        return sd**k * mean_moment(c, repeats, index.reshape(-1, c.shape[1]), k).reshape(-1, 2)
+        return sd**k * mean_moment(c, weight, index, k)
 
     def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
         from riverside.models.declare import declare_tobit

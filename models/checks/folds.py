@@ -20,9 +20,10 @@ from riverside.models.family import Family
 from riverside.models.inputs.roles import Encoding
 from riverside.models.inputs.support import require_sites
 from riverside.models.inputs.trial import Trial, run_starts, unit_means
-from riverside.models.samplers.importance import sample_reweighted
+from riverside.models.samplers.importance import Posterior
+from riverside.models.samplers.mixing import r_hat
 from riverside.models.samplers.psis import log_sum_exp
-from riverside.models.samplers.sampling import Sampling
+from riverside.models.samplers.sampling import Draws, Problem, Sampling
 from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.specification import Specification
 from riverside.runtime.parallel import checkpoint, run_tasks
@@ -30,6 +31,9 @@ from riverside.runtime.progress import progress_bar
 from riverside.runtime.seeds import Stream, generator
 
 SCORE_DRAWS = 500
+# A fold's brief run. Each of its draws of Sigma gets several of gamma and beta.
+CHAINS, TUNE, DRAWS, REPEATS = 2, 60, 120, 3
+MAX_R_HAT = 1.1
 
 
 @dataclass(frozen=True)
@@ -87,24 +91,24 @@ def _fold(
     problem = model.prepare(kept, encoding)
     coords = coordinates(kept, encoding, model.treatment, problem.scaling)
     checkpoint()
-    draws, k = None, np.nan
-    if not options.exact:
-        draws, k = sample_reweighted(model.likelihood(problem.data), problem, settings)
-    method, reliable = "reweighted", True
-    if draws is None:
-        method, draws = "refit", model.sample(problem, settings)
-    posterior = parameters(model, problem, draws, coords, settings.seed)
+    draws, method, k = _refit(model, problem, settings, options.exact)
+    posterior, reliable = parameters(model, problem, draws, coords, settings.seed), True
     if method == "refit":
         groups = {"posterior": posterior, **sample_stats(draws, posterior)}
         reliable = convergence(xr.DataTree.from_dict(groups)).ok
 
     checkpoint()
     if model.benchmark:
-        own, fitted = experimental_estimate(kept), SiteDraws.from_posterior(posterior)
-        means = arm_means(model, kept, fitted, n_jobs=1)
+        fitted = SiteDraws.from_posterior(posterior, problem.scaling.varies)
+        own, means = experimental_estimate(kept), arm_means(model, kept, fitted, n_jobs=1)
         shift = benchmark_shift(means, own.compared, own.average, own.control_mean)
         shift = shift.reshape(*draws.beta.shape[:2], -1, 2)
         posterior["benchmark_shift"] = (*SAMPLE, "site", "arm"), shift
+    # Up to the usual number of draws, since each gets new sites of its own.
+    posterior = posterior.isel(
+        chain=np.arange(settings.chains) % posterior.sizes["chain"],
+        draw=np.arange(settings.draws) % posterior.sizes["draw"],
+    )
     rng = generator(settings.seed, Stream.PREDICTIONS)
     fresh = new_sites(model.pooling, posterior, problem.scaling, held.z, rng)
     means = arm_means(model, held, fresh, noise=rng if options.noise else None, n_jobs=1)
@@ -117,6 +121,26 @@ def _fold(
     }
     checkpoint(1)
     return means, pd.DataFrame(facts)
+
+
+def _refit(
+    model: Specification, problem: Problem, settings: Sampling, in_full: bool
+) -> tuple[Draws, str, float]:
+    """A fold's draws, how they were made, and the Pareto k of a brief run's weights."""
+    if in_full:
+        return model.sample(problem, settings), "refit", np.nan
+    brief = Sampling("nuts", DRAWS, TUNE, CHAINS, settings.seed, 0.85, None, 1, False)
+    posterior = Posterior(model.likelihood(problem.data), problem, brief)
+    draws = posterior.reweighted(brief, REPEATS)
+    if draws is not None and not draws.stats["diverging"].any():
+        watched = (draws.gamma, np.linalg.diagonal(draws.precision), draws.log_sd)
+        chains = np.dstack([x.reshape(CHAINS, DRAWS * REPEATS, -1) for x in watched])
+        if (r_hat(chains[..., np.ptp(chains, axis=(0, 1)) > 0]) < MAX_R_HAT).all():
+            return draws, "reweighted", posterior.pareto_k
+    k = posterior.pareto_k
+    if settings.sampler != "nuts":
+        return model.sample(problem, settings), "refit", k
+    return (posterior.exact if draws is None else posterior.sample)(settings), "refit", k
 
 
 def _log_score(family: Family, held: Trial, draws: SiteDraws, floor: float | None) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy.special import stdtr, stdtrit
 
 from riverside.models.design.ratio_bias import ratio_bias
 from riverside.models.design.scales import kind_and_site_variances, swamped
-from riverside.models.inputs.trial import Trial, run_starts
+from riverside.models.inputs.trial import Trial, once, run_starts
 
 UNITS_PER_TERM = 3  # with fewer, adjusting for covariates adds more noise than it removes
 BIASED = 0.1  # standard errors, beyond which the bias of small lotteries is taken off
@@ -68,6 +68,7 @@ class Parts(NamedTuple):
     freedom: np.ndarray
 
 
+@once
 def experimental_estimate(trial: Trial) -> Experiment:
     """Treated less control, regression-adjusted, with errors clustered on what was randomized."""
     trial, J = trial.take(trial.compared), len(trial.sites)
@@ -141,10 +142,11 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
         return trial.y, 1.0
 
     def centred(columns: np.ndarray, group: np.ndarray) -> np.ndarray:
-        return columns - np.column_stack([_means(x, group, trial.weight) for x in columns.T])[group]
+        return columns - _means(columns, group, trial.weight).take(group, axis=-1)
 
-    unit = trial.c[:, 1:].std(axis=0)
-    columns = np.column_stack([trial.c[:, 1:] / np.where(unit > 0, unit, 1), trial.y])
+    columns = np.vstack([trial.c[:, 1:].T, trial.y]).copy()  # a row for each, which is faster
+    unit = columns[:-1].std(axis=1, keepdims=True)
+    columns[:-1] /= np.where(unit > 0, unit, 1)
     gaps, first = centred(columns, lottery), run_starts(trial.unit)
     lotteries = np.count_nonzero(np.bincount(lottery))
     spare = np.bincount(trial.treated[first], minlength=2) - lotteries
@@ -152,30 +154,31 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
         within, groups = centred(columns, cell), [~trial.treated, trial.treated]
     else:
         # What is left of the gaps within lotteries, once each site's effect is taken out.
-        t = centred(trial.treated[:, None].astype(float), lottery)
-        effects = [_means(t[:, 0] * x, trial.site, trial.weight) for x in gaps.T]
-        variance = _means(t[:, 0] ** 2, trial.site, trial.weight)
-        within = gaps - t * np.column_stack(effects)[trial.site] / variance[trial.site, None]
+        t = centred(trial.treated.astype(float), lottery)
+        effects, variance = (_means(t * x, trial.site, trial.weight) for x in (gaps, t))
+        within = gaps - t * (effects / variance)[:, trial.site]
         groups = [np.ones(len(cell), dtype=bool)]
         spare = np.array([len(first) - lotteries - len(np.unique(trial.site))])
-    y, spent, residual = trial.y.copy(), np.zeros(len(groups)), within[:, -1].copy()
-    within[:, :-1] *= within[:, :-1].std(axis=0) > 1e-9  # a term that the lotteries determine
+    y, spent, residual = trial.y.copy(), np.zeros(len(groups)), within[-1].copy()
+    within[:-1][within[:-1].std(axis=1) <= 1e-9] = 0  # a term that the lotteries determine
     for number, rows in enumerate(groups):
         if spare[number] > UNITS_PER_TERM * terms:
-            weighted = within[rows] * np.sqrt(trial.weight[rows, None])
-            slopes, _, rank, _ = np.linalg.lstsq(weighted[:, :-1], weighted[:, -1], rcond=1e-9)
-            y[rows] -= gaps[rows, :-1] @ slopes
-            residual[rows] -= within[rows, :-1] @ slopes
+            weighted = within.compress(rows, axis=1) * np.sqrt(trial.weight[rows])
+            slopes, _, rank, _ = np.linalg.lstsq(weighted[:-1].T, weighted[-1], rcond=1e-9)
+            y -= rows * (slopes @ gaps[:-1])
+            residual -= rows * (slopes @ within[:-1])
             spent[number] = rank / spare[number]
-    y = np.where(swamped(within[:, -1], residual, trial.site), trial.y, y)
+    y = np.where(swamped(within[-1], residual, trial.site), trial.y, y)
     # The residuals are too small by what the slopes absorbed, and the slopes' own error is carried
     # across the chance gap between the arms.
     return y, float(np.mean((1 + spent / len(groups)) / (1 - spent)))
 
 
 def _means(values: np.ndarray, group: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Each group's weighted mean, along the last axis."""
     total = np.bincount(group, weight)
-    return np.bincount(group, weight * values) / np.where(total > 0, total, 1)
+    sums = np.apply_along_axis(lambda each: np.bincount(group, weight * each), -1, values)
+    return sums / np.where(total > 0, total, 1)
 
 
 def _parts(

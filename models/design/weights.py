@@ -6,11 +6,12 @@ import numpy as np
 
 from riverside.models.design.experiment import adjusted_outcome, experimental_estimate
 from riverside.models.design.scales import intraclass_correlation
-from riverside.models.inputs.trial import Trial, run_starts, unit_means
+from riverside.models.inputs.trial import Trial, once, run_starts, unit_means
 
 MAX_GAIN = 100.0
 
 
+@once
 def likelihood_weights(trial: Trial, credit_blocks: bool) -> np.ndarray:
     """(n,) the power of each row's likelihood; all 1 in a plain trial.
 

@@ -25,11 +25,13 @@ def coordinates(
 ) -> dict[str, Any]:
     """The labels of every dimension."""
     names, site_names = encoding.terms.names, encoding.site_terms.names
-    terms = [*names, treatment, *(f"{treatment}:{name}" for name in names[1:])]
+    terms = np.array([*names, treatment, *(f"{treatment}:{name}" for name in names[1:])])
+    own = np.tile(scaling.varies, 2)
     return {
         "site": trial.sites.tolist(),
-        "term": terms,
-        "other_term": terms,
+        "term": terms[own],
+        "other_term": terms[own],
+        "shared_term": terms[~own],
         "site_term": [*site_names, *scaling.derived][: len(scaling.z_map)],
         "site_covariate": np.array(site_names[1:], dtype=str),
         "arm": ["control", "treated"],
@@ -46,7 +48,8 @@ def label_draws(
 ) -> xr.DataTree:
     """The posterior with its site effects, the sampler's statistics, and facts about the sites."""
     posterior = parameters(family, problem, draws, coords, settings.seed)
-    means = arm_means(family, trial, SiteDraws.from_posterior(posterior), n_jobs=settings.n_jobs)
+    fitted = SiteDraws.from_posterior(posterior, problem.scaling.varies)
+    means = arm_means(family, trial, fitted, n_jobs=settings.n_jobs)
     posterior.update(effect_variables(means, trial.population, draws.beta.shape[:2]))
     # ArviZ's summary mislabels a variable whose dimensions come in another order than the
     # Dataset's. With these first, sites and site terms both come before terms.
@@ -110,16 +113,20 @@ def sample_stats(draws: Draws, posterior: xr.Dataset) -> dict[str, xr.Dataset]:
 def parameters(
     family: Family, problem: Problem, draws: Draws, coords: dict[str, Any], seed: int
 ) -> xr.Dataset:
-    """beta, sigma and, under partial pooling, gamma, Sigma and the site-to-site SDs tau."""
+    """beta, sigma, any shared coefficients and, under partial pooling, gamma, Sigma and the
+    site-to-site SDs tau."""
     scaling, shape, sites = problem.scaling, draws.beta.shape[:2], len(coords["site"])
     beta = problem.data.coefficients(draws.beta) @ scaling.beta_map
-    beta += scaling.beta_shift
+    beta += (shift := scaling.beta_shift(draws.shared))
     if beta.shape[2] < sites:  # complete pooling
         beta = beta.repeat(sites, axis=2)
     variables = family.scale_draws(problem, draws, sites, generator(seed, Stream.VARIANCES))
     variables["beta"] = (("site", "term"), beta)
+    if len(problem.shared):
+        variables["shared"] = (("shared_term",), draws.shared @ scaling.shared_map)
     if problem.prior.kind != "fixed":  # partial pooling
-        gamma = scaling.z_map @ draws.gamma @ scaling.beta_map + scaling.gamma_shift
+        gamma = scaling.z_map @ draws.gamma @ scaling.beta_map
+        gamma[..., :1, :] += shift
         Sigma = scaling.beta_map.T @ np.linalg.inv(draws.precision) @ scaling.beta_map
         variables["gamma"] = (("site_term", "term"), gamma)
         variables["Sigma"] = (("term", "other_term"), Sigma)

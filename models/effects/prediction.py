@@ -1,5 +1,7 @@
 """Beyond the fitted sites: fresh coefficients, extrapolation, and what groups of sites share."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -36,16 +38,15 @@ def new_sites(
     is taken from a fitted site picked at random.
     """
     require_hierarchy(pooling)
-    fitted = SiteDraws.from_posterior(posterior)
+    fitted = SiteDraws.from_posterior(posterior, scaling.varies)
     D, J, M = fitted.beta.shape
     what = f"{D:,} draws for {len(z):,} new sites"
     require_memory(4 * 8 * D * len(z) * M, what, "Predict fewer sites at a time.")
     draw, donor = np.arange(D)[:, None], rng.integers(J, size=(D, len(z)))
-    sigma, shift = fitted.sigma[draw, donor], None
-    if fitted.shift is not None:
-        shift = fitted.shift[draw, donor]
+    shift = None if fitted.shift is None else fitted.shift[draw, donor]
+    new = replace(fitted, sigma=fitted.sigma[draw, donor], shift=shift)
     if pooling == "complete":
-        return SiteDraws(fitted.beta[draw, donor], sigma, fitted.ratio, shift)
+        return replace(new, beta=fitted.beta[draw, donor])
 
     q, gamma = z.shape[1], flat(posterior["gamma"])
     z_std = np.broadcast_to(z @ scaling.z_map[:q, :q], (D, len(z), q))
@@ -57,7 +58,15 @@ def new_sites(
     offset = rng.standard_normal((D, len(z), M)) @ root @ scaling.beta_map
     offset *= scaling.site_scale[donor, None]
     beta = z_std @ np.linalg.inv(scaling.z_map) @ gamma + offset
-    return SiteDraws(uncentre(beta, scaling.site_share[donor]), sigma, fitted.ratio, shift)
+    # The hierarchy is over coefficients whose shared terms are centred.
+    centring = scaling.beta_shift(_standardised_shared(fitted, scaling))
+    return replace(new, beta=uncentre(beta - centring, scaling.site_share[donor]) + centring)
+
+
+def _standardised_shared(draws: SiteDraws, scaling: Scaling) -> np.ndarray:
+    if draws.shared is None:
+        return np.zeros((len(draws.beta), 0))
+    return draws.shared / np.diag(scaling.shared_map)
 
 
 def outside(pooling: str, encoding: Encoding, fitted: np.ndarray, new: np.ndarray) -> list[str]:
@@ -111,13 +120,18 @@ def group_r2(
 
 
 def replicate(
-    family: Family, posterior: xr.Dataset, trial: Trial, draws: int, rng: np.random.Generator
+    family: Family,
+    posterior: xr.Dataset,
+    scaling: Scaling,
+    trial: Trial,
+    draws: int,
+    rng: np.random.Generator,
 ) -> xr.Dataset:
     """The outcome of every row, simulated from some draws of each chain."""
     if draws < 1:
         raise ValueError(f"draws must be positive, not {draws}.")
     posterior = posterior.isel(draw=evenly(posterior.sizes["draw"], draws))
-    chosen, n = SiteDraws.from_posterior(posterior), len(trial.y)
+    chosen, n = SiteDraws.from_posterior(posterior, scaling.varies), len(trial.y)
     if len(chosen.beta) * n > MAX_REPLICATED:
         most = MAX_REPLICATED // (n * posterior.sizes["chain"])
         raise ValueError(
@@ -141,11 +155,11 @@ def site_covariate_draws(
     It is taken at an average site and for the average person, over one SD of the covariate.
     """
     person, sites = np.linalg.inv(scaling.c_map)[:1], np.linalg.inv(scaling.z_map)
-    gamma, sd = flat(posterior["gamma"]), SiteDraws.from_posterior(posterior).total_sd(0)
+    gamma, fitted = flat(posterior["gamma"]), SiteDraws.from_posterior(posterior, scaling.varies)
 
     def effect(z: np.ndarray) -> np.ndarray:
-        coefficients = (z @ gamma).reshape(len(gamma), 2, -1).cumsum(axis=1)
-        return family.mean_outcome(person, np.ones(1), coefficients, sd) @ [-1, 1]
+        coefficients = replace(fitted, beta=(z @ gamma)[:, None]).coefficients(0)
+        return family.mean_outcome(person, np.ones(1), coefficients, fitted.total_sd(0)) @ [-1, 1]
 
     slopes = [
         (effect(sites[0] + sites[k] / 2) - effect(sites[0] - sites[k] / 2)) / sites[k, k]

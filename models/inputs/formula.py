@@ -2,8 +2,9 @@
 
 import ast
 import math
+import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -24,7 +25,7 @@ from riverside.data.checks import (
 )
 from riverside.runtime.memory import require_memory
 
-MAX_TERMS = 100
+MAX_TERMS = 1000
 ROW_COPIES = 6  # of the matrix of terms that a fit holds at its peak
 
 # formulaic evaluates terms as Python. Allowing only these calls makes a saved formula safe to load,
@@ -98,6 +99,22 @@ class Terms:
                 raise ValueError(f"{factor!r} is {seen[0]!r} in every row. Leave it out.")
         names = [name.replace(".0]", "]") for name in spec.column_names]  # C(year)[T.1990]
         return cls(right, names, text, levels, spec.transform_state), matrix
+
+    def among(self, chosen: Sequence[str] | None) -> np.ndarray:
+        """Which columns of the matrix are the constant or one of the ``chosen``; by default all.
+        ``C(race)`` names each of its dummies, and so does ``race``."""
+        known = [
+            {name, term := re.sub(r"\[.*?\]", "", name), re.sub(r"^C\((\w+).*\)$", r"\1", term)}
+            for name in self.names
+        ]
+        if unknown := [name for name in chosen or () if not any(name in own for own in known)]:
+            raise ValueError(
+                f"{examples(unknown)} cannot vary by site: the terms are "
+                f"{examples(self.names[1:], 20) or 'only the constant'}. The constant and the treatment always vary."
+            )
+        return np.array(
+            [chosen is None or not i or bool(own & set(chosen)) for i, own in enumerate(known)]
+        )
 
     def matrix(self, table: pd.DataFrame) -> np.ndarray:
         """The same terms for new rows."""
@@ -200,7 +217,7 @@ def _refuse_explosion(right: str, inputs: pd.DataFrame) -> None:
         widest = max(widths, key=widths.__getitem__)
         raise ValueError(
             f"The covariates make {sum(widths.values()) + 1:,} terms, and the limit is "
-            f"{MAX_TERMS}. {widest!r} alone makes {widths[widest]:,}: is it an id, or numbers "
+            f"{MAX_TERMS:,}. {widest!r} alone makes {widths[widest]:,}: is it an id, or numbers "
             "stored as text?"
         )
     terms = sum(widths.values()) + 1

@@ -23,6 +23,8 @@ from riverside.models.inputs.trial import Trial
 class Records:
     table: pd.DataFrame
     trial: Trial
+    encoding: Encoding
+    checked_as: tuple = ()  # see `Specification.checked`
 
     def observed(self) -> xr.Dataset:
         """The outcome in the user's row order, for ArviZ."""

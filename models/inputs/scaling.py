@@ -1,7 +1,8 @@
 """Standardised units, in which priors are set and samplers run, and the way back from them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -30,6 +31,7 @@ class Standardised:
     # (J,) the hierarchy is over the coefficients on x = [c, (T - share_j) c]. With each site's own
     # share, pooling the sites' levels cannot move their effects (Bloom and others 2017).
     site_share: np.ndarray
+    varies: np.ndarray  # (K,) whether a term's coefficients differ by site, as the constant's do
 
     @classmethod
     def plain(
@@ -42,7 +44,8 @@ class Standardised:
     ) -> Self:
         """Unweighted rows, without a hierarchy."""
         z, weight = np.zeros((sites, 0)), np.ones(len(c))
-        return cls(c, *latent, cell, unit, z, weight, np.ones(sites), np.zeros(sites))
+        varies = np.ones(c.shape[1], dtype=bool)
+        return cls(c, *latent, cell, unit, z, weight, np.ones(sites), np.zeros(sites), varies)
 
     @property
     def sites(self) -> int:
@@ -57,6 +60,31 @@ class Standardised:
         """(..., J, M) the coefficients on [c, T c], from those that NUTS samples."""
         return uncentre(sampled * self.site_scale[:, None], self.site_share)
 
+    def residual_weights(self, beta: np.ndarray, shared: np.ndarray) -> np.ndarray:
+        """(2 J, K + 1, D) what turns a row [c, y] of each cell into its residual, from the
+        coefficients that NUTS samples: (J, M, D) of the terms that vary, and (F, D) of the rest."""
+        v = self._from_beta @ beta
+        if len(shared):
+            v += self._from_shared @ shared
+        v = v.reshape(2 * len(v), -1, v.shape[2])
+        v[:, -1] = 1
+        return v
+
+    def from_residual_weights(self, d_v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chain rule through `residual_weights`."""
+        d_v = d_v.reshape(self.sites, -1, d_v.shape[2])
+        return self._from_beta.mT @ d_v, self._from_shared.T @ d_v.sum(axis=0)
+
+    @cached_property
+    def _from_beta(self) -> np.ndarray:
+        """(J, 2 (K + 1), M) from a site's sampled coefficients to both its arms' weights."""
+        to_arms = self.coefficients(np.eye(2)[:, None]).cumsum(axis=2).transpose(1, 2, 0)
+        return np.kron(-to_arms, np.eye(len(self.varies) + 1)[:, np.flatnonzero(self.varies)])
+
+    @cached_property
+    def _from_shared(self) -> np.ndarray:
+        return np.kron(-np.tri(2), np.eye(len(self.varies) + 1)[:, np.flatnonzero(~self.varies)])
+
     def unit_weights(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight of each unit, and each row's within its unit, where they average 1
         (Rabe-Hesketh and Skrondal 2006)."""
@@ -69,7 +97,7 @@ class Standardised:
         order = np.argsort(self.cell % 2, kind="stable")
         return replace(
             self,
-            c=self.c[order],
+            c=self.c.take(order, axis=0),
             y=self.y[order],
             censored=self.censored[order],
             cell=self.cell[order] % 2,
@@ -93,20 +121,26 @@ class Scaling:
     centre: float  # the pooled model's latent mean
     scale: float  # and its sigma
     total: float  # the total latent SD, explained part included, in units of ``scale``
+    varies: np.ndarray  # (K,) see `Standardised`
 
     @property
     def beta_map(self) -> np.ndarray:
-        """(M, M): beta in the user's units is ``beta @ beta_map + beta_shift``."""
-        return self.scale * block_diag(self.c_map, self.c_map).T
+        """(M, M): beta in the user's units is ``beta @ beta_map + beta_shift(shared)``."""
+        return self._map(self.varies, self.varies)
 
     @property
-    def beta_shift(self) -> np.ndarray:
-        return self.centre * np.eye(1, 2 * len(self.c_map))[0]
+    def shared_map(self) -> np.ndarray:
+        """(F, F): the shared coefficients in the user's units are ``shared @ shared_map``."""
+        return self._map(~self.varies, ~self.varies)
 
-    @property
-    def gamma_shift(self) -> np.ndarray:
-        """(q, M): gamma in the user's units is ``z_map @ gamma @ beta_map + gamma_shift``."""
-        return np.eye(len(self.z_map), 1) * self.beta_shift
+    def beta_shift[T: Any](self, shared: T) -> T:
+        """(..., 1, M) from standardised shared coefficients, (..., F), whose terms were centred.
+        The constant's row of gamma is shifted by the same."""
+        centre = self.centre * np.eye(1, 2 * self.varies.sum())
+        return centre + (shared @ self._map(~self.varies, self.varies))[..., None, :]
+
+    def _map(self, standardised: np.ndarray, users: np.ndarray) -> np.ndarray:
+        return self.scale * np.kron(np.eye(2), self.c_map[np.ix_(users, standardised)].T)
 
 
 def uncentre(beta: np.ndarray, share: np.ndarray) -> np.ndarray:
@@ -119,7 +153,8 @@ def uncentre(beta: np.ndarray, share: np.ndarray) -> np.ndarray:
 
 def standardiser(matrix: np.ndarray) -> np.ndarray:
     """The matrix that takes each column after the constant to mean 0 and SD 1."""
-    mean, sd = matrix[:, 1:].mean(axis=0), matrix[:, 1:].std(axis=0)
+    columns = matrix[:, 1:].T.copy()  # along rows, NumPy sums far faster
+    mean, sd = columns.mean(axis=1), columns.std(axis=1)
     result = np.diag(np.concatenate([[1.0], 1 / sd]))
     result[0, 1:] = -mean / sd
     return result

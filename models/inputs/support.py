@@ -1,6 +1,7 @@
 """Refusing data from which a model could learn nothing about some coefficient."""
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from riverside.data.checks import examples
 from riverside.models.inputs.roles import Encoding, Roles
@@ -23,7 +24,9 @@ def require_support(
         if not seen[:, arm].any():
             raise ValueError(f"The outcome {outcome!r} is censored in every {name} row.")
         rows = f"the {name} rows of {roles.treatment!r}"
-        require_independent(trial.c[trial.treated == arm], encoding.terms.names, rows)
+        require_independent(
+            trial.c.compress(trial.treated == arm, axis=0), encoding.terms.names, rows
+        )
     if roles.person is not None and trial.size.sum() == len(trial.y):
         raise ValueError(f"No {roles.person!r} has more than one row. Leave out person.")
     if pooling == "none" and not seen.all():
@@ -75,20 +78,26 @@ def require_sites(assigned_sites: int) -> None:
 
 def require_independent(matrix: np.ndarray, names: list[str], across: str) -> None:
     """Refuse a column (after the constant) that does not vary, or that earlier ones determine."""
-    centred = matrix[:, 1:] - matrix[:, 1:].mean(axis=0)
-    gram = centred.T @ centred
+    mean = np.ones(len(matrix)) @ matrix / len(matrix)
+    centred = matrix - mean
+    gram = (centred.T @ centred)[1:, 1:]
     length = np.sqrt(np.diag(gram))
-    flat = length <= 1e-10 * np.linalg.norm(matrix[:, 1:], axis=0)
+    flat = length <= 1e-10 * np.sqrt(len(matrix)) * np.abs(mean[1:])
     if flat.any():
         raise ValueError(
             f"{names[1 + flat.argmax()]!r} does not vary across {across}. Leave it out."
         )
     correlation = gram / np.outer(length, length)
-    for k in range(1, len(correlation)):
+    # Cholesky's diagonal holds what earlier columns leave of each, up to any at which it fails.
+    root, failed_at = dpotrf(correlation)
+    determined = np.diag(root) ** 2 < 1e-10
+    if failed_at:
+        determined[failed_at - 1] = True
+    if determined.any():
+        k = determined.argmax()
         slopes = np.linalg.solve(correlation[:k, :k], correlation[:k, k])
-        if slopes @ correlation[:k, k] > 1 - 1e-10:
-            partners = [names[1 + i] for i in np.flatnonzero(np.abs(slopes) > 1e-6)]
-            raise ValueError(
-                f"{names[1 + k]!r} is collinear with {examples(partners)} across {across}. "
-                "Leave one of them out."
-            )
+        partners = [names[1 + i] for i in np.flatnonzero(np.abs(slopes) > 1e-6)]
+        raise ValueError(
+            f"{names[1 + k]!r} is collinear with {examples(partners)} across {across}. "
+            "Leave one of them out."
+        )

@@ -1,8 +1,9 @@
 """A trial's data as checked arrays, in the paper's notation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,11 @@ class Trial(People):
         treated = np.bincount(self.lottery, self.treated)
         return ((treated > 0) & (treated < np.bincount(self.lottery)))[self.lottery]
 
+    @cached_property
+    def results(self) -> dict[tuple, Any]:
+        """What `once` has worked out from these rows."""
+        return {}
+
     def cells(self) -> Iterator[tuple[int, int, slice]]:
         """The site, arm and rows of each cell that has any."""
         edges = np.searchsorted(self.cell, np.arange(2 * len(self.sites) + 1))
@@ -80,13 +86,14 @@ class Trial(People):
         """The rows where the (n,) mask is true. Every site stays, if only as a label."""
         if rows.all():
             return self
+        rows = np.flatnonzero(rows)
         return replace(
             self,
             site=self.site[rows],
             person=runs(self.person[rows]),
             unit=runs(self.unit[rows]),
             weight=self.weight[rows],
-            c=self.c[rows],
+            c=self.c.take(rows, axis=0),
             treated=self.treated[rows],
             y=self.y[rows],
             position=self.position[rows],
@@ -98,6 +105,19 @@ class Trial(People):
         kept = self.take(chosen[self.site])
         site = np.cumsum(chosen)[kept.site] - 1
         return replace(kept, sites=self.sites[chosen], site=site, z=self.z[chosen])
+
+
+def once[R](function: Callable[..., R]) -> Callable[..., R]:
+    """Keep a function's result with the trial that is its first argument, since a report's fits
+    share one trial. Callers must not change the result."""
+
+    @wraps(function)
+    def remembered(trial: Trial, *others: Any) -> R:
+        if (key := (function.__name__, *others)) not in trial.results:
+            trial.results[key] = function(trial, *others)
+        return trial.results[key]
+
+    return remembered
 
 
 def runs(values: np.ndarray) -> np.ndarray:

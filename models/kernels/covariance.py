@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riverside.models.kernels.jit import loops
-from riverside.models.kernels.matrices import FULL, LEFT_UPPER, RIGHT_LOWER, multiply
+from riverside.models.kernels.jit import step
 
-# Correlations nearer singular than this are ruled out. The priors give them no mass to speak of,
-# and rounding there can fake a high density that traps a chain.
+# Correlations nearer singular than this are ruled out, and so are scales nearer zero. The priors
+# give them no mass to speak of, and rounding there can fake a high density that traps a chain.
 SINGULAR = 1e-10
 
 FIXED, LKJ, WISHART = range(3)
@@ -27,12 +26,11 @@ class SigmaPrior(NamedTuple):
     vectors: int  # the ``count`` above
 
 
-# The M by M matrices of a chain's working memory. Every product below has the form A.T @ B,
-# since each other form would be compiled afresh.
+# The M by M matrices of a chain's working memory.
 OMEGA, ROOT, D_OMEGA, INVERSE, TRANSPOSED, PARTIALS, SPARE = range(7)
 
 
-@loops
+@step
 def forward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray) -> float:
     """Fill in Sigma^-1 and a root that `backward` needs, and return the log prior."""
     if prior.kind == LKJ:
@@ -44,7 +42,7 @@ def forward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray) -> float:
     return 0.0
 
 
-@loops
+@step
 def backward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray, d_x: np.ndarray) -> None:
     """Fill in the gradient in x of the log prior, plus that of whatever has ``work[D_OMEGA]``."""
     d_omega = work[D_OMEGA]
@@ -57,7 +55,7 @@ def backward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray, d_x: np.ndarray
         wishart_backward(prior, x, work, d_x)
 
 
-@loops
+@step
 def lkj_forward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray) -> float:
     """Sigma = L L', from scales tau = softplus(x) and partial correlations tanh(x).
 
@@ -87,19 +85,19 @@ def lkj_forward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray) -> float:
             for k in range(m, i):
                 entry -= L[i, k] * inverse[k, m]
             inverse[i, m] = work[TRANSPOSED, m, i] = entry / rest
-    multiply(inverse.T, inverse, omega, LEFT_UPPER | RIGHT_LOWER)
+    np.dot(inverse.T, inverse, omega)
     for i in range(M):
         tau = prior.scales[i] * partials[i, i]
-        if SINGULAR * omega[i, i] * tau * tau > 1:
+        if SINGULAR * omega[i, i] * tau * tau > 1 or partials[i, i] < SINGULAR:
             total = -math.inf
     return total
 
 
-@loops
+@step
 def lkj_backward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray, d_x: np.ndarray) -> None:
     L, partials, minus_d_L = work[ROOT], work[PARTIALS], work[D_OMEGA]
-    multiply(work[D_OMEGA].T, work[OMEGA], work[SPARE], FULL)
-    multiply(work[SPARE].T, work[TRANSPOSED], minus_d_L, FULL)  # Omega L is the inverse of L'
+    np.dot(work[OMEGA], work[D_OMEGA], work[SPARE])
+    np.dot(work[SPARE], work[TRANSPOSED], minus_d_L)  # Omega L is the inverse of L'
     M, at = len(L), len(x)
     for i in range(M - 1, -1, -1):
         rest, d_log_rest = L[i, i], -minus_d_L[i, i] * L[i, i] - prior.vectors
@@ -113,7 +111,7 @@ def lkj_backward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray, d_x: np.nda
         d_x[i] = 1 + math.exp(x[i] - size) * (d_log_rest / size - 1 - size)
 
 
-@loops
+@step
 def wishart_forward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray) -> float:
     """Bartlett's form: Sigma^-1 = B B', with B = K^1/2 times chi and normal variates."""
     omega, B, B_T = work[OMEGA], work[ROOT], work[TRANSPOSED]
@@ -126,17 +124,17 @@ def wishart_forward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray) -> float
             B[i, k] = B_T[k, i] = x[at] / prior.scales[i]
             total -= x[at] * x[at] / 2
             at += 1
-    multiply(B_T.T, B_T, omega, FULL)
+    np.dot(B, B_T, omega)
     for i in range(len(B)):
-        if SINGULAR * omega[i, i] > B[i, i] * B[i, i]:
+        if SINGULAR * omega[i, i] > B[i, i] * B[i, i] or abs(x[i]) > -math.log(SINGULAR):
             total = -math.inf
     return total
 
 
-@loops
+@step
 def wishart_backward(prior: SigmaPrior, x: np.ndarray, work: np.ndarray, d_x: np.ndarray) -> None:
     B, d_B = work[ROOT], work[SPARE]
-    multiply(work[D_OMEGA].T, B, d_B, RIGHT_LOWER)
+    np.dot(work[D_OMEGA], B, d_B)
     at = len(B)
     for i in range(len(B)):
         d_x[i] = d_B[i, i] * B[i, i] + prior.shape - i + prior.vectors - math.exp(2 * x[i])

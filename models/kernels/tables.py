@@ -5,57 +5,104 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
-from scipy.special import factorial, log_ndtr
+from scipy.special import log_ndtr
 
-from riverside.models.kernels.instructions import rows_at
-from riverside.models.kernels.jit import inlined
-from riverside.models.kernels.lanes import Lanes, blank
+from riverside.models.kernels.jit import kernel, step
 
-LIMIT = 40.0  # beyond this the kernels use each function's asymptote
+HALF_LOG_2PI = math.log(2 * math.pi) / 2
+LIMIT = 40.0  # beyond this each function's asymptote is used
 PER_UNIT = 32
+
+
+def log_cdf(t: np.ndarray, slope: bool) -> tuple[np.ndarray, np.ndarray]:
+    """log Phi(t), and if asked its ``slope``."""
+    return _evaluate(log_cdf_table(), t, slope, lambda far: np.where(far > 0, 0, log_cdf_tail(far)))
+
+
+def moment(k: float, t: np.ndarray, slope: bool) -> tuple[np.ndarray, np.ndarray]:
+    """E[max(t + e, 0)^k] for a standard normal e, and if asked its ``slope``. It is Phi(t) at
+    k = 0, and t Phi(t) + phi(t) at k = 1."""
+
+    def tail(far: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        second, fourth = k * (k - 1) / 2 / far**2, (k - 2) * (k - 3) / 4 / far**2
+        power = np.where(far > 0, np.abs(far) ** k, 0)
+        change = k + second * (k - 2 + (k - 4) * fourth)
+        return power * (1 + second * (1 + fourth)), power * change / far
+
+    return _evaluate(_moment_table(k), t, slope, tail)
 
 
 @cache
 def log_cdf_table() -> np.ndarray:
-    """log Phi(t)."""
     return _tabulate(log_ndtr)
 
 
 @cache
-def moment_table(k: float) -> np.ndarray:
-    """E[max(t + e, 0)^k] for a standard normal e: Phi(t) at k = 0, t Phi(t) + phi(t) at k = 1."""
+def _moment_table(k: float) -> np.ndarray:
     nodes, weights = np.polynomial.legendre.leggauss(120)
 
-    def moment(t: np.ndarray) -> np.ndarray:
+    def integral(t: np.ndarray) -> np.ndarray:
         # Integrate over v = sqrt(t + e), which smooths the corner at zero.
         low, high = np.sqrt(np.maximum(t - 12, 0)), np.sqrt(np.maximum(t, 0) + 12)
         v = low + (high - low) * (nodes[:, None] + 1) / 2
-        density = np.exp(-((v**2 - t) ** 2) / 2) / np.sqrt(2 * np.pi)
+        density = np.exp(-((v**2 - t) ** 2) / 2 - HALF_LOG_2PI)
         return (high - low) * (weights @ (v ** (2 * k + 1) * density))
 
-    return _tabulate(moment)
+    return _tabulate(integral)
 
 
 def _tabulate(function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """(pieces, WIDTH): each piece's quintic, in the fraction of the way through the piece."""
-    pieces = np.arange(int(2 * LIMIT * PER_UNIT) + 1, dtype=float)
-    spline = make_interp_spline(pieces, function(pieces / PER_UNIT - LIMIT), k=5)
-    table = blank(len(pieces), 1)
-    for order in range(6):
-        table[:, order] = spline(pieces, nu=order) / factorial(order)
-    return table
+    """(pieces, 6): each piece's quintic, in the fraction of the way through the piece. It passes
+    through the function at the six nearest ends of pieces."""
+    pieces, near = np.arange(int(2 * LIMIT * PER_UNIT) + 1), np.arange(-2, 4)
+    values = function(np.arange(-2, len(pieces) + 3) / PER_UNIT - LIMIT)
+    powers = np.vander(near, increasing=True)
+    return np.linalg.solve(powers, values[pieces + 2 + near[:, None]]).T.copy()
 
 
-@inlined
-def look_up(table: np.ndarray, t: Lanes) -> tuple[Lanes, Lanes]:
+def _evaluate(
+    table: np.ndarray, t: np.ndarray, slope: bool, tail: Callable
+) -> tuple[np.ndarray, np.ndarray]:
+    values, slopes = np.empty(t.shape), np.empty(t.shape if slope else 0)
+    if _fill(table, t.ravel(), values.ravel(), slopes.ravel()):
+        far = ~(np.abs(t) < LIMIT)
+        with np.errstate(all="ignore"):
+            values[far], beyond = tail(t[far])
+        if slope:
+            slopes[far] = beyond
+    return values, slopes
+
+
+@kernel
+def _fill(table: np.ndarray, t: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> int:
+    """Returns how many of t lie beyond the table. ``slopes`` may be empty."""
+    beyond = 0
+    for i in range(len(t)):
+        if not abs(t[i]) < LIMIT:
+            beyond += 1
+        elif len(slopes):
+            values[i], slopes[i] = look_up(table, t[i])
+        else:
+            values[i] = look_up(table, t[i])[0]
+    return beyond
+
+
+@step
+def look_up(table: np.ndarray, t: float) -> tuple[float, float]:
     """A tabulated function and its derivative, for t within LIMIT of zero."""
     place = (t + LIMIT) * PER_UNIT
-    whole = math.floor(place)
-    c0, c1, c2, c3, c4, c5, _, _ = rows_at(table, whole)
-    f = place - whole
-    p4 = c4 + f * c5
-    p3 = c3 + f * p4
-    p2 = c2 + f * p3
-    p1 = c1 + f * p2
-    return c0 + f * p1, (p1 + f * (p2 + f * (p3 + f * (p4 + f * c5)))) * PER_UNIT
+    piece, f = np.uint32(place), place - np.floor(place)
+    p4 = table[piece, 4] + f * table[piece, 5]
+    p3 = table[piece, 3] + f * p4
+    p2 = table[piece, 2] + f * p3
+    p1 = table[piece, 1] + f * p2
+    slope = p1 + f * (p2 + f * (p3 + f * (p4 + f * table[piece, 5])))
+    return table[piece, 0] + f * p1, slope * PER_UNIT
+
+
+@step
+def log_cdf_tail(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """log Phi(t) and its derivative far below zero, where Phi(t) = phi(t) series / -t."""
+    r = 1 / (t * t)
+    series = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r)))
+    return np.log(series / -t) - t * t / 2 - HALF_LOG_2PI, -t / series

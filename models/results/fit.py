@@ -176,7 +176,7 @@ class Fit(Fitted):
         settings["random_state"] = settings.pop("seed")
         if options.get("sampler", self.settings.sampler) != self.settings.sampler:
             settings |= {"thin": None, "target_accept": None}  # each belongs to one sampler
-        return model.fit(self.rows(data).table, **settings | options)
+        return model.fit(self.rows(data), **settings | options)
 
     def check(self, data: pd.DataFrame | None = None) -> checking.Check:
         """Can this fit be trusted? Holds it against the data, and says what to try if not."""
@@ -203,7 +203,7 @@ class Fit(Fitted):
         records, rng = self.rows(data), self._generator()
         self.idata["observed_data"] = records.observed()
         self.idata["posterior_predictive"] = prediction.replicate(
-            self.model, self.posterior, records.trial, draws, rng
+            self.model, self.posterior, self.scaling, records.trial, draws, rng
         )
         return self.idata
 

@@ -82,7 +82,7 @@ class Fitted(SiteResults):
 
     def _whole_trial(self, min_cell: int) -> xr.Dataset:
         """What can no longer be worked out from the sites, once some are withheld."""
-        if too_few(self._people_behind.sum(axis=1), min_cell).any():
+        if too_few(self.people_behind.sum(axis=1), min_cell).any():
             raise ValueError(
                 f"In one arm, fewer than {min_cell} people differ from the rest in "
                 f"{self.model.roles.outcome!r}, and a saved fit would give them away. Do not save "
@@ -146,7 +146,7 @@ class Fitted(SiteResults):
 
     @property
     def site_draws(self) -> SiteDraws:
-        return SiteDraws.from_posterior(self.posterior)
+        return SiteDraws.from_posterior(self.posterior, self.scaling.varies)
 
     def rows(self, data: pd.DataFrame | None = None) -> Records:
         """The fitted rows: ``data`` if they are the same, or else those that the fit holds."""
@@ -157,7 +157,7 @@ class Fitted(SiteResults):
                     "These are not the data that were fitted: the rows differ in at least one of "
                     f"{examples(self.model.roles.columns, 20)}. For a subgroup, fit its own rows."
                 )
-            return Records(data.copy(deep=False), trial)
+            return Records(data.copy(deep=False), trial, self.encoding)
         if isinstance(self.records, str):
             raise ValueError(
                 "This needs the people's rows, and the fit was saved without them. Open it with "
@@ -167,7 +167,7 @@ class Fitted(SiteResults):
 
     def small_sites(self, min_cell: int) -> SmallSites:
         """What to withhold, so that nothing that is shown rests on fewer than so many people."""
-        model, people = self.model, self._people_behind
+        model, people = self.model, self.people_behind
         require_enough(people[1].sum(axis=0)[None], model.treatment, model.roles.outcome, min_cell)
         can_borrow = np.full(len(self.sites), model.pooling == "partial")
         if model.site_covariates:  # an effect that follows a few people's means gives those away
@@ -175,14 +175,17 @@ class Fitted(SiteResults):
         return small_sites([*people], flat(self.posterior["site_effect"]), can_borrow, min_cell)
 
     @cached_property
-    def _people_behind(self) -> np.ndarray:
+    def people_behind(self) -> np.ndarray:
         """(2, J, 2, 3) of everyone, and of those in a lottery with both arms, on whom alone the
         experiment's estimates rest."""
         if isinstance(self.records, str):  # only the arms' sizes are known
             people = self.idata["constant_data"]["people"].to_numpy()[..., None].repeat(3, axis=2)
             return np.array([people, people * people.all(axis=1, keepdims=True)])
         trial = self.records.trial
-        return np.array([trial_counts(trial), trial_counts(trial.take(trial.compared))])
+        everyone = trial_counts(trial)
+        if trial.compared.all():
+            return np.array([everyone, everyone])
+        return np.array([everyone, trial_counts(trial.take(trial.compared))])
 
     def position(self, site: Hashable) -> int:
         if site not in self.sites:

@@ -16,7 +16,7 @@ import xarray as xr
 
 from riverside.runtime.atomic import replacing
 
-FORMAT = 3
+FORMAT = 4
 # Every other group, the user's own included, may have a value for each person.
 IMPERSONAL = ("posterior", "sample_stats", "constant_data", "predictions", "withheld")
 

@@ -29,7 +29,7 @@ def sample_gibbs(problem: Problem, settings: Sampling) -> Draws:
     with progress_bar(total, "Gibbs", settings.progress) as bar:
         chains = run_tasks(work, generators, bar, settings.n_jobs, prefer="threads")
     beta, gamma, precision, log_sd = (np.array(values) for values in zip(*chains, strict=True))
-    return Draws(beta, gamma, precision, log_sd)
+    return Draws(beta, gamma, precision, log_sd, log_sd[..., :0])
 
 
 def _chain(

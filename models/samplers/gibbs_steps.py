@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from riverside.models.kernels.jit import inlined, kernel, loops, step
+from riverside.models.kernels.jit import kernel, step
 
 
 class Data(NamedTuple):
@@ -363,7 +363,7 @@ def over_sites(values: np.ndarray) -> np.ndarray:
     return total
 
 
-@loops
+@step
 def add_to(vector: np.ndarray, more: np.ndarray) -> None:
     for k in range(len(vector)):
         vector[k] += more[k]
@@ -385,7 +385,7 @@ def draw_normal(precision: np.ndarray, linear: np.ndarray, rng: Generator) -> np
     return x
 
 
-@inlined
+@step
 def normal_below(bound: float, rng: Generator) -> float:
     """A standard normal below ``bound``, by rejection; in the tail, from an exponential."""
     while bound > -0.4:

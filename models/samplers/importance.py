@@ -1,140 +1,175 @@
-"""A short cut for refits: sample a Gaussian stand-in for the likelihood, then correct for it.
+"""The default sampler: NUTS on a Gaussian stand-in, corrected by the exact likelihood.
 
-NUTS then never touches the rows. The exact likelihood is computed once for each draw, and not
-once for each of the fifteen or so steps that lead to it.
+NUTS moves only in Sigma and the common parameters, and never touches the rows. Each of its draws
+gets a gamma, and for each site a few candidates for beta. One candidate is picked by its ratio of
+exact to stand-in likelihood. The draw's importance weight is the product over sites of their mean
+ratios (Tran, Scharth, Pitt and Kohn 2013), so the weighted draws follow the exact posterior.
+
+Candidates come in opposite pairs. A likelihood departs from a Gaussian mostly by its skew, which
+then cancels in the mean. If the weights still fail their test, NUTS samples the exact density.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
 
-from riverside.models.kernels.density import Approximation, Density, approximate, pilot
-from riverside.models.kernels.jit import kernel
 from riverside.models.kernels.likelihood import Likelihood
-from riverside.models.priors import ScalePrior
-from riverside.models.samplers.mixing import r_hat
+from riverside.models.samplers.density import Exact
 from riverside.models.samplers.nuts import sample_nuts
-from riverside.models.samplers.psis import FEWEST_DRAWS, smooth
+from riverside.models.samplers.psis import smooth
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
-from riverside.runtime.parallel import checkpoint
+from riverside.models.samplers.stand_in import fit_stand_in
+from riverside.models.samplers.target import Target
+from riverside.runtime.parallel import checkpoint, map_threads
+from riverside.runtime.progress import progress_bar
 from riverside.runtime.seeds import Stream, generator
 
-CHAINS, TUNE, DRAWS = 2, 150, 600
+TRIAL_DRAWS = 32  # which tell how many pairs of candidates are needed
+NOISE = 0.15  # the variance that the candidates should add to a log weight
+MOST_PAIRS = 32  # more would cost as much as the exact density
+
+# The test of the weights.
+FEWEST = 100  # draws, which are made for the test even if fewer were asked for
+MIN_EFFICIENCY = 0.5  # their effective number over their count
 MAX_PARETO_K = 0.7
-MIN_EFFICIENCY = 0.25  # of the weights: their effective number over their count
-MAX_R_HAT = 1.05
+SLIGHT = 10.0  # k has no scale, and is not heeded if no weight is over this many times the mean
 
 
-@dataclass
-class Quadratic(Likelihood):
-    """A log likelihood that is quadratic in beta and the log standard deviations together."""
+class Posterior:
+    """One problem's posterior, with its stand-in fitted."""
 
-    priors: tuple[ScalePrior, ...]
-    near: Approximation
-    linear: np.ndarray  # (S,)
-    curvature: np.ndarray  # (S, S)
+    def __init__(self, likelihood: Likelihood, problem: Problem, settings: Sampling) -> None:
+        self.target = Target(likelihood, problem.data, problem.shared_sd)
+        self.rng = generator(settings.seed, Stream.RESAMPLING)
+        self.marginal, self.peak = fit_stand_in(self.target, problem, self.rng, settings.n_jobs)
+        self.pareto_k = math.nan  # of the weights, once they are made
 
-    def __post_init__(self) -> None:
-        parts = *self.near, self.linear, self.curvature
-        self.kernel, self.rows = _quadratic, QuadraticRows(*map(np.ascontiguousarray, parts))
+    def sample(self, settings: Sampling) -> Draws:
+        return self.reweighted(settings) or self.exact(settings)
+
+    def exact(self, settings: Sampling) -> Draws:
+        """NUTS on the exact density, which passes over the rows at every step."""
+        import os
+
+        if os.environ.get("FALL"):
+            open(os.environ["FALL"], "a").write(
+                f"{os.environ.get('PYTEST_CURRENT_TEST')} {getattr(self, 'why', None)}\n"
+            )
+        density = Exact(self.marginal)
+        peak = np.pad(self.peak, (0, density.size - len(self.peak)))
+        x, stats = sample_nuts(density, peak, settings)
+        found = [density.parameters(point) for point in x.reshape(-1, density.size)]
+        parts = [np.array(each) for each in zip(*found, strict=True)]
+        return self._draws(parts, np.arange(len(found)).reshape(x.shape[:2]), stats)
+
+    def reweighted(self, settings: Sampling, repeats: int = 1) -> Draws | None:
+        """Draws from the stand-in, resampled by their weights; or None if those fail. Each of
+        NUTS's draws is used ``repeats`` times."""
+        if not (pairs := self._pairs()):
+            return None
+        run = replace(settings, draws=max(settings.draws, math.ceil(FEWEST / settings.chains)))
+        x, stats = sample_nuts(self.marginal, self.peak, run)
+        x = x.repeat(repeats, axis=1)
+        *found, log_ratio = self._complete(np.concatenate(x), pairs, settings)
+        if not np.isfinite(log_ratio).all():
+            return None
+        (log_weight,), (k,) = smooth(log_ratio[None])
+        self.pareto_k, weight = float(k), len(log_weight) * softmax(log_weight)
+        heavy_tailed = k > MAX_PARETO_K and weight.max() > SLIGHT
+        self.why = (
+            f"pairs {pairs} k {k:.2f} max {weight.max():.1f} eff {1 / np.mean(weight**2):.2f}"
+        )
+        if heavy_tailed or 1 / np.mean(weight**2) < MIN_EFFICIENCY:
+            return None
+        stats["importance_weight"] = weight.reshape(len(x), -1)[:, ::repeats]
+        picks = resample(weight.reshape(len(x), -1), self.rng)[:, : settings.draws * repeats]
+        return self._draws(found, picks, {k: v[:, : settings.draws] for k, v in stats.items()})
+
+    def _pairs(self) -> int:
+        """How many pairs of candidates each site needs, or 0 if too many."""
+        x = np.tile(self.peak, (TRIAL_DRAWS, 1))
+        x[:, : len(self.marginal.centre)] += self.rng.standard_normal(self.marginal.common(x).shape)
+        log_ratio = self._candidates(x, 2, self.rng)[-2]
+        one, other = np.moveaxis(np.logaddexp(log_ratio[..., :2], log_ratio[..., 2:]), -1, 0)
+        noise = ((one - other) ** 2).sum(axis=0).mean() / 2
+        self.why = f"noise {noise:.2f}"
+        if not math.exp(-noise / MOST_PAIRS) > MIN_EFFICIENCY:
+            return 0
+        return int(np.clip(math.ceil(noise / NOISE), 1, MOST_PAIRS))
+
+    def _complete(self, x: np.ndarray, pairs: int, settings: Sampling) -> list[np.ndarray]:
+        """For each row of x: beta, gamma, Sigma^-1, the common parameters and the log weight."""
+        size = max(1, self.target.width // (2 * pairs))
+        blocks = [slice(d, d + size) for d in range(0, len(x), size)]
+        given, D = self.marginal.given, len(x)
+        shapes = (
+            given.offset.shape,
+            given.gamma.shape,
+            given.d_omega.shape,
+            self.marginal.centre.shape,
+            (),
+        )
+        found = [np.empty((D, *shape)) for shape in shapes]
+
+        def complete(task: tuple[slice, np.random.Generator]) -> None:
+            block, rng = task
+            beta, *rest, log_ratio, own = self._candidates(x[block], pairs, rng)
+            top = log_ratio.max(axis=-1, keepdims=True)
+            running = np.exp(log_ratio - top).cumsum(axis=-1)
+            pick = (running < running[..., -1:] * rng.random(top.shape)).sum(axis=-1)
+            beta = np.take_along_axis(beta, pick[:, None, :, None], axis=-1)[..., 0]
+            log_weight = own + (top[..., 0] + np.log(running[..., -1])).sum(axis=0)
+            for out, values in zip(
+                found, [np.moveaxis(beta, -1, 0), *rest, log_weight], strict=True
+            ):
+                out[block] = values
+            bar.update(len(own))
+
+        with progress_bar(D, "Weights", settings.progress) as bar:
+            tasks = list(zip(blocks, self.rng.spawn(len(blocks)), strict=True))
+            map_threads(complete, tasks, settings.n_jobs)
+        return found
+
+    @np.errstate(all="ignore")  # a weight that is not finite fails the test
+    def _candidates(self, x: np.ndarray, pairs: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """For the D rows of x: the candidates, (J, M, D, 2 pairs); gamma, Sigma^-1 and the common
+        parameters; each candidate's log ratio, (J, D, 2 pairs); and the common parameters' own."""
+        marginal, D = self.marginal.copy(), len(x)
+        given, (J, M), common = marginal.given, marginal.given.offset.shape, marginal.common(x)
+        beta, gamma, precision = np.empty((J, M, D, 2 * pairs)), [], []
+        for d in range(D):
+            checkpoint()
+            marginal.condition(x[d])
+            drawn, mean = marginal.place(rng.standard_normal(given.gamma.size))
+            noise = given.U.mT @ rng.standard_normal((J, M, pairs))
+            beta[:, :, d, :pairs], beta[:, :, d, pairs:] = (
+                mean[..., None] + noise,
+                mean[..., None] - noise,
+            )
+            gamma.append(drawn)
+            precision.append(marginal.precision.copy())
+        at = beta.reshape(J, M, -1), common.T.repeat(2 * pairs, axis=1)
+        (by_site, prior), (rough, rest) = self.target(*at), marginal.stand_in(*at)
+        log_ratio, own = (by_site - rough).reshape(J, D, -1), (prior - rest)[:: 2 * pairs]
+        return [beta, np.array(gamma), np.array(precision), common, log_ratio, own]
+
+    def _draws(self, found: list[np.ndarray], picks: np.ndarray, stats: dict) -> Draws:
+        """The (chain, draw) ``picks`` among what was found, no longer in the likelihood's unit."""
+        beta, gamma, precision, common = found
+        unit, log_sd, shared = self.target.split(common.T)
+        beta *= unit[:, None, None]
+        parts = beta, unit[:, None, None] * gamma, precision, log_sd.T, shared.T
+        beta, gamma, precision, log_sd, shared = (each[picks] for each in parts)
+        return Draws(beta, gamma, precision, log_sd, shared, stats)
 
 
-class QuadraticRows(NamedTuple):
-    H: np.ndarray
-    h: np.ndarray
-    slope: np.ndarray
-    linear: np.ndarray
-    curvature: np.ndarray
+def resample(weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Positions among all the (chain, draw) weights, by systematic resampling within each chain.
 
-
-@kernel
-def _quadratic(
-    rows: QuadraticRows,
-    beta: np.ndarray,
-    log_sd: np.ndarray,
-    d_beta: np.ndarray,
-    d_log_sd: np.ndarray,
-) -> float:
-    (J, M), S = beta.shape, len(log_sd)
-    value = 0.0
-    for i in range(S):
-        bend = 0.0
-        for k in range(S):
-            bend += rows.curvature[i, k] * log_sd[k]
-        value += (rows.linear[i] - bend / 2) * log_sd[i]
-        d_log_sd[i] = rows.linear[i] - bend
-    for j in range(J):
-        for m in range(M):
-            h, pull = rows.h[j, m], 0.0
-            for i in range(S):
-                h += log_sd[i] * rows.slope[i, j, m]
-                d_log_sd[i] += beta[j, m] * rows.slope[i, j, m]
-            for k in range(M):
-                pull += rows.H[j, m, k] * beta[j, k]
-            value += (h - pull / 2) * beta[j, m]
-            d_beta[j, m] = h - pull
-    return value
-
-
-def sample_reweighted(
-    exact: Likelihood, problem: Problem, settings: Sampling
-) -> tuple[Draws | None, float]:
-    """Draws resampled by their importance weights, or None if those fail; and their Pareto k."""
-    rng = generator(settings.seed, Stream.RESAMPLING)
-    stand_in, peak = stand_in_for(exact, problem, rng)
-    total = settings.chains * settings.draws
-    length = max(min(DRAWS, total // CHAINS), FEWEST_DRAWS)  # never longer than a refit's
-    tune = min(TUNE, settings.tune)
-    brief = Sampling("nuts", length, tune, CHAINS, settings.seed, 0.85, None, 1, False)
-    draws = sample_nuts(
-        Density(stand_in, problem.prior, problem.data.scaled_z, stand_in.near), peak, brief
-    )
-    log_ratio = []
-    for at in np.ndindex(draws.beta.shape[:2]):
-        checkpoint()
-        point = draws.beta[at], draws.log_sd[at]
-        log_ratio.append(exact(*point)[0] - stand_in(*point)[0])
-    (log_weight,), (k,) = smooth(np.array([log_ratio]))
-    weight = softmax(log_weight)
-    watched = (draws.beta, draws.gamma, np.linalg.diagonal(draws.precision), draws.log_sd)
-    chains = np.concatenate([x.reshape(CHAINS, brief.draws, -1) for x in watched], axis=-1)
-    chains = chains[..., np.ptp(chains, axis=(0, 1)) > 0]
-    if not (
-        k < MAX_PARETO_K
-        and 1 / (len(weight) * weight @ weight) > MIN_EFFICIENCY
-        and not draws.stats["diverging"].any()
-        and r_hat(chains).max() < MAX_R_HAT
-    ):
-        return None, float(k)
-    # Systematic resampling, up to the usual number of draws: each gets a new site of its own.
-    picks = np.searchsorted(weight.cumsum()[:-1], (np.arange(total) + rng.random()) / total)
-    at = np.unravel_index(picks[None, :], draws.beta.shape[:2])
-    return Draws(draws.beta[at], draws.gamma[at], draws.precision[at], draws.log_sd[at]), float(k)
-
-
-def stand_in_for(
-    exact: Likelihood, problem: Problem, rng: np.random.Generator
-) -> tuple[Quadratic, np.ndarray]:
-    """The expansion at the peak, tilted so that its gradient is right on average around it.
-
-    The likelihood is slightly skewed, and over hundreds of coefficients that adds up.
+    Copies of a draw stand together, so R-hat and ESS see what the weights cost.
     """
-    density, peak = pilot(exact, problem.prior, problem.data.scaled_z, problem.start)
-    beta, log_sd = density.parameters(peak)["beta"], peak[: density.edges[0]]
-    step, S = 0.01, len(log_sd)
-    changes = [exact(beta, log_sd - m)[2] - exact(beta, log_sd + m)[2] for m in step * np.eye(S)]
-    curvature = np.reshape(changes, (S, S)) / (2 * step)
-    near = approximate(exact, beta, log_sd)
-    rough = Quadratic(exact.priors, near, np.zeros(S), (curvature + curvature.T) / 2)
-
-    moves = rng.standard_normal((32, density.size))
-    moves[:, : density.edges[1]] = 0
-    points = [density.parameters(peak + move)["beta"] for move in np.vstack([moves, -moves])]
-    gaps = [
-        [a - b for a, b in zip(exact(x, log_sd)[1:], rough(x, log_sd)[1:], strict=True)]
-        for x in points
-    ]
-    d_beta, d_log_sd = (np.mean(gap, axis=0) for gap in zip(*gaps, strict=True))
-    return replace(rough, near=near._replace(h=near.h + d_beta), linear=d_log_sd), peak
+    (chains, n), running = weight.shape, weight.cumsum(axis=1)
+    marks = (np.arange(n) + rng.random((chains, 1))) / n * running[:, -1:]
+    return np.array([c * n + np.searchsorted(running[c, :-1], marks[c]) for c in range(chains)])

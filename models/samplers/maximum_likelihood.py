@@ -6,9 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from riverside.models.inputs.scaling import Standardised
-from riverside.models.kernels.density import scale_log_prior
-from riverside.models.kernels.likelihood import TobitLikelihood, cell_grams
-from riverside.models.priors import SIGMA_PRIOR
+from riverside.models.kernels.likelihood import TobitLikelihood
+from riverside.models.kernels.rows import Rows
+from riverside.models.samplers.sampling import Problem
+from riverside.models.samplers.target import Target
 
 RIDGE = 0.01  # keeps the estimate finite when some group of rows is always censored
 
@@ -25,28 +26,39 @@ def fit_pooled(data: Standardised) -> PooledFit:
     centre = data.y.mean()
     unit = data.y.std() / np.sqrt(1 - data.censored.mean())
     rough = replace(data, y=(data.y - centre) / unit, lower=(data.lower - centre) / unit)
-    likelihood = TobitLikelihood(rough.pooled())
+    rough = replace(rough.pooled(), varies=np.ones(len(data.varies), dtype=bool))
+    target, total = Target(TobitLikelihood(rough), rough, 1.0), data.weight.sum()
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, d_beta, d_log_sigma = likelihood(x[None, 1:], x[:1])
-        prior, d_prior = scale_log_prior(x[0], SIGMA_PRIOR.r, SIGMA_PRIOR.ss)
-        value += prior - RIDGE * x[1:] @ x[1:] / 2
-        gradient = np.concatenate([d_log_sigma + d_prior, d_beta[0] - RIDGE * x[1:]])
-        return -value / data.weight.sum(), -gradient / data.weight.sum()
+        value, d_beta, d_log_sigma = target.with_gradient(x[None, 1:, None], x[:1, None])
+        pull = RIDGE * np.exp(2 * x[0]) * x[1:]  # x holds log sigma, and then beta / sigma
+        gradient = np.append(d_log_sigma - pull @ x[1:], d_beta.ravel() - pull)
+        return (pull @ x[1:] / 2 - value[0]) / total, -gradient / total
 
-    start = np.zeros(1 + 2 * data.c.shape[1])
-    x = minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-8}).x
-    beta = unit * x[1:]
+    start, options = np.zeros(1 + 2 * data.c.shape[1]), {"gtol": 1e-8, "ftol": 0, "maxcor": 40}
+    x = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    beta = unit * np.exp(x[0]) * x[1:]
     beta[0] += centre
     control, treatment = np.split(beta, 2)
     fitted = data.c @ control + data.cell % 2 * (data.c @ treatment)
     return PooledFit(beta, float(unit * np.exp(x[0])), fitted)
 
 
-def own_coefficients(data: Standardised, pooled: np.ndarray) -> np.ndarray:
-    """(J, M) each site's least squares, with the ``pooled`` (J, M) settling what it cannot."""
-    gram, K = cell_grams(data), data.c.shape[1]
-    near = pooled.reshape(-1, 2, K).cumsum(axis=1).reshape(-1, K)
-    right = gram[:, :K, K] + RIDGE * near
-    arms = np.linalg.solve(gram[:, :K, :K] + RIDGE * np.eye(K), right[..., None])[..., 0]
-    return np.hstack([arms[::2], arms[1::2] - arms[::2]])
+def least_squares(problem: Problem, variances: np.ndarray) -> Problem:
+    """Start from each site's own regression, with the pooled start settling what it cannot. The
+    shared coefficients weight each cell by its precision."""
+    data, (J, M) = problem.data, problem.start.shape
+    v = data.residual_weights(problem.start[..., None], problem.shared[:, None])
+    residual = Rows(np.column_stack([data.c, data.y]), data.cell, data.weight).times(v)
+    own, K = Rows(data.c[:, data.varies], data.cell, data.weight), M // 2
+    others = np.hstack([data.c[:, ~data.varies], residual])
+    own.pull(np.hstack([own.x, others]), sums := np.zeros((2 * J, K, data.c.shape[1] + 1)))
+    on_own = np.linalg.solve(sums[..., :K] + RIDGE * np.eye(K), sums[..., K:])
+    left = (others - own.times(on_own)) * np.sqrt(data.weight / variances.ravel()[data.cell])[:, None]
+    arms = (left[data.cell % 2 == arm] for arm in (0, 1))
+    shared = np.array([np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0] for rows in arms])
+    on_own = on_own.reshape(J, 2, K, -1)
+    beta = on_own[..., -1] - np.matvec(on_own[..., :-1], shared)
+    beta[:, 1], shared[1] = beta[:, 1] - beta[:, 0], shared[1] - shared[0]
+    start = problem.start + beta.reshape(J, M)
+    return replace(problem, start=start, shared=problem.shared + shared.ravel())

@@ -30,7 +30,7 @@ def r_hat(draws: np.ndarray) -> np.ndarray:
 def _in_blocks(draws: np.ndarray, ess: bool, n_jobs: int) -> np.ndarray:
     chains, length = draws.shape[:2]
     columns = draws.reshape(chains, length, math.prod(draws.shape[2:]))
-    if length < 4:
+    if length < 4 or not columns.size:
         return np.full((3, columns.shape[2]), np.nan)
     size = max(1, BLOCK // (chains * length))
     blocks = [columns[..., at : at + size] for at in range(0, columns.shape[2], size)]

@@ -1,13 +1,11 @@
-"""NUTS on the whitened density. The only module that knows nutpie."""
+"""NUTS on a ready-made density. The only module that knows nutpie."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from riverside.models.kernels.density import Density
-from riverside.models.kernels.jit import collector_paused
-from riverside.models.samplers.sampling import Draws, Sampling
+from riverside.models.samplers.density import Exact, Marginal
+from riverside.models.samplers.sampling import Sampling
 from riverside.runtime.parallel import checkpoint
 from riverside.runtime.progress import progress_bar
 
@@ -26,29 +24,26 @@ _STATS = {
 }
 
 
-def sample_nuts(density: Density, peak: np.ndarray, settings: Sampling) -> Draws:
-    """Sample a ready-made density, so that nothing is compiled for this data set."""
-    with collector_paused():
-        import nutpie
-        from nutpie.compiled_pyfunc import from_pyfunc
-
-    shapes = density.shapes
-    sizes = [int(np.prod(shape)) for shape in shapes.values()]
-
-    def recorder(*seeds: int) -> Callable:
-        parameters = density.copy().parameters
-        return lambda x: {"flat": np.concatenate(list(parameters(x).values()), axis=None)}
+def sample_nuts(
+    density: Marginal | Exact, peak: np.ndarray, settings: Sampling
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The draws of x, (chain, draw, size), and the sampler's statistics."""
+    if not density.size:
+        shape = settings.chains, settings.draws
+        return np.zeros((*shape, 0)), {"diverging": np.zeros(shape, dtype=bool)}
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
 
     def start(seed: int) -> np.ndarray:
-        return peak + density.units * np.random.default_rng(seed).uniform(-1, 1, density.size)
+        return peak + np.random.default_rng(seed).uniform(-0.7, 0.7, density.size)
 
     model = from_pyfunc(
         density.size,
-        lambda: density.copy().unchecked,
-        recorder,
+        density.copy,
+        lambda *seeds: lambda x: {"x": np.array(x)},
         [np.dtype(float)],
-        [(sum(sizes),)],
-        ["flat"],
+        [(density.size,)],
+        ["x"],
         make_initial_point_fn=start,
     )
     total = settings.chains * (settings.tune + settings.draws)
@@ -74,14 +69,8 @@ def sample_nuts(density: Density, peak: np.ndarray, settings: Sampling) -> Draws
         except BaseException:
             run.cancel()
             raise
-    flat = trace.posterior["flat"].to_numpy()
-    parts = np.split(flat, np.cumsum(sizes)[:-1], axis=-1)
-    draws = {
-        name: part.reshape(*flat.shape[:2], *shape)
-        for (name, shape), part in zip(shapes.items(), parts, strict=True)
-    }
     stats = {ours: trace.sample_stats[theirs].to_numpy() for theirs, ours in _STATS.items()}
-    return Draws(**draws, stats=stats)
+    return trace.posterior["x"].to_numpy(), stats
 
 
 def _wait_briefly(run: Any) -> Any:

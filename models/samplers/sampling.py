@@ -50,14 +50,17 @@ class Problem:
     prior: SitePrior
     scaling: Scaling
     start: np.ndarray  # (J, M) a rough beta, in the sampler's units
+    shared: np.ndarray  # (F,) the same for the coefficients that all sites share
+    shared_sd: float  # their prior SD
 
 
 @dataclass(frozen=True)
 class Draws:
     """Standardised draws. Every array starts with (chain, draw)."""
 
-    beta: np.ndarray  # (..., J, M) see `Standardised.coefficients`
+    beta: np.ndarray  # (..., J, M) of the terms that vary; see `Standardised.coefficients`
     gamma: np.ndarray  # (..., q, M)
     precision: np.ndarray  # (..., M, M) Sigma^-1
     log_sd: np.ndarray  # (..., S) in the likelihood's order
+    shared: np.ndarray  # (..., F)
     stats: dict[str, np.ndarray] = field(default_factory=dict)

@@ -10,13 +10,15 @@ import xarray as xr
 class SiteDraws:
     """D draws of all that governs outcomes at J sites, in the user's units."""
 
-    beta: np.ndarray  # (D, J, M)
+    beta: np.ndarray  # (D, J, M) of the terms that vary
     sigma: np.ndarray  # (D, J, 2) in the control and treated arms
     ratio: np.ndarray  # (D,) the SD of the units' intercepts over sigma, or 0
     shift: np.ndarray | None = None  # (D, J, 2) what benchmarking adds to each arm's mean
+    shared: np.ndarray | None = None  # (D, F) of the other terms, if there are any
+    varies: np.ndarray | None = None  # (K,) which terms are which
 
     @classmethod
-    def from_posterior(cls, posterior: xr.Dataset) -> "SiteDraws":
+    def from_posterior(cls, posterior: xr.Dataset, varies: np.ndarray) -> "SiteDraws":
         beta, sigma = flat(posterior["beta"]), flat(posterior["sigma"])
         ratio = np.zeros(len(beta))
         for unit in ("person", "cluster"):
@@ -27,18 +29,26 @@ class SiteDraws:
         if sigma.ndim == 1:
             sigma = np.broadcast_to(sigma[:, None, None], (*beta.shape[:2], 2))
         shift = flat(posterior["benchmark_shift"]) if "benchmark_shift" in posterior else None
-        return cls(beta, sigma, ratio, shift)
+        shared = flat(posterior["shared"]) if "shared" in posterior else None
+        return cls(beta, sigma, ratio, shift, shared, varies)
 
     def take(self, draws: np.ndarray | slice) -> "SiteDraws":
-        shift = None if self.shift is None else self.shift[draws]
-        return SiteDraws(self.beta[draws], self.sigma[draws], self.ratio[draws], shift)
+        shift, shared = (None if x is None else x[draws] for x in (self.shift, self.shared))
+        always = self.beta[draws], self.sigma[draws], self.ratio[draws]
+        return SiteDraws(*always, shift, shared, self.varies)
 
     def thinned(self, most: int) -> "SiteDraws":
         return self.take(evenly(len(self.beta), most))
 
     def coefficients(self, j: int) -> np.ndarray:
         """(D, 2, K) the coefficients on c in each arm."""
-        return self.beta[:, j].reshape(len(self.beta), 2, -1).cumsum(axis=1)
+        beta = self.beta[:, j]
+        if self.shared is not None and self.varies is not None:
+            own = np.tile(self.varies, 2)
+            beta = np.empty((len(beta), len(own)))
+            beta[:, own], beta[:, ~own] = self.beta[:, j], self.shared
+        control, effect = np.split(beta, 2, axis=1)
+        return np.stack([control, control + effect], axis=1)
 
     def total_sd(self, j: int) -> np.ndarray:
         """(D, 2) the latent SD for a person whose intercept is unknown."""

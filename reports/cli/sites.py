@@ -3,6 +3,7 @@
 import argparse
 import textwrap
 import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from riverside.reports.cli.advice import report_in_flags
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from riverside.reports.page.report import Report
 
 MOST_PRINTED = 60  # sites; more would push the finding off the screen
+MOST_VARYING = 8  # covariate terms, as in the paper; with more, the sites share their slopes
 
 EXAMPLES = """\
 examples:
@@ -80,6 +82,13 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     )
     add("--power", type=float, help="fit the Tobit to this power of the outcome, such as 0.5")
     add("--lower", type=float, help="the Tobit's censoring point (default 0)")
+    add(
+        "--varying",
+        nargs="*",
+        metavar="COLUMN",
+        help="the covariates whose slopes differ by site (default: all, unless they make over "
+        f"{MOST_VARYING} terms, and then none)",
+    )
     add("--pooling", choices=["partial", "complete", "none"], default="partial")
     add("--smoothing", type=float, help="use the paper's Wishart prior, with this smoothing")
 
@@ -102,6 +111,8 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--power and --lower apply to the Tobit, not to --model linear.")
     if args.pooling != "partial" and args.smoothing is not None:
         raise ValueError("--smoothing applies only to partial pooling.")
+    if args.pooling == "complete" and args.varying is not None:
+        raise ValueError("Under --pooling complete nothing differs by site: leave out --varying.")
     if args.pooling == "none" and args.group:
         raise ValueError("--group predicts sites from others, which --pooling none cannot do.")
     labels = filter(None, [args.person, args.cluster])
@@ -159,8 +170,6 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     """The fit, and a sentence on which model it is and why."""
     from riverside import models
     from riverside.models.inputs.formula import sum_of
-    from riverside.models.inputs.reading import read_trial
-    from riverside.models.inputs.records import Records
     from riverside.reports.cli.other_columns import with_suspects
 
     formula = f"{sum_of([args.outcome])} ~ {sum_of(args.covariates)}"
@@ -168,7 +177,9 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     if args.smoothing is not None or args.sampler == "gibbs":
         prior = models.Wishart(1.0 if args.smoothing is None else args.smoothing)
     design = ("person", "cluster", "blocks", "weights", "independent")
-    shared = {name: getattr(args, name) for name in ("site_covariates", "pooling", *design)}
+    shared = {
+        name: getattr(args, name) for name in ("site_covariates", "varying", "pooling", *design)
+    }
     shared["real"] = [name for name in args.real if name != args.group or name == args.site]
     shape = {
         name: getattr(args, name) for name in ("power", "lower") if getattr(args, name) is not None
@@ -177,11 +188,15 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     model = kind(formula, args.treatment, args.site, prior=prior, **shared, **shape)
     if (wider := with_suspects(args, data, args.site)) is not data:
         model.read(wider)  # for its check of the design; the fit never sees those columns
+    records = model.checked(data)
     if args.group:  # a grouping that cannot be left out fails before the fit, not after
-        trial = read_trial(data, model.roles)[0]
-        if trial.assigned_sites:
+        if records.trial.assigned_sites:
             raise ValueError("--group predicts sites' effects, but whole sites were assigned.")
-        Records(data, trial).groups(args.group)
+        records.groups(args.group)
+    terms, note = len(records.encoding.terms.names) - 1, ""
+    if args.varying is None and terms > MOST_VARYING and args.sampler == "nuts":
+        model = replace(model, varying=())
+        note = f" The covariates make {terms:,} terms, so the sites share their slopes."
 
     names = ("sampler", "draws", "tune", "chains", "target_accept", "thin")
     options = {name: getattr(args, name) for name in names}
@@ -189,7 +204,7 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", models.FitWarning)  # printed under the table
         if args.model == "auto" and args.power is None and args.sampler == "nuts":
-            fit, choice = models.fit_chosen(model, data, **options)
-            return fit, choice.reason
+            fit, choice = models.fit_chosen(model, records, **options)
+            return fit, choice.reason + note
         name = "linear model" if args.model == "linear" else f"Tobit at power {model.power:.3g}"
-        return model.fit(data, **options), f"The {name} was asked for."
+        return model.fit(records, **options), f"The {name} was asked for.{note}"

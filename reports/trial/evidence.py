@@ -146,7 +146,7 @@ class Evidence:
     def candidates(self) -> pd.DataFrame:
         """How well each Tobit fits all sites at once."""
         with self.trying("The Tobits fitted to all sites at once"):
-            return models.choose_model(self.fit.model, self.fit.rows().table).candidates
+            return models.choose_model(self.fit.model, self.fit.rows()).candidates
         return pd.DataFrame()
 
     @cached_property
@@ -207,6 +207,7 @@ def _both_samplers(fit: models.Fit) -> CrossCheck:
         model = model.recast(models.HierarchicalTobit, lower=lower)
     if not isinstance(model.prior, models.Wishart):
         model = replace(model, prior=models.Wishart())
+    model = replace(model, varying=None)
     nuts, gibbs = (
         fit
         if (model, sampler) == (fit.model, fit.settings.sampler)

@@ -7,7 +7,6 @@ from riverside.data.checks import examples
 from riverside.data.small_cells import (
     people_behind,
     rare_terms,
-    require_enough,
     to_withhold,
     too_few,
 )
@@ -16,7 +15,6 @@ from riverside.models.checks.checking import STATISTICS, measures
 from riverside.models.design.attrition import Attrition
 from riverside.models.effects.summaries import ALL
 from riverside.models.inputs.trial import Trial
-from riverside.models.results.small_sites import trial_counts
 from riverside.reports.page.disclosure import MEANS, Disclosure, Rule, rows_named, site_rules
 
 BOUNDS = "Lee bounds"
@@ -29,8 +27,7 @@ def trial_disclosure(
     """Raises if the finding itself would rest on too few."""
     trial = fit.rows().trial
     compared, small = trial.take(trial.compared), fit.small_sites(min_cell)
-    people = trial_counts(compared).sum(axis=0)
-    require_enough(people[None], fit.model.treatment, fit.model.roles.outcome, min_cell)
+    people = fit.people_behind[1].sum(axis=0)
     whole = rows_named("site", [ALL] * bool(too_few(people, min_cell).any()))
     # The estimate less a bound is the sum of the outcomes that were trimmed.
     trimmed = 0 if attrition is None else attrition.bounds.trimmed * people[:, 0].min()

@@ -4,7 +4,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from densities import differences, prepared, whitened
+from densities import differences, parameters, prepared, whitened
 from pytensor.graph import vectorize_graph
 from scipy.special import logsumexp
 from scipy.stats import norm
@@ -18,10 +18,12 @@ INTERCEPTS, LOG_PRECISIONS = np.linspace(-9, 9, 181), np.linspace(-4, 4, 101)
 
 def pymc_values(problem, density, x, scales):
     """The free variables of the declared model that x stands for."""
-    p, kind = density.parameters(x), problem.prior.kind
+    p, kind = parameters(density, x), problem.prior.kind
     values = {
         f"{n}_precision_std": v for n, v in zip(scales, np.exp(-2 * p["log_sd"]), strict=True)
     }
+    if len(p["shared"]):
+        values["shared_std"] = p["shared"]
     if kind == "fixed":
         return values | {"beta_std": p["beta"]}
     if kind == "lkj":
@@ -124,16 +126,18 @@ CASES = {
     "none": {"pooling": "none"},
     "complete": {"pooling": "complete"},
     "people": {"person": "id"},
+    "shared": {"varying": ["age"], "site_covariates": ["age"]},
 }
 
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("family", [HierarchicalTobit, HierarchicalLinear])
 def test_posterior_is_the_declared_model_under_a_change_of_variables(family, case):
-    people, shares = case == "people", np.linspace(0.3, 0.7, 9)  # more than one pack of sites
+    people, shares = case == "people", np.linspace(0.3, 0.7, 9)
     data = make_trial(0, 9, 10 if people else 30, 1 + 2 * people, 0.4 * people, share=shares)
     root = {"power": 0.5} if (family, case) == (HierarchicalTobit, "lkj") else {}
-    model = family("y ~ age", "treated", "site", **CASES[case], **root)
+    formula = "y ~ race + age" if case == "shared" else "y ~ age"
+    model = family(formula, "treated", "site", **CASES[case], **root)
     # The Tobit's own quadrature is good to 1e-4 for each of 90 people.
     assert disagreement(model, data) < (90e-4 if people and model.floor == 0 else 1e-5)
 

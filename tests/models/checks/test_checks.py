@@ -93,7 +93,7 @@ def test_complete_pooling_fails_where_sites_differ():
 
 def test_loo_by_blocks_equals_arviz_on_the_whole_matrix(monkeypatch):
     monkeypatch.setattr("riverside.models.checks.pointwise.BLOCK", 10_000)
-    data = make_trial(size=50).sample(frac=1, random_state=0)
+    data = make_trial(size=50).round({"age": -1}).sample(frac=1, random_state=0)  # with equal rows
     fit = quick_fit(tobit(), data)
     beta = fit.posterior["beta"].sel(site=data["site"].to_numpy()).to_numpy()
     x = data.eval("one = 1").eval("both = age * treated")[["one", "age", "treated", "both"]]
@@ -104,6 +104,20 @@ def test_loo_by_blocks_equals_arviz_on_the_whole_matrix(monkeypatch):
     ours, theirs = fit.loo(), az.loo(idata, reff=1.0)
     np.testing.assert_allclose(ours.elpd_i, theirs.elpd_i, atol=1e-8)
     np.testing.assert_allclose([ours.elpd, ours.se, ours.p], [theirs.elpd, theirs.se, theirs.p])
+
+
+@pytest.mark.parametrize("floor", [None, 0.0])
+def test_loo_of_a_large_trial_by_cumulants_equals_that_by_smoothing(floor, monkeypatch):
+    data = make_trial(sites=3, size=1500).eval("age = age // 5")  # so that many rows are equal
+    fit = quick_fit(tobit() if floor is None else LINEAR, data)
+    trial = fit.rows().trial
+    arguments = fit.model, trial, fit.site_draws, np.ones(len(data)), fit.settings, floor
+    smoothed = loo.loo(*arguments)
+    monkeypatch.setattr(loo, "LARGE", 0)
+    quick = loo.loo(*arguments)
+    assert 0.9 < (quick.pareto_k == 0).mean() < 1
+    np.testing.assert_allclose(quick.elpd_i, smoothed.elpd_i, atol=2e-3)
+    assert quick.elpd == pytest.approx(smoothed.elpd, abs=0.2)
 
 
 def test_comparison_finds_the_true_power_in_any_units():

@@ -10,8 +10,6 @@ from scipy.stats import norm
 from trials import make_trial, quick_fit, tobit
 
 from riverside.models import HierarchicalLinear, Wishart, compare
-from riverside.models.inputs.reading import read_trial
-from riverside.models.samplers import importance
 
 DATA = make_trial(3, sites=8, size=250, share=np.linspace(0.4, 0.7, 8))
 PEOPLE = DATA.drop(columns=["y", "treated"])
@@ -111,30 +109,6 @@ def test_leaving_out_agrees_with_a_plain_refit(case, fit):
     for column, error in errors.items():  # both sides have about this Monte Carlo error
         z = (table[column] - plain[column]) / (np.sqrt(2) * error.to_numpy())
         assert z.abs().max() < 3.5
-
-
-def test_reweighting_recovers_the_exact_posterior_from_a_wrong_stand_in(monkeypatch):
-    model = tobit("y ~ 1", pooling="complete")
-    fit, problem = quick_fit(model, DATA, draws=1500), model.prepare(*read_trial(DATA, model.roles))
-    honest = importance.stand_in_for
-
-    def run(sds):
-        def shifted(*arguments):
-            stand_in, peak = honest(*arguments)
-            near = stand_in.near
-            return replace(
-                stand_in, near=near._replace(h=near.h + sds * near.H[0, 0, 0] ** 0.5 * np.eye(1, 2))
-            ), peak
-
-        monkeypatch.setattr(importance, "stand_in_for", shifted)
-        return importance.sample_reweighted(model.likelihood(problem.data), problem, fit.settings)[
-            0
-        ]
-
-    exact = fit.posterior["beta"][..., 0, 0]
-    intercept = run(0.4).beta[..., 0, 0] * problem.scaling.scale + problem.scaling.centre
-    assert abs(intercept.mean() - exact.mean()) < 0.2 * exact.std()
-    assert run(4.0) is None  # hopeless weights are refused
 
 
 @pytest.mark.parametrize("sampler", ["nuts", "gibbs"])

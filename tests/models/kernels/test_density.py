@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from densities import differences, prepared, whitened
+from densities import at_one_point, differences, parameters, prepared, whitened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
@@ -17,9 +17,10 @@ from riverside.data import load_rand_hie, simulate_gain
 from riverside.models import HierarchicalLinear, HierarchicalTobit, Wishart
 from riverside.models.checks.pointwise import Pointwise
 from riverside.models.inputs.reading import read_trial
-from riverside.models.kernels.censored import mean_moment
+from riverside.models.kernels import moments
 from riverside.models.kernels.likelihood import LinearLikelihood, TobitLikelihood
 from riverside.models.kernels.panel import PanelTobitLikelihood
+from riverside.models.kernels.tables import moment
 from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.variances import variance_prior
 
@@ -40,16 +41,18 @@ def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
     rng = np.random.default_rng(0)
     for shift in (0, 3, -3, 9, -9, 39.5, -39.5, 200, -200, 1e4, -1e4):
         point = rng.normal(0, 0.3, (3, 12)) + shift * np.eye(1, 12), rng.normal(0, 0.1, 1)
-        for ours, theirs in zip(TobitLikelihood(data)(*point), plain(*point), strict=True):
+        for ours, theirs in zip(
+            at_one_point(TobitLikelihood, data)(*point), plain(*point), strict=True
+        ):
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-8)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 1000),
     sites=st.integers(3, 11),
     formula=st.sampled_from(["y ~ 1", "y ~ age"]),
-    options=st.sampled_from([{}, {"prior": Wishart()}, {"pooling": "complete"}]),
+    options=st.sampled_from([{}, {"prior": Wishart()}, {"pooling": "complete"}, {"varying": []}]),
     kind=st.sampled_from(["tobit", "linear", "linear panel"]),
 )
 def test_gradient_is_the_slope_of_the_density(seed, sites, formula, options, kind):
@@ -58,8 +61,9 @@ def test_gradient_is_the_slope_of_the_density(seed, sites, formula, options, kin
     linear = HierarchicalLinear(formula, "treated", "site", person=person, **options)
     density, peak = whitened(tobit(formula, **options) if kind == "tobit" else linear, data)
     x = peak + np.random.default_rng(seed).normal(0, 0.5, len(peak))
-    slope = differences(lambda at: density(at)[0], x)
-    np.testing.assert_allclose(density(x)[1], slope, rtol=1e-5, atol=1e-5)
+    for function, point in ((density, x), (density.marginal.copy(), x[: density.marginal.size])):
+        slope = differences(lambda at, function=function: function(at)[0], point)
+        np.testing.assert_allclose(function(point)[1], slope, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"prior": Wishart()}, {"pooling": "none"}])
@@ -81,8 +85,8 @@ def test_the_pilot_reaches_the_peak(case):
         model = tobit(formula, site_covariates=["children", "grade", "age"])
         data = simulate_gain(random_state=1).query("site != 8")
     density, peak = whitened(model, data)
-    assert np.abs(density.units * density(peak)[1]).max() < 1
-    assert np.linalg.cond(density.parameters(peak)["precision"]) < 1e5
+    assert np.abs(density(peak)[1]).max() < 1
+    assert np.linalg.cond(parameters(density, peak)["precision"]) < 1e5
 
 
 def brute_force_people(data, beta, log_sd):
@@ -111,13 +115,15 @@ def test_person_quadrature_matches_a_dense_grid(persistence, trend):
     def exact(at):
         return brute_force_people(data, at[:8].reshape(2, 4), at[8:]).sum()
 
-    value, d_beta, d_log_sd = PanelTobitLikelihood(data)(point[:8].reshape(2, 4), point[8:])
+    value, d_beta, d_log_sd = at_one_point(PanelTobitLikelihood, data)(
+        point[:8].reshape(2, 4), point[8:]
+    )
     assert value == pytest.approx(exact(point), abs=24 * 1e-4)  # 1e-4 for each person
     slope = differences(exact, point)
     np.testing.assert_allclose(np.append(d_beta, d_log_sd), slope, rtol=1e-3, atol=24 * 1e-3)
 
 
-def test_people_of_every_kind_share_packs():
+def test_people_of_every_kind_share_lanes():
     table = make_trial(2, sites=2, size=45, rows=4, persistence=0.6, share=[0.5, 1])
     table = table.sample(frac=0.6, random_state=0)
     data = prepared(tobit("y ~ age + quarter", person="id"), table).data
@@ -126,7 +132,7 @@ def test_people_of_every_kind_share_packs():
     def exact(at):
         return brute_force_people(data, at[:12].reshape(2, 6), at[12:]).sum()
 
-    value, *slopes = PanelTobitLikelihood(data)(point[:12].reshape(2, 6), point[12:])
+    value, *slopes = at_one_point(PanelTobitLikelihood, data)(point[:12].reshape(2, 6), point[12:])
     assert value == pytest.approx(exact(point), abs=2e-3)
     np.testing.assert_allclose(np.append(*slopes), differences(exact, point), atol=2e-2)
 
@@ -145,7 +151,9 @@ def test_linear_likelihood_is_a_multivariate_t_in_each_cell(person):
             shape += 0.8**2 * (data.unit[own] == data.unit[own, None])
         t = stats.multivariate_t(shape=shape / shape[0, 0] * prior.ss[cell] / prior.r, df=prior.r)
         expected += t.logpdf(residual[own])
-    assert LinearLikelihood(data)(beta, log_sd)[0] == pytest.approx(expected, rel=1e-10)
+    assert at_one_point(LinearLikelihood, data)(beta, log_sd)[0] == pytest.approx(
+        expected, rel=1e-10
+    )
 
 
 def test_the_variance_prior_firms_up_for_heavy_tails_but_not_for_unequal_sites():
@@ -191,5 +199,18 @@ def test_expected_outcomes_match_quadrature(t, k):
         return x**k * stats.norm.pdf(x - t)
 
     exact = integrate.quad(integrand, max(t - 12, 0), max(t, 0) + 12, epsabs=1e-13, epsrel=1e-11)[0]
-    ours = mean_moment(np.ones((1, 1)), np.ones(1), np.array([[t]]), k)[0]
-    assert ours == pytest.approx(exact, rel=1e-8, abs=1e-11)
+    values, slopes = moment(k, t + np.array([-1e-4, 0, 1e-4]), True)
+    assert values[1] == pytest.approx(exact, rel=1e-8, abs=1e-11)
+    assert slopes[1] == pytest.approx((values[2] - values[0]) / 2e-4, rel=1e-4, abs=1e-8)
+
+
+@pytest.mark.parametrize(("sd", "expanded"), [(0.005, True), (0.3, False)])
+def test_mean_outcomes_are_expanded_only_where_that_is_accurate(sd, expanded):
+    rng = np.random.default_rng(0)
+    c, weight = np.column_stack([np.ones(300), rng.normal(size=(300, 2))]), rng.random(300)
+    index = rng.normal([[-0.5, 0.3, 0.2], [-0.3, 0.3, 0.1]], sd, (500, 2, 3))
+    t = index @ c.T
+    exact = (t * stats.norm.cdf(t) + stats.norm.pdf(t)) @ weight / weight.sum()
+    error = np.abs(moments.mean_moment(c, weight, index, 1.0) - exact).max()
+    assert (error > 1e-10) == expanded
+    assert error < 0.01 * exact.std(axis=0).min()

@@ -1,4 +1,4 @@
-"""The hand-vectorised pieces against NumPy and ArviZ."""
+"""R-hat, ESS and Pareto smoothing against ArviZ."""
 
 import arviz as az
 import numpy as np

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from densities import differences, prepared
+from densities import at_one_point, differences, prepared
 from scipy import special, stats
 from trials import linear, make_grouped, tobit
 
@@ -35,8 +35,8 @@ def split_weights(data):
     return of_unit, data.weight[:, None] * member / of_unit
 
 
-def assert_same(likelihood, exact, tolerance):
-    point = POINT[: 8 + len(likelihood.priors)]
+def assert_same(kind, data, exact, tolerance):
+    likelihood, point = at_one_point(kind, data), POINT[: 8 + len(kind(data).priors)]
 
     def brute_force(at):
         return exact(at[:8].reshape(2, 4), at[8:])
@@ -53,7 +53,7 @@ def test_tobit():
     def exact(beta, log_sd):
         return data.weight @ log_densities(data, residuals(data, beta), np.exp(log_sd[0]))
 
-    assert_same(TobitLikelihood(data), exact, 1e-7)
+    assert_same(TobitLikelihood, data, exact, 1e-7)
 
 
 def exact_panel(data, beta, log_sd):
@@ -67,14 +67,14 @@ def exact_panel(data, beta, log_sd):
 def test_tobit_with_clusters():
     data = prepared(tobit(weights="w", cluster="room"), TABLE).data
     # The quadrature is good to 1e-4 for each of 40 rooms.
-    assert_same(PanelTobitLikelihood(data), lambda *at: exact_panel(data, *at), 40e-4)
+    assert_same(PanelTobitLikelihood, data, lambda *at: exact_panel(data, *at), 40e-4)
 
 
 def test_tobit_with_clusters_as_large_as_sites():
     table = make_grouped(sites=2, units=4, size=300, censor=True)
     table["y"] *= table["room"] > 0  # and one in which nobody earns
     data = prepared(tobit(weights="w", cluster="room"), table).data
-    assert_same(PanelTobitLikelihood(data), lambda *at: exact_panel(data, *at), 8e-3)
+    assert_same(PanelTobitLikelihood, data, lambda *at: exact_panel(data, *at), 8e-3)
 
 
 @pytest.mark.parametrize("cluster", [None, "room"])
@@ -96,4 +96,4 @@ def test_linear(cluster):
         cells += stats.chi2.logpdf(np.exp(log_precision), prior.r, scale=1 / prior.ss)
         return special.logsumexp(cells + log_precision + np.log(0.05), axis=0).sum()
 
-    assert_same(LinearLikelihood(data), exact, 1e-7)
+    assert_same(LinearLikelihood, data, exact, 1e-7)

@@ -26,7 +26,7 @@ pooled = pool_estimates(sites, "kind", draws=100, random_state=0)
 rooms = make_grouped(blocks=2, units=12, size=2, share=[0.35, 0.65])
 rooms["y"] *= 4.0 ** (rooms["site"] - 4)  # so that the sites differ in scale
 stated = {"cluster": "room", "blocks": "block", "weights": "w"}
-design = quick_fit(linear(site_covariates=["age"], **stated), rooms, draws=10)
+design = quick_fit(linear(site_covariates=["age"], varying=[], **stated), rooms, draws=10)
 
 design.save(HERE / f"format_{FORMAT}_design.nc", include_data=True)
 fit.save(HERE / f"format_{FORMAT}.nc", include_data=True)

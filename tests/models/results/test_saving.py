@@ -170,7 +170,9 @@ def test_every_released_format_still_opens(version):
 
 
 @pytest.mark.filterwarnings("ignore::riverside.models.FitWarning")
-@pytest.mark.parametrize("name", ["format_1", "format_2", "format_3", "format_3_design"])
+@pytest.mark.parametrize(
+    "name", ["format_1", "format_2", "format_3", "format_3_design", "format_4_design"]
+)
 def test_a_file_of_any_format_answers_every_question(name, tmp_path):
     fit = load_fit(REFERENCE / f"{name}.nc")
     sites = fit.site_effects()
@@ -194,9 +196,11 @@ def test_a_file_of_any_format_answers_every_question(name, tmp_path):
     pd.testing.assert_frame_equal(bare.predict_sites(new), fit.predict_sites(new))
 
 
-def test_a_stored_fit_keeps_its_design_its_scales_and_its_benchmark():
-    fit = load_fit(REFERENCE / "format_3_design.nc")
-    answers = pd.read_csv(REFERENCE / "format_3.csv", index_col=[0, 1])
+@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+def test_a_stored_fit_keeps_its_design_its_scales_and_its_benchmark(version):
+    fit = load_fit(REFERENCE / f"format_{version}_design.nc")
+    answers = pd.read_csv(REFERENCE / f"format_{version}.csv", index_col=[0, 1])
+    assert ("shared" in fit.posterior) == (version >= 4)
     assert fit.model.roles.design == {"cluster": "room", "blocks": "block", "weights": "w"}
     assert np.ptp(fit.scaling.site_scale) > 0
     assert fit.average_effect()["effect"] == pytest.approx(fit.experiment.effect)

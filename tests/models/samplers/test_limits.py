@@ -14,17 +14,17 @@ DATA = make_trial()
 @pytest.mark.parametrize(
     ("term", "width"),
     [
-        ("C(id)", "639"),
-        ("C(id + 1)", "639"),
-        ("C(id, contr.sum())", "639"),
+        ("C(id)", "1,279"),
+        ("C(id + 1)", "1,279"),
+        ("C(id, contr.sum())", "1,279"),
         ("poly(age, 10**9)", "1,000,000,000"),
         ("bs(age, df=5000)", "5,000"),
-        ("poly(age, 20):C(site)", "140"),
+        ("poly(age, 200):C(site)", "1,400"),
     ],
 )
 def test_a_term_that_would_explode(term, width):
-    with pytest.raises(ValueError, match=f"limit is 100.*alone makes {width}:"):
-        Terms.learn(term, DATA)
+    with pytest.raises(ValueError, match=f"limit is 1,000.*alone makes {width}:"):
+        Terms.learn(term, make_trial(size=160))
 
 
 def test_terms_of_many_values_and_few_columns_pass():

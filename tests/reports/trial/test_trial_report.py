@@ -9,7 +9,16 @@ import pytest
 from pages import HOSTILE, Page
 from trials import make_trial, quick_fit, tobit
 
-from riverside.models import CostBenefit, Fit, HierarchicalLinear, Wishart, load_fit
+from riverside.models import (
+    CostBenefit,
+    Fit,
+    FitWarning,
+    HierarchicalLinear,
+    Wishart,
+    load_fit,
+    selection,
+    specification,
+)
 from riverside.reports import site_report
 from riverside.reports.cli.output import publishing
 from riverside.reports.cli.reporting import write_report
@@ -123,6 +132,19 @@ def test_each_table_of_the_fit_is_computed_once(fit, monkeypatch):
         monkeypatch.setattr(Fit, name, spies[-1])
     site_report(fit, quick=True)
     assert [spy.call_count for spy in spies] == [1, 1, 1]
+
+
+def test_a_full_report_reads_and_screens_the_rows_once(monkeypatch):
+    spies = {}
+    for module, name in ((specification, "read_trial"), (selection, "_gaps")):
+        spies[name] = create_autospec(getattr(module, name), side_effect=getattr(module, name))
+        monkeypatch.setattr(module, name, spies[name])
+    run = {"draws": 50, "tune": 50, "chains": 2, "random_state": 0}
+    with pytest.warns(FitWarning):
+        fit, _ = selection.fit_chosen(tobit("y ~ 1"), DATA, **run)
+    assert len(site_report(fit).tables["models"]) == 4
+    assert spies["read_trial"].call_count == 1
+    assert spies["_gaps"].call_count == len(selection.POWERS)
 
 
 TOY = """

@@ -1,0 +1,229 @@
+"""Equation (2) with a Gaussian likelihood, where gamma and beta integrate out.
+
+Let site j's log likelihood be ``h_j' beta - beta' H_j beta / 2``, and let h be linear in the
+parameters u that all sites have in common. With Omega = Sigma^-1, and Q0 the prior precision of
+gamma's stacked rows:
+
+    C_j = (H_j + Omega)^-1 = U_j' U_j          A_j = C_j H_j
+    Q = Q0 + sum_j z_j z_j' (x) Omega A_j      Q^-1 = T' T
+    vec(gamma) ~ N(Q^-1 sum_j z_j (x) Omega C_j h_j, Q^-1)
+    beta_j - gamma' z_j ~ N(C_j h_j - A_j gamma' z_j, C_j)
+
+What is left is a density of x = (u, Sigma's numbers). All coefficients here are multiples of a
+``unit`` that may depend on u (see `Target`), so Omega and Q0 are the prior's times its square.
+
+``d_y`` is always the gradient in y. That in a symmetric matrix counts only through its sum with its
+transpose.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from riverside.models.kernels import covariance
+from riverside.models.kernels.covariance import D_OMEGA, OMEGA, SigmaPrior
+from riverside.models.kernels.jit import kernel, step
+
+
+class Hierarchy(NamedTuple):
+    """What stays fixed while sampling. G counts the common parameters."""
+
+    H: np.ndarray  # (J, M, M)
+    h: np.ndarray  # (J, M) at u = 0
+    slope: np.ndarray  # (J M, G) of h in u
+    lean: np.ndarray  # (G,) and
+    bend: np.ndarray  # (G,) u's own part of the log density: sum(lean u - bend u^2 / 2)
+    log_unit: np.ndarray  # (G + 1,) its slopes in u, and then its value at u = 0
+    z: np.ndarray  # (J, q)
+    zz: np.ndarray  # (J, q q) each z_j z_j'
+    gamma_precision: np.ndarray  # (q, M) see `SitePrior`
+    d_inverse: np.ndarray  # (q,)
+    sigma_prior: SigmaPrior
+
+
+class Conditional(NamedTuple):
+    """gamma and beta given x. Each thread writes in one of its own."""
+
+    sigma: np.ndarray  # (7, M, M) see `covariance`
+    omega: np.ndarray  # (M, M)
+    U: np.ndarray  # (J, M, M)
+    C: np.ndarray  # (J, M, M)
+    At: np.ndarray  # (J, M, M) each A_j'
+    T: np.ndarray  # (q M, q M)
+    gamma: np.ndarray  # (q, M) its mean
+    offset: np.ndarray  # (J, M) the mean of beta_j - gamma' z_j
+    factored: np.ndarray  # (2,) the unit's square, or 0 at first; and log det of T and every U_j
+    # What some function of a draw adds to the gradient. Zero for the density itself.
+    d_h: np.ndarray  # (J, M)
+    d_Q: np.ndarray  # (q M, q M)
+    d_Q0: np.ndarray  # (q, M, M) its diagonal blocks, besides what passes through Q
+    d_omega: np.ndarray  # (M, M)
+
+    @classmethod
+    def empty(cls, J: int, M: int, q: int) -> "Conditional":
+        Q, site = (q * M, q * M), (J, M, M)
+        shapes = (
+            (7, M, M),
+            (M, M),
+            site,
+            site,
+            site,
+            Q,
+            (q, M),
+            (J, M),
+            2,
+            (J, M),
+            Q,
+            (q, M, M),
+            (M, M),
+        )
+        return cls(*map(np.zeros, shapes))
+
+
+@kernel
+def condition(fixed: Hierarchy, x: np.ndarray, out: Conditional) -> float:
+    """Fill in the distribution of gamma and beta given x, and return the log density of x."""
+    H, U, C, At, T, z = fixed.H, out.U, out.C, out.At, out.T, fixed.z
+    (J, q), M, G, omega = z.shape, H.shape[1], len(fixed.lean), out.omega
+    value, log_unit = covariance.forward(fixed.sigma_prior, x[G:], out.sigma), fixed.log_unit[G]
+    for g in range(G):
+        value += (fixed.lean[g] - fixed.bend[g] * x[g] / 2) * x[g]
+        log_unit += fixed.log_unit[g] * x[g]
+    square = math.exp(2 * log_unit)
+    if len(x) > G or square != out.factored[0]:  # or else Omega is as it was
+        log_det, pivots = 0.0, np.empty((2, max(q, 1) * M))
+        for m in range(M):
+            for k in range(M):
+                omega[m, k] = square * out.sigma[OMEGA, m, k]
+        for j in range(J):
+            for m in range(M):
+                for k in range(M):
+                    U[j, m, k] = H[j, m, k] + omega[m, k]
+            log_det += inverse_root(U[j], pivots)
+            np.dot(U[j].T, U[j], C[j])
+            np.dot(H[j], C[j], At[j])
+        sums = product(fixed.zz.T, At.reshape(J, M * M))
+        blocks = product(sums.reshape(q * q * M, M), omega)
+        for r in range(q):
+            for m in range(M):
+                for s in range(r + 1):
+                    for k in range(M):
+                        T[r * M + m, s * M + k] = blocks[(r * q + s) * M + m, k]
+                for k in range(M):
+                    T[r * M + m, r * M + k] += fixed.d_inverse[r] * omega[m, k]
+                T[r * M + m, r * M + m] += square * fixed.gamma_precision[r, m]
+        out.factored[0], out.factored[1] = square, log_det + inverse_root(T, pivots)
+
+    h, offset = product(fixed.slope, x[:G].reshape(G, 1)).reshape(J, M), out.offset
+    for j in range(J):
+        for m in range(M):
+            h[j, m] += fixed.h[j, m]
+            offset[j, m] = 0.0
+    add_transposed(offset, 1.0, C, h)
+    linear = product(product(z.T, offset), omega).reshape(q * M, 1)
+    whitened = product(T, linear)
+    gamma = product(T.T, whitened)
+    for i in range(q * M):
+        out.gamma[i // M, i % M] = gamma[i, 0]
+        value += whitened[i, 0] * whitened[i, 0] / 2
+    for j in range(J):
+        for m in range(M):
+            value += h[j, m] * offset[j, m] / 2
+    add_transposed(offset, -1.0, At, product(z, out.gamma))
+    return value + out.factored[1] + (J + q) * M * log_unit
+
+
+@kernel
+def gradient(fixed: Hierarchy, x: np.ndarray, given: Conditional, d_x: np.ndarray) -> None:
+    """After `condition`, fill in the gradient of its result. That of a marginal density is the
+    mean of the joint density's, over what was integrated out (Fisher's identity)."""
+    At, T, offset, gamma, z = given.At, given.T, given.offset, given.gamma, fixed.z
+    (J, q), M, G = z.shape, At.shape[1], len(fixed.lean)
+    d_h = product(z, gamma)
+    for j in range(J):
+        for m in range(M):
+            d_h[j, m] += offset[j, m] + given.d_h[j, m]
+    d_u = product(d_h.reshape(1, J * M), fixed.slope)
+    for g in range(G):
+        d_x[g] = d_u[0, g] + fixed.lean[g] - fixed.bend[g] * x[g]
+
+    inverse, blocks = product(T.T, T), np.empty((q * q, M * M))  # those of d_Q
+    for r in range(q):
+        for m in range(M):
+            for s in range(q):
+                for k in range(M):
+                    a, b = r * M + m, s * M + k
+                    blocks[r * q + s, m * M + k] = given.d_Q[a, b] - inverse[a, b] / 2
+    d_W, d_W_At = product(fixed.zz, blocks).reshape(J, M, M), np.empty((J, M, M))
+    for j in range(J):
+        np.dot(d_W[j], At[j], d_W_At[j])
+    through_Q = product(At.reshape(J * M, M).T, d_W_At.reshape(J * M, M))
+    squares, d_omega = product(offset.T, offset), given.sigma[D_OMEGA]
+    for j in range(J):
+        for m in range(M):
+            for k in range(M):
+                squares[m, k] += given.C[j, m, k]
+    square, d_log_unit = given.factored[0], (J + q) * M * 1.0
+    for m in range(M):
+        for k in range(M):
+            entry = given.d_omega[m, k] + through_Q[m, k] - squares[m, k] / 2
+            for r in range(q):
+                d_Q0 = blocks[r * q + r, m * M + k] - gamma[r, m] * gamma[r, k] / 2
+                d_Q0 += given.d_Q0[r, m, k]
+                entry += fixed.d_inverse[r] * d_Q0
+                d_log_unit += 2 * square * fixed.gamma_precision[r, m] * d_Q0 if m == k else 0.0
+            d_omega[m, k] = square * entry
+            d_log_unit += 2 * given.omega[m, k] * entry
+    for g in range(G):
+        d_x[g] += fixed.log_unit[g] * d_log_unit
+    if len(x) > G:
+        covariance.backward(fixed.sigma_prior, x[G:], given.sigma, d_x[G:])
+
+
+@step
+def inverse_root(C: np.ndarray, pivots: np.ndarray) -> float:
+    """Overwrite C, given by its lower triangle, with the inverse U of its Cholesky factor, so
+    that U' U = C^-1. Returns log det U. ``pivots`` is room for two rows.
+
+    Gaussian elimination, two columns at a time, since sizes here are even. Left of those columns
+    stands the inverse so far, and right of them what is left of C.
+    """
+    n, log_det, one, two = len(C), 0.0, pivots[0], pivots[1]
+    for k in range(0, n, 2):
+        first = 1 / math.sqrt(C[k, k])
+        link = first * C[k + 1, k]
+        second = 1 / math.sqrt(C[k + 1, k + 1] - link * link)
+        log_det += math.log(first * second)
+        C[k, k], C[k, k + 1], C[k + 1, k], C[k + 1, k + 1] = 1.0, 0.0, 0.0, 1.0
+        for i in range(k + 2):
+            C[k, i] = one[i] = first * C[k, i]
+            C[k + 1, i] = two[i] = second * (C[k + 1, i] - link * one[i])
+        for i in range(k + 2, n):
+            one[i] = first * C[i, k]
+            two[i] = second * (C[i, k + 1] - link * one[i])
+            C[i, k] = C[k, i] = C[i, k + 1] = C[k + 1, i] = 0.0
+        for i in range(k + 2, n):
+            a, b = one[i], two[i]
+            for m in range(i + 1):
+                C[i, m] -= a * one[m] + b * two[m]
+    return log_det
+
+
+@step
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``left @ right``, which may be sums of nothing."""
+    result = np.zeros((len(left), right.shape[1]))
+    if left.size and right.size:
+        np.dot(left, right, result)
+    return result
+
+
+@step
+def add_transposed(out: np.ndarray, sign: float, matrix: np.ndarray, vector: np.ndarray) -> None:
+    """out[j] += sign * matrix[j].T @ vector[j], for each site."""
+    for j in range(len(out)):
+        for m in range(out.shape[1]):
+            factor = sign * vector[j, m]
+            for k in range(out.shape[1]):
+                out[j, k] += factor * matrix[j, m, k]

@@ -1,0 +1,149 @@
+"""The two log densities that NUTS can sample: a Gaussian stand-in's, and the exact one."""
+
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from riverside.models.kernels import covariance
+from riverside.models.kernels.hierarchy import Conditional, Hierarchy, condition, gradient
+from riverside.models.kernels.pull_back import pull_back
+from riverside.models.priors import SitePrior
+from riverside.models.samplers.target import Target
+
+
+class Quadratic(NamedTuple):
+    """A stand-in for a `Target`. With c for the common parameters, it is
+
+    sum_j (h_j - X_j c - H_j beta_j / 2)' beta_j + (k - K c / 2)' c
+    """
+
+    H: np.ndarray  # (J, M, M)
+    h: np.ndarray  # (J, M, 1)
+    X: np.ndarray  # (J, M, G)
+    K: np.ndarray  # (G, G)
+    k: np.ndarray  # (G, 1)
+
+    def __call__(self, beta: np.ndarray, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each site's term, (J, D), and the last term, (D,)."""
+        pull = self.h - self.X @ common - self.H @ beta / 2
+        return (pull * beta).sum(axis=1), ((self.k - self.K @ common / 2) * common).sum(axis=0)
+
+
+class Marginal:
+    """The posterior under a stand-in, with gamma and beta integrated out: see `hierarchy.py`.
+
+    x is (u, Sigma's numbers), and the common parameters are ``centre + basis @ u``, where the basis
+    makes K diagonal. It has working memory, so each thread needs a `copy` of its own.
+    """
+
+    def __init__(
+        self,
+        stand_in: Quadratic,
+        target: Target,
+        prior: SitePrior,
+        centre: np.ndarray,
+        basis: np.ndarray,
+    ) -> None:
+        z = target.data.scaled_z
+        (H, h, X, K, k), (J, q), M = stand_in, z.shape, len(prior.scales)
+        vectors = J + int(np.count_nonzero(prior.d_inverse))
+        kind = getattr(covariance, prior.kind.upper())
+        arrays = (
+            H,
+            h[..., 0] - X @ centre,
+            -X.reshape(J * M, len(centre)) @ basis,
+            (k[:, 0] - K @ centre) @ basis,
+            np.einsum("gu,gu->u", basis, K @ basis),
+            np.append(target.log_unit @ basis, target.log_unit @ centre),
+            z,
+            (z[:, :, None] * z[:, None, :]).reshape(J, q * q),
+            prior.gamma_precision,
+            prior.d_inverse,
+        )
+        self.fixed = Hierarchy._make(
+            [
+                *(np.array(each, dtype=float, order="C") for each in arrays),
+                covariance.SigmaPrior(kind, prior.scales, float(prior.shape), vectors),
+            ]
+        )
+        self.stand_in, self.target, self.centre, self.basis = stand_in, target, centre, basis
+        self.size = len(centre) + (0 if prior.kind == "fixed" else M * (M + 1) // 2)
+        self.given = Conditional.empty(J, M, q)
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        x, d_x = np.array(x), np.empty(self.size)
+        value = condition(self.fixed, x, self.given)
+        gradient(self.fixed, x, self.given, d_x)
+        return value, d_x
+
+    def copy(self) -> Self:
+        other = copy(self)
+        other.given = Conditional.empty(*self.fixed.h.shape, self.fixed.z.shape[1])
+        return other
+
+    def condition(self, x: np.ndarray) -> float:
+        """Set x for `precision` and `place`, and return its log density."""
+        return condition(self.fixed, np.array(x), self.given)
+
+    def common(self, x: np.ndarray) -> np.ndarray:
+        """(..., G) from x, (..., size)."""
+        return self.centre + x[..., : len(self.centre)] @ self.basis.T
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.given.sigma[covariance.OMEGA]
+
+    def place(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A draw of gamma from (q M,) standard normals, and the mean of beta given it. For standard
+        normals e, a draw of beta_j is that mean plus U_j' e."""
+        given, z = self.given, self.fixed.z
+        move = (w @ given.T).reshape(given.gamma.shape)
+        gamma = given.gamma + move
+        return gamma, z @ gamma + given.offset - np.vecmat(z @ move, given.At)
+
+
+class Exact:
+    """The exact posterior, which is the stand-in's times the ratio of their likelihoods.
+
+    x is the marginal's, and then the standard normals w and e of `Marginal.place`. A poor stand-in
+    costs steps here, never correctness.
+    """
+
+    def __init__(self, marginal: Marginal) -> None:
+        self.marginal = marginal.copy()
+        self.edges = marginal.size, marginal.size + marginal.given.gamma.size
+        self.size = self.edges[1] + marginal.given.offset.size
+
+    def copy(self) -> "Exact":
+        return Exact(self.marginal)
+
+    def parameters(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        """beta, gamma, Sigma^-1 and the common parameters."""
+        own, w, e = self._split(x)
+        self.marginal.condition(own)
+        gamma, mean = self.marginal.place(w)
+        beta = mean + np.vecmat(e, self.marginal.given.U)
+        return beta, gamma, self.marginal.precision.copy(), self.marginal.common(own)
+
+    @np.errstate(all="ignore")  # NUTS tries absurd points, and rejects what is not finite
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        marginal, (own, w, e), d_x = self.marginal, self._split(np.array(x)), np.empty(self.size)
+        fixed, given = marginal.fixed, marginal.given
+        value, (gamma, mean) = condition(fixed, own, given), marginal.place(w)
+        beta = mean + np.vecmat(e, given.U)
+        exact, d_beta, d_common = marginal.target.with_gradient(
+            beta[..., None], marginal.common(own)[:, None]
+        )
+        d_own, d_w, d_e = self._split(d_x)
+        d_u = d_common[:, 0] @ marginal.basis
+        value -= pull_back(
+            fixed, own, given, w, e, gamma, mean, beta, d_beta.reshape(e.shape), d_u, d_w, d_e
+        )
+        gradient(fixed, own, given, d_own)
+        d_own[: len(d_u)] += d_u
+        return value + float(exact[0]), d_x
+
+    def _split(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        a, b = self.edges
+        return x[:a], x[a:b], x[b:].reshape(self.marginal.given.offset.shape)

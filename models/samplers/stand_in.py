@@ -1,0 +1,145 @@
+"""Fitting a Gaussian stand-in to the likelihood, over the region that the posterior covers.
+
+Its gradient is a regression of the exact gradient on draws from its own posterior (Salimans and
+Knowles 2013). An expansion at the peak would be slightly off at every site, and that adds up.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from riverside.models.priors import SitePrior
+from riverside.models.samplers.density import Marginal, Quadratic
+from riverside.models.samplers.sampling import Problem
+from riverside.models.samplers.target import Target
+from riverside.runtime.parallel import checkpoint, map_threads
+
+ROUNDS = 20  # at most
+SETTLED = 0.35  # they end when nothing moves by this many posterior SDs
+SPARE_PAIRS = 16  # of draws, beyond the number of slopes in each regression
+LARGEST_STEP = 0.5  # in a log standard deviation
+HALVINGS = 15  # of a move that goes too far
+NEARBY = 1e-3  # the spread of draws that only expand the likelihood about a point
+
+type Point = tuple[np.ndarray, np.ndarray]  # beta and the common parameters
+
+
+def fit_stand_in(
+    target: Target, problem: Problem, rng: np.random.Generator, n_jobs: int
+) -> tuple[Marginal, np.ndarray]:
+    """The stand-in's posterior and its peak: regress, climb, draw there, and regress again."""
+    prior, z, S = problem.prior, problem.data.scaled_z, target.S
+    (J, q), M, G = z.shape, len(prior.scales), len(target.widest)
+    log_sd = np.full(S, -np.log(max(S, 1)) / 2)
+    unit = np.exp(target.log_unit[:S] @ log_sd)
+    start, centre = problem.start / unit, np.append(log_sd, problem.shared / unit)
+    numbers = np.zeros(0 if prior.kind == "fixed" else M * (M + 1) // 2)
+    # The same normals serve every round, so that the rounds can settle. Each has its opposite.
+    pairs = M + G + SPARE_PAIRS
+    u, w, e = (rng.standard_normal((pairs, *shape)) for shape in [(G,), (q * M,), (J, M)])
+    u, w, e = (np.concatenate([each, -each]) for each in (u, w, e))
+    beta, common = start + NEARBY * e, centre + NEARBY * u
+    for turn in range(ROUNDS):
+        stand_in = _regress(target, np.moveaxis(beta, 0, -1), common.T, n_jobs)
+        if turn == 0:  # far from the peak, beta and the standard deviations must move apart
+            stand_in = _separated(stand_in, S, start, centre)
+        marginal = _whitened(stand_in, target, prior, centre, numbers)
+        peak = _climb(marginal, np.append(np.zeros(G), numbers), S)
+        points = peak + np.pad(u, ((0, 0), (0, len(numbers))))
+        beta, common = np.empty(e.shape), marginal.common(points)
+        for d, point in enumerate(points):
+            marginal.condition(point)
+            beta[d] = marginal.place(w[d])[1] + np.vecmat(e[d], marginal.given.U)
+
+        move, common_move = beta.mean(axis=0) - start, common.mean(axis=0) - centre
+        part = _trusted(stand_in, target, (start, centre), (move, common_move))
+        start, centre = start + part * move, centre + part * common_move
+        if part < 1:
+            beta, common = start + NEARBY * e, centre + NEARBY * u
+            continue
+        numbers, in_sds = peak[G:], np.append(move / beta.std(axis=0), common_move / common.std(axis=0))
+        if turn and np.abs(in_sds).max() < SETTLED:
+            break
+    import os
+    if os.environ.get("DBG"): print("rounds", turn + 1)
+    return marginal, peak
+
+
+def _trusted(stand_in: Quadratic, target: Target, point: Point, move: Point) -> float:
+    """The largest of 1, 1/2, 1/4 ... of a move over which the stand-in stays roughly right."""
+    parts = np.append(0.5 ** np.arange(HALVINGS), 0)
+    path = [at[..., None] + step[..., None] * parts for at, step in zip(point, move, strict=True)]
+    with np.errstate(all="ignore"):
+        promised, real = (np.vstack(function(*path)).sum(axis=0) for function in (stand_in, target))
+        promised, real = promised - promised[-1], real - real[-1]
+        # The allowance is for each site's skew.
+        return parts[np.argmax(promised - real < np.abs(promised) / 2 + len(point[0]) + 5)]
+
+
+def _regress(target: Target, beta: np.ndarray, common: np.ndarray, n_jobs: int) -> Quadratic:
+    """Least squares of each site's gradient on its beta and the common parameters, and then of
+    the common parameters' gradient on themselves."""
+    blocks = [slice(d, d + target.width // 2) for d in range(0, common.shape[1], target.width // 2)]
+    parts = map_threads(lambda b: target.with_gradient(beta[..., b], common[:, b]), blocks, n_jobs)
+    _, d_beta, d_common = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+    beta_mean, common_mean = beta.mean(axis=-1, keepdims=True), common.mean(axis=-1, keepdims=True)
+    a, b = beta - beta_mean, common - common_mean
+    on_common = np.linalg.solve(b @ b.T, b).T
+    own = a - np.tensordot(np.tensordot(a, on_common, 1), b, 1)
+    H = -np.linalg.solve(own @ own.mT, own @ d_beta.mT)
+    values, vectors = np.linalg.eigh((H + H.mT) / 2)
+    H = vectors * np.abs(values)[:, None, :] @ vectors.mT
+    X = -np.tensordot(d_beta + H @ a, on_common, 1)
+    K = -(d_common + np.tensordot(X, a, ([0, 1], [0, 1]))) @ on_common
+    K = (K + K.T) / 2
+    h = d_beta.mean(axis=-1, keepdims=True) + H @ beta_mean + X @ common_mean
+    k = d_common.mean(axis=-1, keepdims=True) + K @ common_mean + (X.mT @ beta_mean).sum(axis=0)
+    return Quadratic(H, h, X, K, k)
+
+
+def _separated(stand_in: Quadratic, S: int, beta: np.ndarray, common: np.ndarray) -> Quadratic:
+    """The same gradient at this point, with no terms that tie the first S common parameters to
+    any coefficient."""
+    H, h, X, K, k = stand_in
+    is_sd = np.arange(len(K)) < S
+    X_cut, K_cut = X * is_sd, K * (is_sd[:, None] != is_sd)
+    k = k - (K_cut @ common + np.tensordot(beta, X_cut, 2))[:, None]
+    return Quadratic(H, h - X_cut @ common[:, None], X - X_cut, K - K_cut, k)
+
+
+def _whitened(
+    stand_in: Quadratic, target: Target, prior: SitePrior, centre: np.ndarray, numbers: np.ndarray
+) -> Marginal:
+    """The marginal whose u is standard normal about its mean, at this Sigma."""
+    marginal = Marginal(stand_in, target, prior, centre, np.eye(len(centre)))
+    marginal.condition(np.append(0 * centre, numbers))
+    given, z, X, K, widest = marginal.given, marginal.fixed.z, stand_in.X, stand_in.K, target.widest
+    of_beta = (given.U @ X).reshape(given.offset.size, len(K))
+    of_gamma = np.tensordot(z, X - given.At @ X, (0, 0)).reshape(given.gamma.size, len(K))
+    of_gamma = given.T @ of_gamma
+    precision = K - of_beta.T @ of_beta - of_gamma.T @ of_gamma
+    values, vectors = np.linalg.eigh(widest[:, None] * precision * widest)
+    # Where the likelihood is flat or convex, the stand-in gets the curvature that it lacks.
+    proper, back = np.abs(values).clip(1), vectors / widest[:, None]
+    lacking = back * (proper - values) @ back.T
+    stand_in = stand_in._replace(K=K + lacking, k=stand_in.k + lacking @ centre[:, None])
+    root = widest[:, None] * vectors / np.sqrt(proper)
+    basis = root @ np.linalg.eigh(root.T @ stand_in.K @ root)[1]
+    return Marginal(stand_in, target, prior, centre, basis)
+
+
+def _climb(marginal: Marginal, x: np.ndarray, S: int) -> np.ndarray:
+    """The peak, or as far towards it as the standard deviations may go in one round."""
+    if not len(x):
+        return x
+    G, too_far = len(marginal.centre), 1e3 - marginal(x)[0]  # finite, so the search can step back
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        checkpoint()
+        value, slope = marginal(x)
+        step = np.abs(marginal.basis[:S] @ x[:G]).max(initial=0)
+        if step < LARGEST_STEP and np.isfinite(value) and np.isfinite(slope).all():
+            return -value, -slope
+        return too_far, 0 * x
+
+    options = {"maxiter": 50, "gtol": 0.05, "ftol": 0}
+    return minimize(loss, x, jac=True, method="L-BFGS-B", options=options).x
