@@ -1,5 +1,6 @@
 """A hierarchical model that assumes less about the outcome's shape."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,7 @@ class HierarchicalLinear(HierarchicalModel):
             np.moveaxis(np.concatenate(x), 0, -1) for x in (draws.beta, draws.shared, draws.log_sd)
         ]
         blocks = (
-            [x[..., d : d + AT_ONCE] for x in parts] for d in range(0, np.prod(shape), AT_ONCE)
+            [x[..., d : d + AT_ONCE] for x in parts] for d in range(0, math.prod(shape), AT_ONCE)
         )
         scatter = np.hstack(
             [

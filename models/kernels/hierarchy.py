@@ -9,7 +9,7 @@ gamma's stacked rows:
     vec(gamma) ~ N(Q^-1 sum_j z_j (x) Omega C_j h_j, Q^-1)
     beta_j - gamma' z_j ~ N(C_j h_j - A_j gamma' z_j, C_j)
 
-What is left is a density of x = (u, Sigma's numbers). All coefficients here are multiples of a
+What is left is a density of u and Sigma. All coefficients here are multiples of a
 ``unit`` that may depend on u (see `Target`), so Omega and Q0 are the prior's times its square.
 
 ``d_y`` is always the gradient in y. That in a symmetric matrix counts only through its sum with its
@@ -21,8 +21,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riverside.models.kernels import covariance
-from riverside.models.kernels.covariance import D_OMEGA, OMEGA, SigmaPrior
 from riverside.models.kernels.jit import kernel, step
 
 
@@ -39,13 +37,11 @@ class Hierarchy(NamedTuple):
     zz: np.ndarray  # (J, q q) each z_j z_j'
     gamma_precision: np.ndarray  # (q, M) see `SitePrior`
     d_inverse: np.ndarray  # (q,)
-    sigma_prior: SigmaPrior
 
 
 class Conditional(NamedTuple):
-    """gamma and beta given x. Each thread writes in one of its own."""
+    """gamma and beta given u and Sigma. Each thread writes in one of its own."""
 
-    sigma: np.ndarray  # (7, M, M) see `covariance`
     omega: np.ndarray  # (M, M)
     U: np.ndarray  # (J, M, M)
     C: np.ndarray  # (J, M, M)
@@ -54,6 +50,8 @@ class Conditional(NamedTuple):
     gamma: np.ndarray  # (q, M) its mean
     offset: np.ndarray  # (J, M) the mean of beta_j - gamma' z_j
     factored: np.ndarray  # (2,) the unit's square, or 0 at first; and log det of T and every U_j
+    d_u: np.ndarray  # (G,) and
+    d_precision: np.ndarray  # (M, M) the gradient, once it is made
     # What some function of a draw adds to the gradient. Zero for the density itself.
     d_h: np.ndarray  # (J, M)
     d_Q: np.ndarray  # (q M, q M)
@@ -61,41 +59,31 @@ class Conditional(NamedTuple):
     d_omega: np.ndarray  # (M, M)
 
     @classmethod
-    def empty(cls, J: int, M: int, q: int) -> "Conditional":
-        Q, site = (q * M, q * M), (J, M, M)
-        shapes = (
-            (7, M, M),
-            (M, M),
-            site,
-            site,
-            site,
-            Q,
-            (q, M),
-            (J, M),
-            2,
-            (J, M),
-            Q,
-            (q, M, M),
-            (M, M),
-        )
-        return cls(*map(np.zeros, shapes))
+    def empty(cls, J: int, M: int, q: int, G: int) -> "Conditional":
+        square, sites, Q = (M, M), (J, M, M), (q * M, q * M)
+        own = square, sites, sites, sites, Q, (q, M), (J, M), (2,), (G,), square
+        return cls._make(np.zeros(shape) for shape in (*own, (J, M), Q, (q, M, M), square))
 
 
 @kernel
-def condition(fixed: Hierarchy, x: np.ndarray, out: Conditional) -> float:
-    """Fill in the distribution of gamma and beta given x, and return the log density of x."""
+def condition(
+    fixed: Hierarchy, u: np.ndarray, precision: np.ndarray, out: Conditional, slopes: bool
+) -> float:
+    """Fill in the distribution of gamma and beta given u and Sigma^-1. Returns their log density,
+    but for what `covariance.py` adds. With ``slopes``, it fills in the gradient too."""
     H, U, C, At, T, z = fixed.H, out.U, out.C, out.At, out.T, fixed.z
     (J, q), M, G, omega = z.shape, H.shape[1], len(fixed.lean), out.omega
-    value, log_unit = covariance.forward(fixed.sigma_prior, x[G:], out.sigma), fixed.log_unit[G]
+    value, log_unit = 0.0, fixed.log_unit[G]
     for g in range(G):
-        value += (fixed.lean[g] - fixed.bend[g] * x[g] / 2) * x[g]
-        log_unit += fixed.log_unit[g] * x[g]
-    square = math.exp(2 * log_unit)
-    if len(x) > G or square != out.factored[0]:  # or else Omega is as it was
+        value += (fixed.lean[g] - fixed.bend[g] * u[g] / 2) * u[g]
+        log_unit += fixed.log_unit[g] * u[g]
+    square, changed = math.exp(2 * log_unit), False
+    for m in range(M):
+        for k in range(M):
+            changed |= omega[m, k] != square * precision[m, k]
+            omega[m, k] = square * precision[m, k]
+    if changed or square != out.factored[0]:  # a fixed Sigma may need factoring only once
         log_det, pivots = 0.0, np.empty((2, max(q, 1) * M))
-        for m in range(M):
-            for k in range(M):
-                omega[m, k] = square * out.sigma[OMEGA, m, k]
         for j in range(J):
             for m in range(M):
                 for k in range(M):
@@ -115,7 +103,7 @@ def condition(fixed: Hierarchy, x: np.ndarray, out: Conditional) -> float:
                 T[r * M + m, r * M + m] += square * fixed.gamma_precision[r, m]
         out.factored[0], out.factored[1] = square, log_det + inverse_root(T, pivots)
 
-    h, offset = product(fixed.slope, x[:G].reshape(G, 1)).reshape(J, M), out.offset
+    h, offset = product(fixed.slope, u.reshape(G, 1)).reshape(J, M), out.offset
     for j in range(J):
         for m in range(M):
             h[j, m] += fixed.h[j, m]
@@ -131,22 +119,24 @@ def condition(fixed: Hierarchy, x: np.ndarray, out: Conditional) -> float:
         for m in range(M):
             value += h[j, m] * offset[j, m] / 2
     add_transposed(offset, -1.0, At, product(z, out.gamma))
+    if slopes:
+        _gradient(fixed, u, out)
     return value + out.factored[1] + (J + q) * M * log_unit
 
 
-@kernel
-def gradient(fixed: Hierarchy, x: np.ndarray, given: Conditional, d_x: np.ndarray) -> None:
-    """After `condition`, fill in the gradient of its result. That of a marginal density is the
+@step
+def _gradient(fixed: Hierarchy, u: np.ndarray, given: Conditional) -> None:
+    """The gradient of a marginal density is the
     mean of the joint density's, over what was integrated out (Fisher's identity)."""
     At, T, offset, gamma, z = given.At, given.T, given.offset, given.gamma, fixed.z
     (J, q), M, G = z.shape, At.shape[1], len(fixed.lean)
-    d_h = product(z, gamma)
+    d_h, d_u, d_precision = product(z, gamma), given.d_u, given.d_precision
     for j in range(J):
         for m in range(M):
             d_h[j, m] += offset[j, m] + given.d_h[j, m]
-    d_u = product(d_h.reshape(1, J * M), fixed.slope)
+    through_h = product(d_h.reshape(1, J * M), fixed.slope)
     for g in range(G):
-        d_x[g] = d_u[0, g] + fixed.lean[g] - fixed.bend[g] * x[g]
+        d_u[g] = through_h[0, g] + fixed.lean[g] - fixed.bend[g] * u[g]
 
     inverse, blocks = product(T.T, T), np.empty((q * q, M * M))  # those of d_Q
     for r in range(q):
@@ -159,7 +149,7 @@ def gradient(fixed: Hierarchy, x: np.ndarray, given: Conditional, d_x: np.ndarra
     for j in range(J):
         np.dot(d_W[j], At[j], d_W_At[j])
     through_Q = product(At.reshape(J * M, M).T, d_W_At.reshape(J * M, M))
-    squares, d_omega = product(offset.T, offset), given.sigma[D_OMEGA]
+    squares = product(offset.T, offset)
     for j in range(J):
         for m in range(M):
             for k in range(M):
@@ -173,12 +163,13 @@ def gradient(fixed: Hierarchy, x: np.ndarray, given: Conditional, d_x: np.ndarra
                 d_Q0 += given.d_Q0[r, m, k]
                 entry += fixed.d_inverse[r] * d_Q0
                 d_log_unit += 2 * square * fixed.gamma_precision[r, m] * d_Q0 if m == k else 0.0
-            d_omega[m, k] = square * entry
+            d_precision[m, k] = square * entry
             d_log_unit += 2 * given.omega[m, k] * entry
+    for m in range(M):
+        for k in range(m + 1):
+            d_precision[m, k] = d_precision[k, m] = d_precision[m, k] + d_precision[k, m]
     for g in range(G):
-        d_x[g] += fixed.log_unit[g] * d_log_unit
-    if len(x) > G:
-        covariance.backward(fixed.sigma_prior, x[G:], given.sigma, d_x[G:])
+        d_u[g] += fixed.log_unit[g] * d_log_unit
 
 
 @step

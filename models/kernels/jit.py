@@ -20,12 +20,17 @@ _SOURCES = map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py")))
 _DIGEST = zlib.crc32(b"".join(filter(_SHARED.search, _SOURCES)))
 
 
-def kernel(function: Callable) -> Any:
+def kernel(function: Callable, nogil: bool = True) -> Any:
     """Compile a function that Python calls, and keep it on disk. It is serial and free of the
     GIL, so that each chain takes one thread."""
     # numba's cache misses edits to a callee in another file, but is filed under this name.
     function.__qualname__ += f"_{_DIGEST:x}"
-    return compiled(**_OPTIONS)(function)
+    return compiled(**_OPTIONS, nogil=nogil)(function)
+
+
+def brief_kernel(function: Callable) -> Any:
+    """A `kernel` that keeps the GIL, because it ends sooner than threads could hand that over."""
+    return kernel(function, nogil=False)
 
 
 # A function that kernels call. Called from Python, it runs as it is written.

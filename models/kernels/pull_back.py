@@ -14,7 +14,7 @@ from riverside.models.kernels.jit import kernel, step
 @kernel
 def pull_back(
     fixed: Hierarchy,
-    x: np.ndarray,
+    u: np.ndarray,
     given: Conditional,
     w: np.ndarray,
     e: np.ndarray,
@@ -32,12 +32,12 @@ def pull_back(
     goes to ``d_u``, ``d_w``, ``d_e`` and the last parts of ``given``.
     """
     (J, M), (q, G), z, T = beta.shape, (len(gamma), len(d_u)), fixed.z, given.T
-    value, h = 0.0, product(fixed.slope, x[:G].reshape(G, 1)).reshape(J, M)
+    value, h = 0.0, product(fixed.slope, u.reshape(G, 1)).reshape(J, M)
     pull, through_h = np.zeros((J, M)), product(beta.reshape(1, J * M), fixed.slope)
     add_transposed(pull, 1.0, fixed.H, beta)
     for g in range(G):
-        value += (fixed.lean[g] - fixed.bend[g] * x[g] / 2) * x[g]
-        d_u[g] -= through_h[0, g] + fixed.lean[g] - fixed.bend[g] * x[g]
+        value += (fixed.lean[g] - fixed.bend[g] * u[g] / 2) * u[g]
+        d_u[g] -= through_h[0, g] + fixed.lean[g] - fixed.bend[g] * u[g]
     d_mean, nu = np.empty((J, M)), np.zeros((J, M))
     for j in range(J):
         for m in range(M):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -101,7 +102,7 @@ def look_up(table: np.ndarray, t: float) -> tuple[float, float]:
 
 
 @step
-def log_cdf_tail(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def log_cdf_tail(t: Any) -> tuple[Any, Any]:
     """log Phi(t) and its derivative far below zero, where Phi(t) = phi(t) series / -t."""
     r = 1 / (t * t)
     series = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r)))

@@ -1,12 +1,13 @@
 """The two log densities that NUTS can sample: a Gaussian stand-in's, and the exact one."""
 
+from collections.abc import Callable, Generator
 from copy import copy
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from riverside.models.kernels import covariance
-from riverside.models.kernels.hierarchy import Conditional, Hierarchy, condition, gradient
+from riverside.models.kernels.covariance import Covariance
+from riverside.models.kernels.hierarchy import Conditional, Hierarchy, condition
 from riverside.models.kernels.pull_back import pull_back
 from riverside.models.priors import SitePrior
 from riverside.models.samplers.target import Target
@@ -45,10 +46,8 @@ class Marginal:
         centre: np.ndarray,
         basis: np.ndarray,
     ) -> None:
-        z = target.data.scaled_z
-        (H, h, X, K, k), (J, q), M = stand_in, z.shape, len(prior.scales)
-        vectors = J + int(np.count_nonzero(prior.d_inverse))
-        kind = getattr(covariance, prior.kind.upper())
+        (H, h, X, K, k), z = stand_in, target.data.scaled_z
+        (J, q), M = z.shape, len(prior.scales)
         arrays = (
             H,
             h[..., 0] - X @ centre,
@@ -61,30 +60,36 @@ class Marginal:
             prior.gamma_precision,
             prior.d_inverse,
         )
-        self.fixed = Hierarchy._make(
-            [
-                *(np.array(each, dtype=float, order="C") for each in arrays),
-                covariance.SigmaPrior(kind, prior.scales, float(prior.shape), vectors),
-            ]
-        )
-        self.stand_in, self.target, self.centre, self.basis = stand_in, target, centre, basis
-        self.size = len(centre) + (0 if prior.kind == "fixed" else M * (M + 1) // 2)
-        self.given = Conditional.empty(J, M, q)
+        self.fixed = Hierarchy._make(np.array(each, dtype=float, order="C") for each in arrays)
+        self.stand_in, self.target, self.prior = stand_in, target, prior
+        self.centre, self.basis = centre, basis
+        self.allocate()
+        self.size = len(centre) + self.sigma.size
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        x, d_x = np.array(x), np.empty(self.size)
-        value = condition(self.fixed, x, self.given)
-        gradient(self.fixed, x, self.given, d_x)
-        return value, d_x
+        """The log density and its gradient."""
+        return self.call(x)
 
-    def copy(self) -> Self:
-        other = copy(self)
-        other.given = Conditional.empty(*self.fixed.h.shape, self.fixed.z.shape[1])
-        return other
+    def for_a_chain(self) -> Callable:
+        return self.copy().call
 
     def condition(self, x: np.ndarray) -> float:
         """Set x for `precision` and `place`, and return its log density."""
-        return condition(self.fixed, np.array(x), self.given)
+        G, sigma = len(self.centre), self.sigma
+        return sigma.forward(x[G:]) + condition(self.fixed, x[:G], sigma.omega, self.given, False)
+
+    def copy(self) -> Self:
+        other = copy(self)
+        other.allocate()
+        return other
+
+    def allocate(self) -> None:
+        """Get new working memory."""
+        (J, q), self.sigma = self.fixed.z.shape, Covariance(self.prior, len(self.fixed.z))
+        given = Conditional.empty(J, len(self.prior.scales), q, len(self.centre))
+        self.given = given._replace(d_precision=self.sigma.d_omega)
+        next(calls := _calls(self.fixed, self.given, self.sigma))
+        self.call: Callable = calls.send
 
     def common(self, x: np.ndarray) -> np.ndarray:
         """(..., G) from x, (..., size)."""
@@ -92,7 +97,7 @@ class Marginal:
 
     @property
     def precision(self) -> np.ndarray:
-        return self.given.sigma[covariance.OMEGA]
+        return self.sigma.omega
 
     def place(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A draw of gamma from (q M,) standard normals, and the mean of beta given it. For standard
@@ -101,6 +106,18 @@ class Marginal:
         move = (w @ given.T).reshape(given.gamma.shape)
         gamma = given.gamma + move
         return gamma, z @ gamma + given.offset - np.vecmat(z @ move, given.At)
+
+
+def _calls(fixed: Hierarchy, given: Conditional, sigma: Covariance) -> Generator:
+    """Is sent each x, and yields the marginal's log density and gradient. A function would be
+    twice as slow for a small trial: on nutpie's threads, each call of one allocates a new stack."""
+    G, x = len(fixed.lean), (yield)
+    while True:
+        value = sigma.forward(x[G:]) + condition(fixed, x[:G], sigma.omega, given, True)
+        d_x = np.empty(len(x))
+        d_x[:G] = given.d_u
+        sigma.backward(x[G:], d_x[G:])
+        x = yield value, d_x
 
 
 class Exact:
@@ -115,7 +132,7 @@ class Exact:
         self.edges = marginal.size, marginal.size + marginal.given.gamma.size
         self.size = self.edges[1] + marginal.given.offset.size
 
-    def copy(self) -> "Exact":
+    def for_a_chain(self) -> Callable:
         return Exact(self.marginal)
 
     def parameters(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -128,9 +145,9 @@ class Exact:
 
     @np.errstate(all="ignore")  # NUTS tries absurd points, and rejects what is not finite
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        marginal, (own, w, e), d_x = self.marginal, self._split(np.array(x)), np.empty(self.size)
+        marginal, (own, w, e), d_x = self.marginal, self._split(x), np.empty(self.size)
         fixed, given = marginal.fixed, marginal.given
-        value, (gamma, mean) = condition(fixed, own, given), marginal.place(w)
+        value, (gamma, mean) = marginal.condition(own), marginal.place(w)
         beta = mean + np.vecmat(e, given.U)
         exact, d_beta, d_common = marginal.target.with_gradient(
             beta[..., None], marginal.common(own)[:, None]
@@ -138,9 +155,20 @@ class Exact:
         d_own, d_w, d_e = self._split(d_x)
         d_u = d_common[:, 0] @ marginal.basis
         value -= pull_back(
-            fixed, own, given, w, e, gamma, mean, beta, d_beta.reshape(e.shape), d_u, d_w, d_e
+            fixed,
+            own[: len(d_u)],
+            given,
+            w,
+            e,
+            gamma,
+            mean,
+            beta,
+            d_beta.reshape(e.shape),
+            d_u,
+            d_w,
+            d_e,
         )
-        gradient(fixed, own, given, d_own)
+        d_own[:] = marginal(own)[1]  # which finds its matrices already factored
         d_own[: len(d_u)] += d_u
         return value + float(exact[0]), d_x
 

@@ -51,12 +51,6 @@ class Posterior:
 
     def exact(self, settings: Sampling) -> Draws:
         """NUTS on the exact density, which passes over the rows at every step."""
-        import os
-
-        if os.environ.get("FALL"):
-            open(os.environ["FALL"], "a").write(
-                f"{os.environ.get('PYTEST_CURRENT_TEST')} {getattr(self, 'why', None)}\n"
-            )
         density = Exact(self.marginal)
         peak = np.pad(self.peak, (0, density.size - len(self.peak)))
         x, stats = sample_nuts(density, peak, settings)
@@ -78,9 +72,6 @@ class Posterior:
         (log_weight,), (k,) = smooth(log_ratio[None])
         self.pareto_k, weight = float(k), len(log_weight) * softmax(log_weight)
         heavy_tailed = k > MAX_PARETO_K and weight.max() > SLIGHT
-        self.why = (
-            f"pairs {pairs} k {k:.2f} max {weight.max():.1f} eff {1 / np.mean(weight**2):.2f}"
-        )
         if heavy_tailed or 1 / np.mean(weight**2) < MIN_EFFICIENCY:
             return None
         stats["importance_weight"] = weight.reshape(len(x), -1)[:, ::repeats]
@@ -94,7 +85,6 @@ class Posterior:
         log_ratio = self._candidates(x, 2, self.rng)[-2]
         one, other = np.moveaxis(np.logaddexp(log_ratio[..., :2], log_ratio[..., 2:]), -1, 0)
         noise = ((one - other) ** 2).sum(axis=0).mean() / 2
-        self.why = f"noise {noise:.2f}"
         if not math.exp(-noise / MOST_PAIRS) > MIN_EFFICIENCY:
             return 0
         return int(np.clip(math.ceil(noise / NOISE), 1, MOST_PAIRS))
@@ -129,7 +119,7 @@ class Posterior:
 
         with progress_bar(D, "Weights", settings.progress) as bar:
             tasks = list(zip(blocks, self.rng.spawn(len(blocks)), strict=True))
-            map_threads(complete, tasks, settings.n_jobs)
+            map_threads(complete, tasks, self.target.threads(settings.n_jobs))
         return found
 
     @np.errstate(all="ignore")  # a weight that is not finite fails the test

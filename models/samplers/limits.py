@@ -13,14 +13,14 @@ def require_room_for_fit(trial: Trial, varying: int, pooling: str, settings: Sam
     if varying > MAX_VARYING:
         raise ValueError(
             f"{varying:,} terms differ by site, and the limit is {MAX_VARYING}. Name those that "
-            "should in varying, and the others will share their coefficients."
+            "should with varying= and the others will share their coefficients."
         )
     J, M, F = len(trial.sites), 2 * varying, 2 * (trial.c.shape[1] - varying)
     q = trial.z.shape[1] + 1 if pooling == "partial" else 0  # with a derived term
     if q * M > MAX_GAMMA:
         raise ValueError(
             f"{M} coefficients, each with {q} site terms, make {q * M:,} entries of gamma, and the "
-            f"limit is {MAX_GAMMA:,}. Use fewer site_covariates, or fewer terms in varying."
+            f"limit is {MAX_GAMMA:,}. Use fewer site_covariates, or let fewer terms vary."
         )
     sampled = 1 if pooling == "complete" else J
     each, kept = (sampled + q + M) * M + F, settings.chains * settings.draws

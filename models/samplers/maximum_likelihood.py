@@ -54,7 +54,9 @@ def least_squares(problem: Problem, variances: np.ndarray) -> Problem:
     others = np.hstack([data.c[:, ~data.varies], residual])
     own.pull(np.hstack([own.x, others]), sums := np.zeros((2 * J, K, data.c.shape[1] + 1)))
     on_own = np.linalg.solve(sums[..., :K] + RIDGE * np.eye(K), sums[..., K:])
-    left = (others - own.times(on_own)) * np.sqrt(data.weight / variances.ravel()[data.cell])[:, None]
+    left = (others - own.times(on_own)) * np.sqrt(data.weight / variances.ravel()[data.cell])[
+        :, None
+    ]
     arms = (left[data.cell % 2 == arm] for arm in (0, 1))
     shared = np.array([np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0] for rows in arms])
     on_own = on_own.reshape(J, 2, K, -1)

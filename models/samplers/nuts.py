@@ -39,7 +39,7 @@ def sample_nuts(
 
     model = from_pyfunc(
         density.size,
-        density.copy,
+        density.for_a_chain,
         lambda *seeds: lambda x: {"x": np.array(x)},
         [np.dtype(float)],
         [(density.size,)],

@@ -39,7 +39,7 @@ def fit_stand_in(
     u, w, e = (np.concatenate([each, -each]) for each in (u, w, e))
     beta, common = start + NEARBY * e, centre + NEARBY * u
     for turn in range(ROUNDS):
-        stand_in = _regress(target, np.moveaxis(beta, 0, -1), common.T, n_jobs)
+        stand_in = _regress(target, np.moveaxis(beta, 0, -1), common.T, target.threads(n_jobs))
         if turn == 0:  # far from the peak, beta and the standard deviations must move apart
             stand_in = _separated(stand_in, S, start, centre)
         marginal = _whitened(stand_in, target, prior, centre, numbers)
@@ -56,11 +56,12 @@ def fit_stand_in(
         if part < 1:
             beta, common = start + NEARBY * e, centre + NEARBY * u
             continue
-        numbers, in_sds = peak[G:], np.append(move / beta.std(axis=0), common_move / common.std(axis=0))
+        numbers, in_sds = (
+            peak[G:],
+            np.append(move / beta.std(axis=0), common_move / common.std(axis=0)),
+        )
         if turn and np.abs(in_sds).max() < SETTLED:
             break
-    import os
-    if os.environ.get("DBG"): print("rounds", turn + 1)
     return marginal, peak
 
 

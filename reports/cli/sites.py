@@ -124,8 +124,9 @@ def run(args: argparse.Namespace) -> None:
     costs = costs_of(args)
 
     from riverside.reports.cli.output import publishing
+    from riverside.runtime.compiled import fewer_collections
 
-    with publishing(args.out, (args.file,)) as draft:
+    with fewer_collections(), publishing(args.out, (args.file,)) as draft:
         draft.require_free(*ALWAYS_WRITTEN)  # before the fit, not after
         step("Fitting the model")
         with in_lines(args, data):

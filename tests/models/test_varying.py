@@ -98,7 +98,10 @@ def test_more_terms_can_be_shared_than_can_vary():
 
 @pytest.mark.parametrize(
     ("varying", "sampler", "message"),
-    [(["grade"], "nuts", "'grade'.*the terms are 'age'"), ([], "gibbs", "lets every term vary")],
+    [
+        (["grade"], "nuts", "'grade' cannot vary by site: the terms are 'age'"),
+        ([], "gibbs", "lets every term vary"),
+    ],
 )
 def test_what_is_refused(varying, sampler, message):
     with pytest.raises(ValueError, match=message):
