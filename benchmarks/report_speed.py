@@ -2,7 +2,7 @@
 
 python benchmarks/report_speed.py calls       # in one warm process
 python benchmarks/report_speed.py commands    # each in a new process
-python benchmarks/report_speed.py gain        # the command at GAIN's size
+python benchmarks/report_speed.py covariates  # a trial with 5 covariates, and with 50
 """
 
 import subprocess
@@ -14,6 +14,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from tobit_sweep import trial
 
 from riverside import data, models, reports
 
@@ -84,14 +85,16 @@ def commands(folder):
         run(folder, name, words)
 
 
-def gain(folder):
-    data.simulate_gain(random_state=0).to_csv(folder / "gain.csv", index=False)
-    words = "sites gain.csv --outcome earnings --treatment treated --site site"
-    words += " --covariates age grade --site-covariates grade"
-    run(folder, "sites --quick, GAIN", f"{words} --quick")
-    run(folder, "sites, GAIN", words)
+def covariates(folder):
+    for count in (5, 50):
+        trial(24, 500, 1, count + 2, 0.5).to_csv(folder / "trial.csv", index=False)
+        words = "sites trial.csv --outcome y --treatment treated --site site --covariates "
+        words += " ".join(f"x{i}" for i in range(count))
+        run(folder, f"sites --quick, {count} covariates", f"{words} --quick")
+        run(folder, f"sites, {count} covariates", words)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"calls": calls, "commands": commands, "gain": gain}[sys.argv[1]](Path(scratch))
+        jobs = {job.__name__: job for job in (calls, commands, covariates)}
+        jobs[sys.argv[1]](Path(scratch))

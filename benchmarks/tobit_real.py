@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-from tobit_speed import gain_model
+from tobit_released import gain_model
 
 from riverside.data import fetch_jtpa, load_rand_hie, simulate_gain
 from riverside.models import FitWarning, HierarchicalTobit, compare, fit_chosen

@@ -1,6 +1,6 @@
 """Simulation studies of the hierarchical models. Designs and seeds are fixed in this file.
 
-python benchmarks/tobit_studies.py {calibration,shares,panel,skew,check,new_sites} [JOBS]
+python benchmarks/tobit_studies.py {calibration,shares,panel,skew,check,new_sites,varying} [JOBS]
 """
 
 import sys
@@ -204,6 +204,35 @@ def new_sites(jobs):
     report(repeat(run, range(7000, 7200), jobs), "sites", "scale")
 
 
+def varying(jobs):
+    """The command's rule, which shares the slopes of 9 covariates, beside letting all vary. There
+    are 12 sites of 200 people. Each slope differs by site with an SD of none, half or all of its
+    mean, and so does its interaction with the treatment."""
+    names = [f"x{i}" for i in range(9)]
+    models = {
+        name: HierarchicalTobit(f"y ~ {' + '.join(names)}", "t", "site", varying=terms)
+        for name, terms in {"all vary": None, "shared": []}.items()
+    }
+
+    def run(rng, seed):
+        spread, data = (0, 0.5, 1)[seed % 3], people(rng, [200] * 12, [0.5] * 12)
+        site = data["site"].to_numpy()
+        x = rng.normal(0, 0.3, (12, 9))[site] + rng.normal(size=(len(site), 9))
+        slopes, gains = (size * rng.normal(1, spread, (12, 9))[site] for size in (0.2, 0.04))
+        mu0 = rng.normal(0, 0.3, 12)[site] + np.vecdot(x, slopes)
+        mu1 = mu0 + rng.normal(0.25, 0.15, 12)[site] + np.vecdot(x, gains)
+        y = np.maximum(np.where(data["t"] == 1, mu1, mu0) + rng.normal(size=len(site)), 0)
+        control, treated = (mu * stats.norm.cdf(mu) + stats.norm.pdf(mu) for mu in (mu0, mu1))
+        data = data.assign(y=1000 * y, truth=1000 * (treated - control))
+        data[names], records = x, []
+        for name, model in models.items():
+            table = fit_chosen(model, data, random_state=seed, **SHORT)[0].site_effects()
+            records.append(against(table, by_site(data), spread=spread, slopes=name))
+        return pd.concat(records)
+
+    report(repeat(run, range(8001, 8121), jobs), "spread", "slopes")
+
+
 def from_prior(rng, prior, rows):
     """Parameters from the prior and data from them, in standardised units: 6 sites of 16 people.
 
@@ -269,11 +298,14 @@ def calibration(jobs):
         def run(rng, seed, sampler=sampler, prior=prior, rows=rows):
             data, truth = from_prior(rng, prior, rows)
             settings = Sampling(sampler, 396, 200, 1, seed, n_jobs=1, progress=False)
-            draws = tobit().sample(Problem(data, prior, None, np.zeros((6, 4))), settings)
+            problem = Problem(data, prior, None, np.zeros((6, 4)), np.zeros(0), 1.0)
+            draws = tobit().sample(problem, settings)
             kept = quantities(**{name: getattr(draws, name)[0, ::4] for name in truth})
-            return pd.DataFrame([{k: (kept[k] < v).sum() for k, v in quantities(**truth).items()}])
+            ranks = {k: (kept[k] < v).sum() for k, v in quantities(**truth).items()}
+            return pd.DataFrame([ranks]).assign(reweighted="importance_weight" in draws.stats)
 
         ranks = repeat(run, range(10_000 + 1000 * case, 10_300 + 1000 * case), jobs)
+        print(f"{ranks.pop('reweighted').mean():.0%} reweighted")
         p = ranks.apply(lambda r: stats.chisquare(np.bincount(r // 10, minlength=10)).pvalue)
         inside = ranks.isin(range(5, 95)).mean(axis=None)
         print(
@@ -286,7 +318,7 @@ def calibration(jobs):
 
 
 if __name__ == "__main__":
-    studies = {s.__name__: s for s in (calibration, shares, panel, skew, check, new_sites)}
+    studies = {s.__name__: s for s in (calibration, shares, panel, skew, check, new_sites, varying)}
     if len(sys.argv) < 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)
     studies[sys.argv[1]](int(sys.argv[2]) if len(sys.argv) > 2 else -1)

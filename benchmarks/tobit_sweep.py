@@ -1,12 +1,14 @@
 """The seconds that every public model call takes, on trials of very different shapes.
 
-    python benchmarks/tobit_sweep.py [CASE ...] [--only CALL ...]
+    python benchmarks/tobit_sweep.py [CASE ...] [--only CALL ...] [--beside PYTHON]
 
 Each case runs in a new process, with two short chains. A call that is quick is timed twice: cold,
-and again once its kernels and imports are loaded. Run nothing else meanwhile.
+and again once its kernels and imports are loaded. PYTHON is the interpreter of an environment with
+another version, by whose last time each of ours is divided. Run nothing else meanwhile.
 """
 
 import argparse
+import inspect
 import resource
 import subprocess
 import sys
@@ -50,7 +52,9 @@ def trial(sites, size, rows, terms, zeros):
 def calls(models, data, draws, path):
     """Each call by name. Those after the fits use the first Tobit and linear fits."""
     covariates = " + ".join(["time", *data.filter(regex=r"^x\d").columns])
-    tobit = models.HierarchicalTobit(f"y ~ {covariates}", "treated", "site", independent=True)
+    tobit = models.HierarchicalTobit(f"y ~ {covariates}", "treated", "site")
+    if "independent" in inspect.signature(models.HierarchicalTobit).parameters:
+        tobit = replace(tobit, independent=True)
     run = {"draws": draws, "tune": min(draws, 150), "chains": 2, "random_state": 0}
     kinds = {
         "Tobit": tobit,
@@ -99,19 +103,35 @@ def run_case(case, only):
         for name, call in calls(models, trial(*shape), draws, f"{folder}/fit.nc").items():
             if only is None or name in only:
                 cold = seconds(call)
-                warm = f"{seconds(call):8.2f}" if cold < REPEAT_UNDER else " " * 8
+                warm = f"{seconds(call):8.3f}" if cold < REPEAT_UNDER else " " * 8
                 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-                print(f"  {name:14}{cold:8.2f}{warm}  peak so far {peak:.2f} GB", flush=True)
+                print(f"  {name:14}{cold:8.3f}{warm}  peak so far {peak:.2f} GB", flush=True)
+
+
+def beside(case, options, python):
+    runs = []
+    for each in (sys.executable, python):
+        lines = subprocess.check_output([each, __file__, case, *options], text=True).splitlines()
+        runs.append({line[2:16]: line[16:].split() for line in lines[1:]})
+    print(case)
+    for name, ours in runs[0].items():
+        theirs = runs[1][name]
+        new, old = (float(words[words.index("peak") - 1]) for words in (ours, theirs))
+        print(f"  {name}{new:8.3f}{old:8.3f}{new / old:6.2f}  {ours[-2]} GB, {theirs[-2]} GB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("cases", nargs="*", choices=list(CASES))
     parser.add_argument("--only", nargs="+")
+    parser.add_argument("--beside")
     asked = parser.parse_args()
-    if len(asked.cases) == 1:
+    options = ["--only", *asked.only] if asked.only else []
+    if asked.beside:
+        for case in asked.cases or CASES:
+            beside(case, options, asked.beside)
+    elif len(asked.cases) == 1:
         run_case(asked.cases[0], asked.only)
     else:
-        options = ["--only", *asked.only] if asked.only else []
         for case in asked.cases or CASES:
             subprocess.run([sys.executable, __file__, case, *options], check=True)

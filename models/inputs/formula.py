@@ -110,7 +110,8 @@ class Terms:
         if unknown := [name for name in chosen or () if not any(name in own for own in known)]:
             raise ValueError(
                 f"{examples(unknown)} cannot vary by site: the terms are "
-                f"{examples(self.names[1:], 20) or 'only the constant'}. The constant and the treatment always vary."
+                f"{examples(self.names[1:], 20) or 'only the constant'}. The constant and the "
+                "treatment always vary."
             )
         return np.array(
             [chosen is None or not i or bool(own & set(chosen)) for i, own in enumerate(known)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -108,7 +108,7 @@ class Marginal:
         return gamma, z @ gamma + given.offset - np.vecmat(z @ move, given.At)
 
 
-def _calls(fixed: Hierarchy, given: Conditional, sigma: Covariance) -> Generator:
+def _calls(fixed: Hierarchy, given: Conditional, sigma: Covariance) -> Generator[Any, np.ndarray]:
     """Is sent each x, and yields the marginal's log density and gradient. A function would be
     twice as slow for a small trial: on nutpie's threads, each call of one allocates a new stack."""
     G, x = len(fixed.lean), (yield)
