@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from riverside.models.design.scales import intraclass_correlation
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import run_starts
 from riverside.models.kernels.jit import kernel, step
@@ -34,10 +35,10 @@ class PanelTobitLikelihood(TobitLikelihood):
     """Equation (1) with a person intercept integrated out. ``log_sd`` is [log sigma, log omega]."""
 
     priors = (SIGMA_PRIOR, PERSON_PRIOR)
-    unit = (0.5, 0.5)
 
     def _prepare_zeros(self, x: np.ndarray, data: Standardised) -> None:
         assert data.unit is not None
+        self.unit = 1 - (share := _intercepts_share(data)), share
         firsts, at, (weight, within) = run_starts(data.unit), data.censored, data.unit_weights()
         totals = np.add.reduceat(x * (within * ~at)[:, None], firsts)  # c begins with a 1
         self.people = Rows(totals, data.cell[firsts], weight)
@@ -67,6 +68,15 @@ class PanelTobitLikelihood(TobitLikelihood):
                 self.people.pull(residual, d_v, some)
                 d_log_sd += np.outer([-1, 1], self.people.weight[some, 0] @ d_log_omega)
         return value
+
+
+def _intercepts_share(data: Standardised) -> float:
+    """Roughly the intercepts' part in the variance of a unit's mean outcome."""
+    assert data.unit is not None
+    means = np.bincount(data.cell, data.y) / np.bincount(data.cell).clip(1)
+    alike = intraclass_correlation(data.y - means[data.cell], data.unit)
+    size = len(data.y) / (data.unit[-1] + 1)
+    return float(size * alike / (1 + (size - 1) * alike))
 
 
 def integrate_intercepts(
