@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from riverside.models.design.experiment import experimental_estimate
 from riverside.models.effects.posterior import benchmarked, coordinates, label_draws
 from riverside.models.inputs.trial import Trial
 from riverside.models.priors import VAGUE
@@ -83,6 +84,7 @@ class HierarchicalModel(Specification):
         )
         with one_thread_each():  # the chains already take every core
             model.require_support(trial, encoding)
+            experimental_estimate(trial)  # which the trial keeps; now, before draws fill the memory
             problem = model.prepare(trial, encoding)
             sample = model.sample(problem, settings)
             coords = coordinates(trial, encoding, self.treatment, problem.scaling)

@@ -142,7 +142,8 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
         return trial.y, 1.0
 
     def centred(columns: np.ndarray, group: np.ndarray) -> np.ndarray:
-        return columns - _means(columns, group, trial.weight).take(group, axis=-1)
+        means = _means(columns, group, trial.weight).take(group, axis=-1)
+        return np.subtract(columns, means, out=means)
 
     columns = np.vstack([trial.c[:, 1:].T, trial.y]).copy()  # a row for each, which is faster
     unit = columns[:-1].std(axis=1, keepdims=True)
@@ -159,11 +160,13 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
         within = gaps - t * (effects / variance)[:, trial.site]
         groups = [np.ones(len(cell), dtype=bool)]
         spare = np.array([len(first) - lotteries - len(np.unique(trial.site))])
+    del columns  # a large trial's memory peaks below
     y, spent, residual = trial.y.copy(), np.zeros(len(groups)), within[-1].copy()
     within[:-1][within[:-1].std(axis=1) <= 1e-9] = 0  # a term that the lotteries determine
     for number, rows in enumerate(groups):
         if spare[number] > UNITS_PER_TERM * terms:
-            weighted = within.compress(rows, axis=1) * np.sqrt(trial.weight[rows])
+            weighted = within.compress(rows, axis=1)
+            weighted *= np.sqrt(trial.weight[rows])
             slopes, _, rank, _ = np.linalg.lstsq(weighted[:-1].T, weighted[-1], rcond=1e-9)
             y -= rows * (slopes @ gaps[:-1])
             residual -= rows * (slopes @ within[:-1])

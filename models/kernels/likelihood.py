@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import run_starts
-from riverside.models.kernels.rows import Rows
+from riverside.models.kernels.rows import Rows, distinct
 from riverside.models.kernels.tables import HALF_LOG_2PI, log_cdf
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
 from riverside.models.variances import variance_prior
@@ -62,7 +62,9 @@ class TobitLikelihood(Likelihood):
 
     def _prepare_zeros(self, x: np.ndarray, data: Standardised) -> None:
         at = data.censored
-        self.zeros = Rows.merged(x.compress(at, axis=0), data.cell[at], data.weight[at])
+        first, run = distinct(x, 2 * data.cell + at)
+        kept, repeats = first[at[first]], np.bincount(run, data.weight)[at[first]]
+        self.zeros = Rows(x.take(kept, axis=0), data.cell[kept], repeats)
 
     def _zeros(
         self, v: np.ndarray, log_sd: np.ndarray, d_v: np.ndarray | None, d_log_sd: np.ndarray

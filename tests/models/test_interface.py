@@ -182,7 +182,7 @@ def with_value(column, value):
             "'months' is collinear with 'age'",
         ),
         ({"formula": "y ~ np.log(quarter)"}, DATA, r"'np.log\(quarter\)' has 440 infinite"),
-        ({"formula": "y ~ C(id)"}, DATA, r"limit is 100.*C\(id\)"),
+        ({"formula": "y ~ C(id)"}, DATA, r"terms differ by site, and the limit is 100"),
         ({"formula": "y ~ race"}, DATA.assign(race="a"), "'race' is 'a' in every row"),
         ({"formula": "np.log(y) ~ age"}, DATA, "one plain column"),
         ({"formula": "y ~ 0 + age"}, DATA, "must keep its constant"),
