@@ -230,7 +230,7 @@ def varying(jobs):
             records.append(against(table, by_site(data), spread=spread, slopes=name))
         return pd.concat(records)
 
-    report(repeat(run, range(8001, 8121), jobs), "spread", "slopes")
+    report(repeat(run, range(8001, 8076), jobs), "spread", "slopes")
 
 
 def from_prior(rng, prior, rows):

@@ -45,7 +45,7 @@ class Family(ABC):
 
     @abstractmethod
     def likelihood(self, data: Standardised) -> Likelihood:
-        """The compiled log likelihood and its gradient, for NUTS."""
+        """The log likelihood and its gradient, for NUTS."""
 
     @abstractmethod
     def scale_draws(

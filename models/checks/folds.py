@@ -107,7 +107,7 @@ def _fold(
     # Up to the usual number of draws, since each gets new sites of its own.
     posterior = posterior.isel(
         chain=np.arange(settings.chains) % posterior.sizes["chain"],
-        draw=np.arange(settings.draws) % posterior.sizes["draw"],
+        draw=np.arange(settings.draws) * posterior.sizes["draw"] // settings.draws,
     )
     rng = generator(settings.seed, Stream.PREDICTIONS)
     fresh = new_sites(model.pooling, posterior, problem.scaling, held.z, rng)

@@ -9,8 +9,8 @@ gamma's stacked rows:
     vec(gamma) ~ N(Q^-1 sum_j z_j (x) Omega C_j h_j, Q^-1)
     beta_j - gamma' z_j ~ N(C_j h_j - A_j gamma' z_j, C_j)
 
-What is left is a density of u and Sigma. All coefficients here are multiples of a
-``unit`` that may depend on u (see `Target`), so Omega and Q0 are the prior's times its square.
+What is left is a density of u and Sigma. All coefficients here are multiples of a ``unit`` that
+may depend on u (see `Target`), so Omega and Q0 are the prior's times its square.
 
 ``d_y`` is always the gradient in y. That in a symmetric matrix counts only through its sum with its
 transpose.
@@ -103,6 +103,7 @@ def condition(
                 T[r * M + m, r * M + m] += square * fixed.gamma_precision[r, m]
         out.factored[0], out.factored[1] = square, log_det + inverse_root(T, pivots)
 
+    # The means. Until gamma's is known, ``offset`` holds C_j h_j.
     h, offset = product(fixed.slope, u.reshape(G, 1)).reshape(J, M), out.offset
     for j in range(J):
         for m in range(M):
@@ -126,8 +127,8 @@ def condition(
 
 @step
 def _gradient(fixed: Hierarchy, u: np.ndarray, given: Conditional) -> None:
-    """The gradient of a marginal density is the
-    mean of the joint density's, over what was integrated out (Fisher's identity)."""
+    """A marginal density's gradient is the mean of the joint density's, over what was integrated
+    out (Fisher's identity). W_j is Omega A_j, and Q0's blocks are one for each row of gamma."""
     At, T, offset, gamma, z = given.At, given.T, given.offset, given.gamma, fixed.z
     (J, q), M, G = z.shape, At.shape[1], len(fixed.lean)
     d_h, d_u, d_precision = product(z, gamma), given.d_u, given.d_precision

@@ -138,8 +138,8 @@ class Fit(Fitted):
             A column that groups the sites, or a mapping from site to group. By default, or given
             ``"site"``, each site is left out alone.
         exact : bool
-            Refit every fold in full. Otherwise a fold is sampled on a Gaussian approximation and
-            reweighted by the exact likelihood, and is refitted only if those weights fail.
+            Refit every fold in full. Otherwise a fold gets a brief run of the default sampler,
+            and is refitted only if that fails its checks.
 
         Returns
         -------

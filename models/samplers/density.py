@@ -109,8 +109,8 @@ class Marginal:
 
 
 def _calls(fixed: Hierarchy, given: Conditional, sigma: Covariance) -> Generator[Any, np.ndarray]:
-    """Is sent each x, and yields the marginal's log density and gradient. A function would be
-    twice as slow for a small trial: on nutpie's threads, each call of one allocates a new stack."""
+    """Is sent each x, and yields the marginal's log density and gradient. It is no function,
+    because on nutpie's threads Python allocates a new stack at each call of one."""
     G, x = len(fixed.lean), (yield)
     while True:
         value = sigma.forward(x[G:]) + condition(fixed, x[:G], sigma.omega, given, True)
@@ -154,20 +154,8 @@ class Exact:
         )
         d_own, d_w, d_e = self._split(d_x)
         d_u = d_common[:, 0] @ marginal.basis
-        value -= pull_back(
-            fixed,
-            own[: len(d_u)],
-            given,
-            w,
-            e,
-            gamma,
-            mean,
-            beta,
-            d_beta.reshape(e.shape),
-            d_u,
-            d_w,
-            d_e,
-        )
+        draw, slopes = (w, e, gamma, mean, beta), (d_beta.reshape(e.shape), d_u, d_w, d_e)
+        value -= pull_back(fixed, own[: len(d_u)], given, *draw, *slopes)
         d_own[:] = marginal(own)[1]  # which finds its matrices already factored
         d_own[: len(d_u)] += d_u
         return value + float(exact[0]), d_x

@@ -47,6 +47,7 @@ class Posterior:
         self.pareto_k = math.nan  # of the weights, once they are made
 
     def sample(self, settings: Sampling) -> Draws:
+        """Draws of the exact posterior, by the quick way if that passes its test."""
         return self.reweighted(settings) or self.exact(settings)
 
     def exact(self, settings: Sampling) -> Draws:
@@ -76,7 +77,8 @@ class Posterior:
             return None
         stats["importance_weight"] = weight.reshape(len(x), -1)[:, ::repeats]
         picks = resample(weight.reshape(len(x), -1), self.rng)[:, : settings.draws * repeats]
-        return self._draws(found, picks, {k: v[:, : settings.draws] for k, v in stats.items()})
+        stats = {name: values[:, : settings.draws] for name, values in stats.items()}
+        return self._draws(found, picks, stats)
 
     def _pairs(self) -> int:
         """How many pairs of candidates each site needs, or 0 if too many."""
@@ -93,15 +95,9 @@ class Posterior:
         """For each row of x: beta, gamma, Sigma^-1, the common parameters and the log weight."""
         size = max(1, self.target.width // (2 * pairs))
         blocks = [slice(d, d + size) for d in range(0, len(x), size)]
-        given, D = self.marginal.given, len(x)
-        shapes = (
-            given.offset.shape,
-            given.gamma.shape,
-            given.d_omega.shape,
-            self.marginal.centre.shape,
-            (),
-        )
-        found = [np.empty((D, *shape)) for shape in shapes]
+        given, common = self.marginal.given, self.marginal.centre
+        like = given.offset, given.gamma, given.omega, common, 0.0
+        found = [np.empty((len(x), *np.shape(each))) for each in like]
 
         def complete(task: tuple[slice, np.random.Generator]) -> None:
             block, rng = task
@@ -111,13 +107,12 @@ class Posterior:
             pick = (running < running[..., -1:] * rng.random(top.shape)).sum(axis=-1)
             beta = np.take_along_axis(beta, pick[:, None, :, None], axis=-1)[..., 0]
             log_weight = own + (top[..., 0] + np.log(running[..., -1])).sum(axis=0)
-            for out, values in zip(
-                found, [np.moveaxis(beta, -1, 0), *rest, log_weight], strict=True
-            ):
+            parts = np.moveaxis(beta, -1, 0), *rest, log_weight
+            for out, values in zip(found, parts, strict=True):
                 out[block] = values
             bar.update(len(own))
 
-        with progress_bar(D, "Weights", settings.progress) as bar:
+        with progress_bar(len(x), "Weights", settings.progress) as bar:
             tasks = list(zip(blocks, self.rng.spawn(len(blocks)), strict=True))
             map_threads(complete, tasks, self.target.threads(settings.n_jobs))
         return found
@@ -134,10 +129,7 @@ class Posterior:
             marginal.condition(x[d])
             drawn, mean = marginal.place(rng.standard_normal(given.gamma.size))
             noise = given.U.mT @ rng.standard_normal((J, M, pairs))
-            beta[:, :, d, :pairs], beta[:, :, d, pairs:] = (
-                mean[..., None] + noise,
-                mean[..., None] - noise,
-            )
+            beta[:, :, d] = mean[..., None] + np.dstack([noise, -noise])
             gamma.append(drawn)
             precision.append(marginal.precision.copy())
         at = beta.reshape(J, M, -1), common.T.repeat(2 * pairs, axis=1)

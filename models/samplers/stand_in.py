@@ -56,10 +56,8 @@ def fit_stand_in(
         if part < 1:
             beta, common = start + NEARBY * e, centre + NEARBY * u
             continue
-        numbers, in_sds = (
-            peak[G:],
-            np.append(move / beta.std(axis=0), common_move / common.std(axis=0)),
-        )
+        numbers = peak[G:]
+        in_sds = np.append(move / beta.std(axis=0), common_move / common.std(axis=0))
         if turn and np.abs(in_sds).max() < SETTLED:
             break
     return marginal, peak
@@ -88,6 +86,7 @@ def _regress(target: Target, beta: np.ndarray, common: np.ndarray, n_jobs: int) 
     own = a - np.tensordot(np.tensordot(a, on_common, 1), b, 1)
     H = -np.linalg.solve(own @ own.mT, own @ d_beta.mT)
     values, vectors = np.linalg.eigh((H + H.mT) / 2)
+    # Far out in a heavy tail the curvature has the wrong sign, but the right size.
     H = vectors * np.abs(values)[:, None, :] @ vectors.mT
     X = -np.tensordot(d_beta + H @ a, on_common, 1)
     K = -(d_common + np.tensordot(X, a, ([0, 1], [0, 1]))) @ on_common

@@ -199,3 +199,17 @@ def test_a_miscoded_row_does_not_hide_the_people(tmp_path, monkeypatch, capsys, 
     name, *flags = command.split()
     assert main([name, "rows.csv", "--outcome", "y", "--treatment", "t", "--out", "o", *flags]) == 2
     assert "--cluster id." in capsys.readouterr().err
+
+
+def test_many_covariates_share_their_slopes_unless_named(sites, capsys):
+    data = individuals().assign(kind=np.arange(1200) % 9).astype({"kind": str})
+    data["kind"] = "k" + data["kind"]  # eight dummies
+    short = "--draws", "50", "--tune", "50", "--model", "linear", "--covariates", "kind"
+    for flags, varying in (([], None), (["x"], "[1]"), (["x", "--varying", "x"], "[1, x]")):
+        assert sites(data, *short, *flags) == 0
+        assert ("9 terms, so the sites share" in " ".join(capsys.readouterr().out.split())) == (
+            varying == "[1]"
+        )
+        assert f"only {varying} vary" in page().text if varying else "of c, only" not in page().text
+    assert sites(data, *short, "--varying", "x") == 2
+    assert "'x' cannot vary by site" in capsys.readouterr().err
