@@ -23,6 +23,7 @@ FORMULA = (
     "earnings ~ children + grade + age + no_earnings_2 + log_earnings_2 + no_earnings_1"
     " + log_earnings_1 + quarter"
 )
+PATIENCE = 5.5  # times our own, after which the other version's command is stopped
 SITE_COVARIATES = ["children", "grade", "age", "log_earnings_1"]
 
 
@@ -70,9 +71,13 @@ def commands(pythons, table, words, runs=("",), first=False):
             command = [python, "-c", "from riverside.reports.cli import main; exit(main())"]
             command += ["sites", "trial.csv", *words.split(), "--out", "out"]
             times.append([])
+            options = {"cwd": folder, "env": environment, "check": True, "stdout": DEVNULL}
             for _ in runs:
-                start = time.perf_counter()
-                subprocess.run(command, cwd=folder, env=environment, check=True, stdout=DEVNULL)
+                start, limit = time.perf_counter(), PATIENCE * times[0][0] if times[0] else None
+                try:
+                    subprocess.run(command, timeout=limit, **options)
+                except subprocess.TimeoutExpired:
+                    print("The other version was stopped, so the ratio is a lower bound.")
                 times[-1].append(time.perf_counter() - start)
     for run, ours, theirs in zip(runs, *times, strict=True):
         print(f"{run}{ours:.1f} s against {theirs:.1f} s, ratio {theirs / ours:.2f}", flush=True)

@@ -22,7 +22,7 @@ def trial(slope):
 
 
 def fitted(data, formula="y ~ 1", **settings):
-    return quick_fit(HierarchicalLinear(formula, "t", "site", **settings), data, draws=1000)
+    return quick_fit(HierarchicalLinear(formula, "t", "site", **settings), data, draws=1500)
 
 
 def test_sites_that_may_not_differ_are_not_named_or_ranked():
