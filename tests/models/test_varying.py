@@ -62,7 +62,9 @@ def test_the_draws_are_labelled_and_find_the_truth(fit):
     ).all()
     assert len(fit.group_r2("county")) == 4
     assert (fit.check().table["verdict"] == "agrees").all()
-    assert (fit.leave_out("county", n_jobs=1)["covered"]).sum() >= 7
+    left_out = fit.leave_out("county", n_jobs=1).loc[[2, 6]]
+    plain = quick_fit(fit.model, DATA.query("county != 'B'")).predict_sites(DATA).loc[[2, 6]]
+    assert ((left_out["effect"] - plain["effect"]).abs() < 0.3 * plain["sd"]).all()
 
 
 @pytest.mark.parametrize("family", [tobit, linear])

@@ -105,7 +105,7 @@ def test_bad_input_exits_with_2_and_keeps_old_results(tmp_path, capsys, data, mo
 def fit():
     data = make_trial(size=100, sites=6)
     data["site"] = data["site"].astype(str).replace({"1": r"$\broken{$"})
-    return quick_fit(tobit("y ~ 1"), data)
+    return quick_fit(tobit("y ~ 1"), data, draws=1000)
 
 
 def test_the_forest_shows_the_table_and_its_warning(fit):
