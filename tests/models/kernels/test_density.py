@@ -69,7 +69,7 @@ def test_gradient_is_the_slope_of_the_density(seed, sites, formula, options, kin
 @pytest.mark.parametrize("options", [{}, {"prior": Wishart()}, {"pooling": "none"}])
 def test_an_absurd_point_leaves_no_trace_in_the_working_memory(options):
     density, peak = whitened(tobit(person="id", **options), make_trial(sites=3, size=9, rows=2))
-    value, gradient = density.copy()(peak)
+    value, gradient = density.for_a_chain()(peak)
     for absurd in (np.nan, np.inf, 1e6, -1e6):
         assert not density(np.full(density.size, absurd))[0] > value
         assert density(peak)[0] == value

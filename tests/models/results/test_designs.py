@@ -140,7 +140,7 @@ def test_the_choice_is_made_on_the_weighted_people():
 @pytest.fixture(scope="module")
 def whole():
     data, stated = designed("whole sites", censor=True)
-    return fit_chosen(tobit(**stated), data, draws=1000, chains=2, random_state=0)[0]
+    return fit_chosen(tobit(**stated), data, random_state=0)[0]
 
 
 def test_whole_sites_give_an_average(whole, tmp_path):
