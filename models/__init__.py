@@ -2,16 +2,19 @@
 
 from riverside.models.checks.checking import Check
 from riverside.models.checks.diagnostics import cross_check
+from riverside.models.glm import HierarchicalGLM
 from riverside.models.linear import HierarchicalLinear
 from riverside.models.loading import load_fit
 from riverside.models.meta.pooled_estimates import PooledEstimates, pool_estimates
 from riverside.models.priors import LKJ, Wishart
+from riverside.models.probit import HierarchicalProbit
 from riverside.models.results.comparison import compare
 from riverside.models.results.decisions import CostBenefit
 from riverside.models.results.fit import Fit
 from riverside.models.results.site_results import FitWarning, SiteResults
 from riverside.models.selection import choose_model, fit_chosen
 from riverside.models.tobit import HierarchicalTobit
+from riverside.models.two_part import HierarchicalTwoPart
 
 __all__ = [
     "LKJ",
@@ -19,8 +22,11 @@ __all__ = [
     "CostBenefit",
     "Fit",
     "FitWarning",
+    "HierarchicalGLM",
     "HierarchicalLinear",
+    "HierarchicalProbit",
     "HierarchicalTobit",
+    "HierarchicalTwoPart",
     "PooledEstimates",
     "SiteResults",
     "Wishart",

@@ -1,138 +1,186 @@
-"""The model as PyMC sees it.
+"""The model as PyMC sees it, in pieces. Each family's own file declares its outcome.
 
-This is the definition. The tests hold the density that NUTS samples equal to it, and the Gibbs
-sampler's draws equal to those of NUTS. Free variables ending in ``_std`` are in standardised
-units; the paper's own names are in the user's.
+This is the definition. The tests hold the density that the fast sampler draws from equal to it.
+Free variables ending in ``_std`` are in standardised units; the paper's names are in the user's.
 """
 
-from typing import Any
+import zlib
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from riverside.models.inputs.scaling import Standardised
+from riverside.models.effects.posterior import DIMS
+from riverside.models.inputs.scaling import positions
 from riverside.models.inputs.trial import Trial
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, ScalePrior
 from riverside.models.samplers.sampling import Problem
-from riverside.models.variances import variance_prior
 from riverside.runtime.quiet import settle_pytensor
 
+if TYPE_CHECKING:
+    from riverside.models.specification import Specification
+
 Tensor = pt.TensorVariable
+
+SEAL = "riverside_outcome"  # marks the draws of a model whose likelihood is the family's own
 
 settle_pytensor()
 
 
-def declare_tobit(
-    problem: Problem, trial: Trial, coords: dict[str, Any], unit: str, y: np.ndarray, lower: float
-) -> pm.Model:
-    """Equation (1): y* ~ N(x' beta_j, sigma^2), and y = max(y*, lower)."""
-    scale, rows = problem.scaling.scale, np.argsort(trial.position)
-    with pm.Model(coords=coords | {"row": trial.position[rows]}) as model:
-        mu = _latent_mean(problem, trial, rows)
-        sigma = pm.Deterministic("sigma", scale * _standard_deviation("sigma", SIGMA_PRIOR))
-        if problem.data.unit is not None:
-            omega = scale * _standard_deviation(f"{unit}_sd", PERSON_PRIOR)
-            mu += pm.Deterministic(f"{unit}_sd", omega) * _intercepts(unit, trial, rows)
-        latent, y = pm.Normal.dist(mu, sigma), y[rows]
-        pm.Censored("y", latent, lower=lower, observed=y, dims="row")
-        if (weight := _weights(problem.data, trial, rows)) is not None:
-            each = pt.switch(y <= lower, pm.logcdf(latent, y), pm.logp(latent, y))
-            pm.Potential("weighting", (weight - 1) @ each)
-    return model
+class Declaration:
+    """The pieces of one model on one table, to call inside ``pm.Model(coords=pieces.coords)``.
 
+    `HierarchicalTobit.build` calls `coefficients` and then `outcome`.
 
-def declare_linear(problem: Problem, trial: Trial, coords: dict[str, Any], unit: str) -> pm.Model:
-    """y ~ N(x' beta_j, sigma_jT^2), with a sigma for each site and arm."""
-    rows, prior = np.argsort(trial.position), variance_prior(problem.data)
-    with pm.Model(coords=coords | {"row": trial.position[rows]}) as model:
-        mu, ratio = _latent_mean(problem, trial, rows), pt.zeros(())
-        if problem.data.unit is not None:
-            ratio = pm.Deterministic(f"{unit}_ratio", _standard_deviation("ratio", PERSON_PRIOR))
-        precision = pm.Gamma("precision_by_cell_std", prior.r / 2, prior.ss.reshape(-1, 2) / 2)
-        sigma = problem.scaling.scale / pt.sqrt(precision * (1 + ratio**2))
-        sigma = pt.broadcast_to(sigma, (len(trial.sites), 2))
-        sd = pm.Deterministic("sigma", sigma, dims=("site", "arm")).ravel()[trial.cell[rows]]
-        if problem.data.unit is not None:
-            mu += ratio * sd * _intercepts(unit, trial, rows)
-        y = pm.Normal("y", mu, sd, observed=trial.y[rows], dims="row")
-        if (weight := _weights(problem.data, trial, rows)) is not None:
-            pm.Potential("weighting", (weight - 1) @ pm.logp(y, trial.y[rows]))
-    return model
-
-
-def _weights(data: Standardised, trial: Trial, rows: np.ndarray) -> np.ndarray | None:
-    """The power of each row's likelihood, if there are sampling weights or blocks."""
-    if np.allclose(data.weight, 1):
-        return None
-    if data.unit is not None:
-        raise ValueError(
-            "With people or clusters, weights and blocks act on the likelihood after the "
-            "intercepts are integrated out, which PyMC cannot declare. Build the model without one "
-            "of the two."
-        )
-    weight = data.weight
-    if data.sites < len(trial.sites):  # complete pooling has sorted the rows by arm
-        weight = weight[np.argsort(np.argsort(trial.treated, kind="stable"))]
-    return weight[rows]
-
-
-def _latent_mean(problem: Problem, trial: Trial, rows: np.ndarray) -> Tensor:
-    """x' beta_j with x = [c, T c], for the rows in the user's order."""
-    prior, scaling = problem.prior, problem.scaling
-    own, shared = np.tile(scaling.varies, 2), np.zeros(0)
-    if not own.all():
-        shared = pm.Normal("shared_std", 0, problem.shared_sd, dims="shared_term")
-    shift = pt.as_tensor(scaling.beta_shift(shared))
-    if prior.kind == "fixed":  # complete or no pooling
-        beta_std = pm.Normal(
-            "beta_std", 0, prior.scales, shape=(problem.data.sites, len(prior.scales))
-        )
-    else:
-        beta_std = site_coefficients(problem, shift)
-    beta = pt.broadcast_to(beta_std @ scaling.beta_map + shift, (len(trial.sites), own.sum()))
-    beta = pm.Deterministic("beta", beta, dims=("site", "term"))
-    x = np.hstack([trial.c, trial.treated[:, None] * trial.c])[rows]
-    mu = (x[:, own] * beta[trial.site[rows]]).sum(axis=1)
-    if own.all():
-        return mu
-    shared = pm.Deterministic("shared", shared @ scaling.shared_map, dims="shared_term")
-    return mu + x[:, ~own] @ shared
-
-
-def site_coefficients(problem: Problem, shift: Tensor) -> Tensor:
-    """Equation (2): beta_j ~ N(gamma' z_j, kappa_j^2 Sigma), with Sigma = L L'.
-
-    As in the paper, kappa_j is 1 and the share is 0, unless the linear model's sites differ in
-    scale: see `Standardised`. ``shift`` is `Scaling.beta_shift`.
+    Attributes
+    ----------
+    coords : dict
+        The labels of every dimension, for ``pm.Model``.
+    y : ndarray
+        The outcome, in the table's order.
     """
-    prior, scaling, M = problem.prior, problem.scaling, len(problem.prior.scales)
-    gamma_dims = ("site_term", "term")
+
+    def __init__(
+        self, spec: "Specification", problem: Problem, trial: Trial, coords: dict[str, Any]
+    ) -> None:
+        weight = spec.likelihood_weights(trial)
+        self.spec, self.problem, self.trial = spec, problem, trial.take(weight > 0)
+        self.rows = np.argsort(self.trial.position)
+        self.coords = coords | {"row": self.trial.position[self.rows]}
+        self.y, self.weight = self.trial.y[self.rows], weight[weight > 0][self.rows]
+
+    def coefficients(self, offset: Any = 0.0) -> Tensor:
+        """Declare each site's ``beta`` and its priors, and return it.
+
+        ``offset`` is added to the sites' trend, such as for a level above them. It has a row for
+        each site and a column for each term, for standardised terms and in pooled sigmas.
+        """
+        scaling, data, M = self.problem.scaling, self.problem.data, len(self.coords["term"])
+        parts = [_hierarchy(*part) for part in zip(self._parts, self.spec.prefixes, strict=True)]
+        places = np.eye(M)[positions(M, len(parts))]  # each takes a part's terms to the model's
+        beta, gamma, root = (
+            [part[i] @ at for part, at in zip(parts, places, strict=True)] for i in range(3)
+        )
+        beta, gamma, root = sum(beta), sum(gamma), pt.concatenate(root) @ scaling.beta_map
+        shared = pt.concatenate([part[3] for part in parts])
+        shared = shared[positions(len(self.coords["shared_term"]), len(parts)).argsort(axis=None)]
+        shift = scaling.beta_shift(shared)
+        if len(self.coords["shared_term"]):
+            pm.Deterministic("shared", shared @ scaling.shared_map, dims=DIMS["shared"])
+        if self.problem.prior.kind != "fixed":
+            gamma = scaling.z_map @ gamma @ scaling.beta_map + np.eye(len(scaling.z_map), 1) * shift
+            pm.Deterministic("gamma", gamma, dims=DIMS["gamma"])
+            pm.Deterministic("tau", pt.sqrt((root**2).sum(axis=0)), dims=DIMS["tau"])
+            pm.Deterministic("Sigma", root.T @ root, dims=DIMS["Sigma"])
+        level, effect = (beta := beta + offset)[:, : M // 2], beta[:, M // 2 :]
+        beta = pt.concatenate([level - data.site_share[:, None] * effect, effect], axis=1)
+        beta = pt.broadcast_to(beta @ scaling.beta_map + shift, (len(self.trial.sites), M))
+        return pm.Deterministic("beta", beta, dims=DIMS["beta"])
+
+    def predictor(self, part: int = 0) -> Tensor:
+        """x' beta_j for each row, with x = [c, T c], from the model's ``beta`` and ``shared``. The
+        second ``part`` of a two-part model is its probit."""
+        model, trial, parts = pm.modelcontext(None), self.trial, len(self._parts)
+        x = np.hstack([trial.c, trial.treated[:, None] * trial.c])[self.rows]
+        own = np.tile(self._parts[part].scaling.varies, 2)
+        beta = model["beta"][:, positions(parts * own.sum(), parts)[part]]
+        eta = (x[:, own] * beta[trial.site[self.rows]]).sum(axis=1)
+        if own.all():
+            return eta
+        return eta + x[:, ~own] @ model["shared"][positions(parts * (~own).sum(), parts)[part]]
+
+    def outcome(self) -> None:
+        """Declare the family's standard deviations, and ``y`` given ``beta``."""
+        y = self.spec.declare(self)
+        pm.Data(SEAL, self.seal)
+        if np.allclose(self.weight, 1):
+            return
+        if self.has_units():
+            raise ValueError(
+                "With people or clusters, weights and blocks act on the likelihood after the "
+                "intercepts are integrated out, which PyMC cannot declare. Build the model without "
+                "one of the two."
+            )
+        pm.Potential("weighting", (self.weight - 1) @ pm.logp(y, self.y.astype(y.dtype)))
+
+    def sigma(self) -> Tensor:
+        """Declare ``sigma``, in the units of the predictor."""
+        return self.standard_deviation("sigma", SIGMA_PRIOR, self.problem.scaling.scale)
+
+    def intercepts(self, part: int = 0) -> Tensor | float:
+        """Declare an intercept for each person or cluster, and return each row's; or else 0."""
+        if not self.has_units(part):
+            return 0.0
+        name = self.spec.prefixes[part] + self.spec.unit_kind
+        omega = self.standard_deviation(f"{name}_sd", PERSON_PRIOR, self.problem.scaling.scale)
+        return omega * self.by_row(pm.Normal(f"{name}_draws", shape=self.units))
+
+    def standard_deviation(self, name: str, prior: ScalePrior, scale: float = 1.0) -> Tensor:
+        """scale^2 / sd^2 ~ chi2(r) / ss."""
+        precision = pm.Gamma(f"{name}_precision_std", prior.r / 2, prior.ss / 2)
+        return pm.Deterministic(name, scale * precision**-0.5)
+
+    def has_units(self, part: int = -1) -> bool:
+        return self._parts[part].data.unit is not None
+
+    def by_row(self, by_unit: Tensor) -> Tensor:
+        return by_unit[self.trial.unit[self.rows]]
+
+    @property
+    def units(self) -> int:
+        return int(self.trial.unit[-1]) + 1
+
+    @property
+    def seal(self) -> float:
+        """A checksum of the model and its rows."""
+        arrays = self.trial.c, self.trial.y, self.trial.cell, self.trial.unit
+        return float(
+            zlib.crc32(b"".join([repr(self.spec).encode(), *(x.tobytes() for x in arrays)]))
+        )
+
+    def model(self) -> pm.Model:
+        with pm.Model(coords=self.coords) as model:
+            self.coefficients()
+            self.outcome()
+        return model
+
+    @property
+    def _parts(self) -> tuple[Problem, ...]:
+        return self.problem.parts or (self.problem,)
+
+
+def _hierarchy(problem: Problem, prefix: str) -> tuple[Tensor, ...]:
+    """Equation (2): beta_j ~ N(gamma' z_j, kappa_j^2 Sigma), with Sigma = L L'. Returns beta,
+    gamma, L' and the shared coefficients.
+
+    As in the paper kappa_j is 1, unless the linear model's sites differ in scale.
+    """
+    prior, data, shared = problem.prior, problem.data, pt.zeros(0)
+    (J, q), M = data.z.shape, len(prior.scales)
+    if len(problem.shared):
+        shared = pm.Normal(f"{prefix}shared_std", 0, problem.shared_sd, shape=len(problem.shared))
+    if prior.kind == "fixed":  # complete or no pooling
+        beta = pm.Normal(f"{prefix}beta_std", 0, prior.scales, shape=(J, M))
+        return beta, pt.zeros((0, M)), pt.eye(M), shared
     if prior.kind == "lkj":
-        tau = pm.HalfNormal("tau_std", prior.scales, dims="term")
-        L = tau[:, None] * pm.LKJCorr("correlation_root", n=M, eta=prior.shape)
-        gamma = pm.Normal("gamma_std", 0, prior.gamma_precision**-0.5, dims=gamma_dims)
+        tau = pm.HalfNormal(f"{prefix}tau_std", prior.scales)
+        L = tau[:, None] * _correlation_root(f"{prefix}partial_correlations", M, prior.shape)
+        gamma = pm.Normal(f"{prefix}gamma_std", 0, prior.gamma_precision**-0.5)
     else:
-        precision = pm.Wishart("precision_std", nu=prior.shape, V=np.diag(prior.scales**-2))
+        precision = pm.Wishart(f"{prefix}precision_std", prior.shape, V=np.diag(prior.scales**-2))
         L = pt.transpose(pt.linalg.inv(pt.linalg.cholesky(precision)))
-        gamma_draws = pm.Normal("gamma_draws", dims=gamma_dims)
-        gamma = prior.d_inverse[:, None] ** -0.5 * gamma_draws @ L.T  # N(0, D (x) Sigma)
-    offset = pm.Normal("site_draws", dims=("site", "term")) @ L.T
-    beta = problem.data.z @ gamma + problem.data.site_scale[:, None] * offset
-    level, effect = beta[:, : M // 2], beta[:, M // 2 :]
-    beta = pt.concatenate([level - problem.data.site_share[:, None] * effect, effect], axis=1)
-
-    root = scaling.beta_map.T @ L
-    pm.Deterministic("Sigma", root @ root.T, dims=("term", "other_term"))
-    gamma = scaling.z_map @ gamma @ scaling.beta_map + np.eye(len(scaling.z_map), 1) * shift
-    pm.Deterministic("gamma", gamma, dims=gamma_dims)
-    return beta
+        sds = prior.d_inverse[:, None] ** -0.5
+        gamma = pm.Normal(f"{prefix}gamma_draws", 0, sds, shape=(q, M)) @ L.T  # N(0, D (x) Sigma)
+    offset = pm.Normal(f"{prefix}site_draws", shape=(J, M)) @ L.T
+    return data.z @ gamma + data.site_scale[:, None] * offset, gamma, L.T, shared
 
 
-def _standard_deviation(name: str, prior: ScalePrior) -> Tensor:
-    """1 / sd^2 ~ chi2(r) / ss."""
-    return pm.Gamma(f"{name}_precision_std", prior.r / 2, prior.ss / 2) ** -0.5
-
-
-def _intercepts(unit: str, trial: Trial, rows: np.ndarray) -> Tensor:
-    return pm.Normal(f"{unit}_draws", shape=int(trial.unit[-1]) + 1)[trial.unit[rows]]
+def _correlation_root(name: str, M: int, eta: float) -> Tensor:
+    """The Cholesky factor of an LKJ correlation, from its independent partial correlations
+    (Lewandowski, Kurowicka and Joe 2009). `pm.LKJCorr` breaks `pm.compute_log_likelihood`."""
+    row, column = np.tril_indices(M, -1)
+    shape = eta + (M - 2 - column) / 2
+    partial = pt.zeros((M, M))[row, column].set(2 * pm.Beta(name, shape, shape) - 1)
+    used = pt.log1p(-(partial**2))
+    return (partial + pt.eye(M)) * pt.exp((used.cumsum(axis=1) - used) / 2)

@@ -2,27 +2,28 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import xarray as xr
 
+from riverside.models.effects.posterior import Variables
 from riverside.models.inputs.scaling import Standardised
-from riverside.models.inputs.trial import Trial
 from riverside.models.kernels.likelihood import Likelihood, LinearLikelihood
-from riverside.models.model import HierarchicalModel
+from riverside.models.latent import LatentNormal
 from riverside.models.priors import PERSON_PRIOR
 from riverside.models.samplers.sampling import Draws, Problem
-from riverside.models.samplers.site_draws import SiteDraws
+from riverside.models.samplers.site_draws import Site
 from riverside.models.variances import variance_prior
 
 if TYPE_CHECKING:
-    import pymc as pm
+    from riverside.models.declare import Declaration, Tensor
 
 AT_ONCE = 100  # draws
 
 
 @dataclass(frozen=True, repr=False)
-class HierarchicalLinear(HierarchicalModel):
+class HierarchicalLinear(LatentNormal):
     """A linear regression whose coefficients vary by site, with a variance for each site and arm.
 
     Its effects rest on means and variances only, so they hold for skewed, zero-heavy and negative
@@ -39,16 +40,39 @@ class HierarchicalLinear(HierarchicalModel):
 
     remedy = "Try less smoothing or pooling='none', and look for a few extreme outcomes."
 
+    @property
+    def name(self) -> str:
+        return "linear model"
+
+    def declare(self, pieces: "Declaration") -> "Tensor":
+        """y ~ N(x' beta_j, sigma_jT^2), with a sigma for each site and arm."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        trial, prior, ratio = pieces.trial, variance_prior(pieces.problem.data), pt.zeros(())
+        if pieces.has_units():
+            ratio = pieces.standard_deviation(f"{self.unit_kind}_ratio", PERSON_PRIOR)
+        precision = pm.Gamma("precision_by_cell_std", prior.r / 2, prior.ss.reshape(-1, 2) / 2)
+        sigma = pieces.problem.scaling.scale / pt.sqrt(precision * (1 + ratio**2))
+        sigma = pt.broadcast_to(sigma, (len(trial.sites), 2))
+        sd = pm.Deterministic("sigma", sigma, dims=("site", "arm")).ravel()[trial.cell[pieces.rows]]
+        mu = pieces.predictor()
+        if pieces.has_units():
+            mu += (
+                ratio * sd * pieces.by_row(pm.Normal(f"{self.unit_kind}_draws", shape=pieces.units))
+            )
+        return pm.Normal("y", mu, sd, observed=pieces.y, dims="row")
+
     def cell_variances(self, data: Standardised) -> np.ndarray:
         prior = variance_prior(data)
         return prior.ss.reshape(-1, 2) / prior.r
 
-    def likelihood(self, data: Standardised) -> Likelihood:
-        return LinearLikelihood(data)
+    def likelihood(self, problem: Problem) -> Likelihood:
+        return LinearLikelihood(problem.data)
 
-    def scale_draws(
+    def sd_draws(
         self, problem: Problem, draws: Draws, sites: int, rng: np.random.Generator
-    ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+    ) -> Variables:
         # NUTS ran with the variances integrated out; given its draws, they have a known form.
         likelihood, shape = LinearLikelihood(problem.data), draws.beta.shape[:2]
         parts = [
@@ -71,30 +95,30 @@ class HierarchicalLinear(HierarchicalModel):
         }
         return {"sigma": (("site", "arm"), sigma), **ratios}
 
-    def mean_outcome(
-        self, c: np.ndarray, weight: np.ndarray, coefficients: np.ndarray, sd: np.ndarray
-    ) -> np.ndarray:
-        return coefficients @ np.average(c, axis=0, weights=weight)
+    def free_sds(self, posterior: xr.Dataset, scale: float) -> dict[str, np.ndarray]:
+        sigma = posterior["sigma"].to_numpy()[:, :, : 1 if self.pooling == "complete" else None]
+        precision, found = (scale / sigma) ** 2, {}
+        if (name := f"{self.unit_kind}_ratio") in posterior:
+            ratio = posterior[name].to_numpy()
+            found[f"{name}_precision_std"] = ratio**-2
+            precision /= 1 + ratio[..., None, None] ** 2
+        return found | {"precision_by_cell_std": precision}
+
+    def mean_outcome(self, c: np.ndarray, weight: np.ndarray, site: Site) -> np.ndarray:
+        return site.coefficients @ (weight @ c / weight.sum())
 
     def simulated_mean(
         self,
         c: np.ndarray,
         person: np.ndarray,
-        draws: SiteDraws,
-        j: int,
+        site: Site,
         rng: np.random.Generator,
-        weight: np.ndarray | None = None,
+        weight: np.ndarray,
     ) -> np.ndarray:
         # A mean of normal outcomes is itself normal, so one draw serves for all the rows.
-        weight = np.ones(len(c)) if weight is None else weight
-        shared = (np.bincount(person - person[0], weight) ** 2).sum() * draws.ratio[:, None] ** 2
-        sd = draws.sigma[:, j] * np.sqrt(weight @ weight + shared) / weight.sum()
-        return rng.normal(self.mean_outcome(c, weight, draws.coefficients(j), sd), sd)
-
-    def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
-        from riverside.models.declare import declare_linear
-
-        return declare_linear(problem, trial, coords, self.unit_kind)
+        shared = (np.bincount(person - person[0], weight) ** 2).sum() * site.ratio[:, None] ** 2
+        sd = site.sigma * np.sqrt(weight @ weight + shared) / weight.sum()
+        return rng.normal(self.mean_outcome(c, weight, site), sd)
 
     def _equations(self) -> list[str]:
         mean = "x' beta_j" if self.roles.unit is None else "x' beta_j + alpha_i"

@@ -17,11 +17,13 @@ from riverside.models.linear import HierarchicalLinear
 from riverside.models.meta.pooled_estimates import PooledEstimates, Pooling
 from riverside.models.model import HierarchicalModel
 from riverside.models.priors import LKJ, Wishart
+from riverside.models.probit import HierarchicalProbit
 from riverside.models.results.fit import Fit
 from riverside.models.results.storage import FORMAT, checksum
 from riverside.models.results.withheld_fit import WithheldFit
 from riverside.models.samplers.sampling import Sampling
 from riverside.models.tobit import HierarchicalTobit
+from riverside.models.two_part import HierarchicalTwoPart
 
 LARGE_ARM = 30  # from which a site's own standard error needs no steadying
 
@@ -90,13 +92,20 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
         return PooledEstimates(xr.DataTree.from_dict(groups), terms, pooling), None
     prior = _class_named(saved["prior"], [LKJ, Wishart])(**saved["model"]["prior"])
     arguments = saved["model"] | {"prior": prior}
-    ours = [HierarchicalTobit, HierarchicalLinear, HierarchicalModel]
+    ours = [
+        HierarchicalTobit,
+        HierarchicalLinear,
+        HierarchicalProbit,
+        HierarchicalTwoPart,
+        HierarchicalModel,
+    ]
     model = _class_named(arguments.pop("class"), ours)(**arguments)
     encoding = Encoding(**{name: _terms(terms) for name, terms in saved["encoding"].items()})
     if tree.attrs["riverside_format"] < 3:
         _upgrade_to_3(saved["scaling"], groups)
     if tree.attrs["riverside_format"] < 4:  # every term varied
         saved["scaling"]["varies"] = [True] * len(encoding.terms.names)
+        groups["posterior"] = _with_own_dims(groups["posterior"])
     maps = {
         name: np.array(saved["scaling"][name])
         for name in ("c_map", "z_map", "site_scale", "site_share", "varies")
@@ -109,7 +118,17 @@ def _rebuild(tree: xr.DataTree) -> tuple[Fit | PooledEstimates, pd.DataFrame | N
         stored = pd.DataFrame({c: records[f"column_{i}"] for i, c in enumerate(saved["columns"])})
     idata, settings = xr.DataTree.from_dict(groups), Sampling(**saved["settings"])
     kind = WithheldFit if "withheld" in groups else Fit
-    return kind(model, idata, encoding, scaling, settings, saved["fingerprint"]), stored
+    fit = kind(model, idata, encoding, scaling, settings, saved["fingerprint"])
+    if not fit.changed:
+        fit = replace(fit, idata=model.with_free_variables(idata, scaling))
+    return fit, stored
+
+
+def _with_own_dims(posterior: xr.Dataset) -> xr.Dataset:
+    """Before format 4, gamma, tau and Sigma shared beta's dimension of terms."""
+    names = [name for name in ("gamma", "tau", "Sigma") if name in posterior]
+    new = {name: "gamma_term" if name == "gamma" else "tau_term" for name in names}
+    return posterior.assign({name: posterior[name].rename(term=dim) for name, dim in new.items()})
 
 
 def _upgrade_to_3(scaling: dict[str, Any], groups: dict[str, xr.Dataset]) -> None:

@@ -1,20 +1,23 @@
 """What the hierarchical models share: specify, inspect, then fit."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from riverside.models.design.experiment import experimental_estimate
-from riverside.models.effects.posterior import benchmarked, coordinates, label_draws
-from riverside.models.inputs.trial import Trial
-from riverside.models.priors import VAGUE
+from riverside.models.effects.posterior import benchmarked, label_draws
+from riverside.models.inputs.records import Records
+from riverside.models.inputs.scaling import Scaling
+from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, VAGUE
 from riverside.models.results.fit import Fit
 from riverside.models.results.site_results import warn_of_problems
+from riverside.models.samplers.declared import statistics
 from riverside.models.samplers.limits import require_room_for_fit
-from riverside.models.samplers.sampling import Problem, Sampling
+from riverside.models.samplers.sampling import Sampler, Sampling
 from riverside.models.specification import Specification
 from riverside.runtime.display import card
 from riverside.runtime.parallel import one_thread_each
@@ -22,6 +25,8 @@ from riverside.runtime.seeds import as_seed
 
 if TYPE_CHECKING:
     import pymc as pm
+
+    from riverside.models.declare import Declaration
 
 _PRIOR_UNITS = "for standardised terms (s: pooled sigma, S: total latent SD)"
 
@@ -32,17 +37,47 @@ class HierarchicalModel(Specification):
 
     def build(self, data: pd.DataFrame) -> "pm.Model":
         """The PyMC model for these data, to read, draw, simulate from or extend."""
+        return self.declaration(data).model()
+
+    def declaration(self, data: pd.DataFrame) -> "Declaration":
+        """The pieces from which `build` makes the model, to put together in your own way."""
+        from riverside.models.declare import Declaration
+
         model, trial, encoding = self.read(data)
         model.require_support(trial, encoding)
         problem = model.prepare(trial, encoding)
-        coords = coordinates(trial, encoding, self.treatment, problem.scaling)
-        return self._declare(problem, trial.take(model.likelihood_weights(trial) > 0), coords)
+        return Declaration(model, problem, trial, model.labels(trial, encoding, problem))
+
+    def from_pymc(
+        self,
+        data: pd.DataFrame,
+        idata: xr.DataTree,
+        *,
+        random_state: int | np.random.Generator | None = 0,
+    ) -> Fit:
+        """A `Fit` from what ``pm.sample`` gave for a model that was built on these ``data``.
+
+        The model may have other priors, levels or variables, but must keep its likelihood. If it
+        was changed, the fit refuses to predict other sites or to refit. ``random_state`` seeds
+        what the fit simulates.
+        """
+        from riverside.models.adopting import adopt
+
+        pieces = self.declaration(records := self.checked(data))
+        posterior, changed = adopt(pieces, idata)
+        chains, draws = posterior["beta"].shape[:2]
+        tune = int(idata["posterior"].attrs.get("tuning_steps") or 1)
+        settings = Sampling("pymc", draws, tune, chains, as_seed(random_state))
+        scaling, drawn = pieces.problem.scaling, (posterior, statistics(idata), pieces.coords)
+        idata = label_draws(pieces.spec, records.trial, scaling, *drawn, settings)
+        idata["constant_data/changed"] = int(changed)
+        return _finished(pieces.spec, idata, scaling, settings, records)
 
     def fit(  # type: ignore[override]
         self,
         data: pd.DataFrame,
         *,
-        sampler: Literal["nuts", "gibbs"] = "nuts",
+        sampler: Sampler = "nuts",
         draws: int = 1000,
         tune: int = 400,
         chains: int = 4,
@@ -58,13 +93,14 @@ class HierarchicalModel(Specification):
         ----------
         data : DataFrame
             Of pandas or polars, and never changed. No row is dropped: a missing value is an error.
-        sampler : {"nuts", "gibbs"}
-            Under partial pooling, Gibbs needs ``prior=Wishart()``.
+        sampler : {"nuts", "gibbs", "pymc"}
+            The fast sampler; the paper's, which under partial pooling needs ``prior=Wishart()``;
+            or PyMC itself, on the model of `build`. All three draw from the same posterior.
         draws, tune : int
             Draws kept from each chain, and warm-up draws before them.
         chains : int
         target_accept : float, optional
-            NUTS only. Nearer 1 takes smaller steps, which removes divergences.
+            Not for Gibbs. Nearer 1 takes smaller steps, which removes divergences.
         thin : int, optional
             Gibbs only: sweeps for each draw.
         random_state : int or Generator, optional
@@ -78,23 +114,21 @@ class HierarchicalModel(Specification):
         settings = Sampling(
             sampler, draws, tune, chains, seed, target_accept, thin, n_jobs, progress
         )
+        if sampler == "nuts" and not self.is_fast:
+            settings = replace(settings, sampler="pymc")
         model, trial, encoding = self.read(records := self.checked(data))
-        require_room_for_fit(
-            trial, encoding.terms.among(self.varying).sum(), model.pooling, settings
-        )
+        varying = encoding.terms.among(self.varying).sum()
+        require_room_for_fit(trial, varying, model.pooling, settings, len(self.prefixes))
         with one_thread_each():  # the chains already take every core
             model.require_support(trial, encoding)
             experimental_estimate(trial)  # which the trial keeps; now, before draws fill the memory
             problem = model.prepare(trial, encoding)
-            sample = model.sample(problem, settings)
-            coords = coordinates(trial, encoding, self.treatment, problem.scaling)
-            idata = label_draws(model, trial, problem, sample, coords, settings)
-        if model.benchmark:
-            idata = benchmarked(idata)
-        idata["observed_data"] = records.observed()
-        fit = Fit(model, idata, encoding, problem.scaling, settings, records)
-        warn_of_problems(fit)
-        return fit
+            coords, scaling = model.labels(trial, encoding, problem), problem.scaling
+            drawn = model.draw(trial, problem, coords, settings)
+            idata = label_draws(model, trial, scaling, *drawn, coords, settings)
+            del drawn, problem
+            idata = model.with_free_variables(idata, scaling)
+        return _finished(model, idata, scaling, settings, records)
 
     def __repr__(self) -> str:
         equations, priors = ([f"  {line}" for line in lines] for lines in self._description())
@@ -139,10 +173,26 @@ class HierarchicalModel(Specification):
         return lines, priors + self._scale_priors()
 
     @abstractmethod
-    def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model": ...
-
-    @abstractmethod
     def _equations(self) -> list[str]: ...
 
-    @abstractmethod
-    def _scale_priors(self) -> list[str]: ...
+    def _with_intercepts(self, equation: str) -> list[str]:
+        """An equation whose ``{}`` stands for the predictor, and any for the units' intercepts."""
+        if self.roles.unit is None:
+            return [equation.replace("{}", "x' beta_j")]
+        each = f"alpha_i ~ Normal(0, {self.unit_kind}_sd) for each {self.roles.unit}"
+        return [equation.replace("{}", "x' beta_j + alpha_i"), each]
+
+    def _scale_priors(self) -> list[str]:
+        people = [PERSON_PRIOR.describe(f"{self.unit_kind}_sd")] * (self.roles.unit is not None)
+        return [SIGMA_PRIOR.describe("sigma")] * self.has_sigma + people
+
+
+def _finished(
+    model: Specification, idata: xr.DataTree, scaling: Scaling, settings: Sampling, records: Records
+) -> Fit:
+    if model.benchmark:
+        idata = benchmarked(model, idata)
+    idata["observed_data"] = records.observed()
+    fit = Fit(model, idata, records.encoding, scaling, settings, records)
+    warn_of_problems(fit)
+    return fit

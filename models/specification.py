@@ -4,10 +4,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from riverside.data.frames import as_pandas
 from riverside.data.outliers import real_names, require_used
@@ -15,6 +16,8 @@ from riverside.models.design.departures import departure_scales
 from riverside.models.design.doubts import refuse_doubtful_values
 from riverside.models.design.unstated import refuse_unstated_design
 from riverside.models.design.weights import likelihood_weights
+from riverside.models.effects.free import as_free, free_coefficients
+from riverside.models.effects.posterior import Variables, coordinates, parameters
 from riverside.models.family import Family
 from riverside.models.inputs.reading import read_trial
 from riverside.models.inputs.records import Records
@@ -31,17 +34,24 @@ from riverside.models.inputs.scaling import (
 from riverside.models.inputs.support import require_support
 from riverside.models.inputs.trial import Trial
 from riverside.models.priors import LKJ, SITE_SD, VAGUE, SitePrior, Wishart
-from riverside.models.samplers.gibbs import sample_gibbs
+from riverside.models.samplers.declared import sample_declared, statistics
+from riverside.models.samplers.gibbs.chains import sample_gibbs
 from riverside.models.samplers.importance import Posterior
-from riverside.models.samplers.maximum_likelihood import fit_pooled, least_squares
-from riverside.models.samplers.sampling import Draws, Problem, Sampling
+from riverside.models.samplers.maximum_likelihood import least_squares
+from riverside.models.samplers.sampling import Draws, Problem, Sampling, joined
+from riverside.runtime.seeds import Stream, generator
+
+if TYPE_CHECKING:
+    from riverside.models.declare import Declaration, Tensor
 
 
 @dataclass(frozen=True, repr=False)
 class Specification(Family):
     """The columns, the pooling and the prior. See `HierarchicalTobit` for their meanings."""
 
-    remedy: ClassVar[str]  # what to try when the effects disagree with the experiment
+    # What to try when the effects disagree with the experiment.
+    remedy: ClassVar[str] = "Try HierarchicalLinear, which assumes less about the outcome."
+    prefixes: ClassVar[tuple[str, ...]] = ("",)  # of the variables of each of its `parts`
     benchmark = True  # whether the site effects are moved to add up to the experimental estimate
 
     formula: str
@@ -80,7 +90,13 @@ class Specification(Family):
     @cached_property
     def roles(self) -> Roles:
         columns = self.treatment, self.site, tuple(self.site_covariates), self.person
-        return Roles(self.formula, *columns, self.cluster, self.blocks, self.weights, self.floor)
+        inexact = tuple(x for x in (self.floor, self.ceiling) if x and x != float(np.float32(x)))
+        return Roles(self.formula, *columns, self.cluster, self.blocks, self.weights, inexact)
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether the fast sampler can take this model. If not, PyMC samples it."""
+        return True
 
     @property
     def unit_kind(self) -> str:
@@ -96,10 +112,14 @@ class Specification(Family):
     def fit(self, data: pd.DataFrame, **options: Any) -> Any:
         """Sample the posterior."""
 
+    @abstractmethod
+    def declare(self, pieces: "Declaration") -> "Tensor":
+        """Add the observed ``y`` to the PyMC model that is being built, and return it."""
+
     def checked(self, data: pd.DataFrame | Records) -> Records:
         """The rows, once their design is found to be as stated. Those of an earlier fit that read
         them in the same way are not read again."""
-        how = self.roles, self.floor or None, self.real, self.independent
+        how = self.roles, self.roles.inexact, self.real, self.independent
         if isinstance(data, Records) and data.checked_as == how:
             return data
         table = data.table if isinstance(data, Records) else as_pandas(data)
@@ -116,7 +136,7 @@ class Specification(Family):
         return model, rows.trial, rows.encoding
 
     def require_support(self, trial: Trial, encoding: Encoding) -> None:
-        require_support(trial, self.latent(trial.y)[1], self.roles, encoding, self.pooling)
+        require_support(trial, self.latent(trial.y)[1] != 0, self.roles, encoding, self.pooling)
 
     def likelihood_weights(self, trial: Trial) -> np.ndarray:
         """(n,) the power of each row's likelihood. Under the paper's prior the Tobit takes no
@@ -124,27 +144,30 @@ class Specification(Family):
         paper = self.has_gibbs and isinstance(self.prior, Wishart)
         return likelihood_weights(trial, not paper)
 
+    def plain_rows(self, trial: Trial, c_map: np.ndarray) -> Standardised:
+        """The rows that the likelihood uses, with standardised terms."""
+        weight = self.likelihood_weights(trial)
+        used = trial.take(weight > 0)
+        unit = used.unit if used.unit[-1] + 1 < len(used.y) else None
+        data = Standardised.plain(
+            used.c @ c_map, self.latent(used.y), used.cell, len(used.sites), unit
+        )
+        return replace(data, weight=weight[weight > 0])
+
     def prepare(self, trial: Trial, encoding: Encoding) -> Problem:
         """Standardise a trial that passed `require_support`, and resolve the prior."""
-        c_map, weight = standardiser(trial.c), self.likelihood_weights(trial)
-        used, J = trial.take(weight > 0), len(trial.sites)
-        unit = used.unit if used.unit[-1] + 1 < len(used.y) else None
-        data = Standardised.plain(used.c @ c_map, self.latent(used.y), used.cell, J, unit)
-        varies = encoding.terms.among(self.varying)
-        data = replace(data, weight=weight[weight > 0], varies=varies)
-
-        # The pooled model sets the units in which the priors are stated.
-        pooled = fit_pooled(data)
-        centre, scale = float(pooled.fitted.mean()), pooled.sigma
-        total = float(np.hypot(1, pooled.fitted.std() / scale))
-        data = replace(data, y=(data.y - centre) / scale, lower=(data.lower - centre) / scale)
+        c_map, J, varies = (
+            standardiser(trial.c),
+            len(trial.sites),
+            encoding.terms.among(self.varying),
+        )
+        data, pooled = self.standardise(replace(self.plain_rows(trial, c_map), varies=varies))
+        centre, scale, total = pooled.centre, pooled.scale, pooled.total
         scaling = Scaling(
             c_map, np.zeros((0, 0)), {}, np.ones(J), np.zeros(J), centre, scale, total, varies
         )
-        rough, own = (
-            (pooled.beta - centre * np.eye(1, len(pooled.beta))[0]) / scale,
-            np.tile(varies, 2),
-        )
+        rough = (pooled.beta - centre * np.eye(1, len(pooled.beta))[0]) / scale
+        own = np.tile(varies, 2)
         prior = SitePrior.fixed(varies.sum(), VAGUE * total)
         problem = Problem(
             data, prior, scaling, np.tile(rough[own], (J, 1)), rough[~own], VAGUE * total
@@ -152,10 +175,10 @@ class Specification(Family):
         if self.pooling == "complete":
             return replace(problem, data=data.pooled(), start=problem.start[:1])
 
-        variances = self.cell_variances(data)
-        scales = np.sqrt(variances[:, 0] / np.average(variances[:, 0], weights=trial.size))
-        unequal = np.ptp(scales) > 0
-        if self.floor is None:  # many SDs off, a likelihood with heavy tails hardly pulls back
+        scales = np.ones(J)
+        if (variances := self.cell_variances(data)) is not None:
+            scales = np.sqrt(variances[:, 0] / np.average(variances[:, 0], weights=trial.size))
+            # Many SDs off, a likelihood with heavy tails hardly pulls back.
             problem = least_squares(problem, variances)
         if self.pooling == "none":
             return problem
@@ -166,12 +189,80 @@ class Specification(Family):
             prior = prior.discounting_last(share_reliability(trial))
         data, scaling = replace(data, z=z), replace(scaling, z_map=z_map, derived=derived)
         problem = replace(problem, data=data, prior=prior, scaling=scaling)
-        return _for_unequal_scales(problem, trial, scales, variances) if unequal else problem
+        if variances is None or np.ptp(scales) == 0:
+            return problem
+        return _for_unequal_scales(problem, trial, scales, variances)
+
+    @property
+    def part_models(self) -> "tuple[Specification, ...]":
+        return (self,)
+
+    def parts(
+        self, problem: Problem, settings: Sampling
+    ) -> "list[tuple[Specification, Problem, Sampling]]":
+        """What is sampled apart, each with a seed of its own."""
+        each = enumerate(zip(self.part_models, problem.parts or (problem,), strict=True))
+        return [(model, own, replace(settings, seed=settings.seed + i)) for i, (model, own) in each]
+
+    def labels(self, trial: Trial, encoding: Encoding, problem: Problem) -> dict[str, Any]:
+        return coordinates(self, trial, encoding, self.treatment, problem.scaling)
+
+    def draw(
+        self, trial: Trial, problem: Problem, coords: dict[str, Any], settings: Sampling
+    ) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
+        """The parameters in the user's units, and the statistics of the sampler that is named."""
+        if settings.sampler == "pymc":
+            from riverside.models.declare import Declaration
+
+            declared = Declaration(self, problem, trial, coords).model()
+            idata = sample_declared(declared, settings)
+            names = [variable.name for variable in declared.deterministics]
+            return idata["posterior"].to_dataset()[names], statistics(idata)
+        draws = joined([model.sample(*rest) for model, *rest in self.parts(problem, settings)])
+        return self.labelled(problem, draws, coords, settings.seed), draws.stats
+
+    def labelled(
+        self, problem: Problem, draws: Draws, coords: dict[str, Any], seed: int
+    ) -> xr.Dataset:
+        sds = self.sd_draws(problem, draws, len(coords["site"]), generator(seed, Stream.VARIANCES))
+        return parameters(problem, draws, sds, coords)
+
+    def sd_draws(
+        self, problem: Problem, draws: Draws, sites: int, rng: np.random.Generator
+    ) -> Variables:
+        """Each standard deviation in the user's units."""
+        names = []
+        parts = self.part_models, problem.parts or (problem,), self.prefixes
+        for model, part, prefix in zip(*parts, strict=True):
+            names += [f"{prefix}sigma"] * model.has_sigma
+            names += [f"{prefix}{self.unit_kind}_sd"] * (part.data.unit is not None)
+        sds = problem.scaling.scale * np.exp(np.moveaxis(draws.log_sd, -1, 0))
+        return {name: ((), values) for name, values in zip(names, sds, strict=True)}
+
+    def free_sds(self, posterior: xr.Dataset, scale: float) -> dict[str, np.ndarray]:
+        """The declared model's free variables behind `sd_draws`."""
+        names = ["sigma", *(f"{prefix}{self.unit_kind}_sd" for prefix in self.prefixes)]
+        return {
+            f"{name}_precision_std": (scale / posterior[name].to_numpy()) ** 2
+            for name in names
+            if name in posterior
+        }
+
+    def with_free_variables(self, idata: xr.DataTree, scaling: Scaling) -> xr.DataTree:
+        """The same draws, with what PyMC needs to take them for a posterior of the built model."""
+        posterior, facts = idata["posterior"].to_dataset(), idata["constant_data"]
+        hierarchy = facts["site_covariates"].to_numpy(), self.prior, self.pooling, self.prefixes
+        free = free_coefficients(posterior, scaling, *hierarchy)
+        idata = idata.copy()
+        idata["posterior"] = posterior.assign(
+            as_free(free | self.free_sds(posterior, scaling.scale))
+        )
+        return idata
 
     def sample(self, problem: Problem, settings: Sampling) -> Draws:
-        """Run the sampler that the settings name."""
+        """Run the fast sampler or Gibbs on one of the `parts`."""
         if settings.sampler == "nuts":
-            return Posterior(self.likelihood(problem.data), problem, settings).sample(settings)
+            return Posterior(self.likelihood(problem), problem, settings).sample(settings)
         if not self.has_gibbs:
             raise ValueError(f"{type(self).__name__} has no Gibbs sampler. Use sampler='nuts'.")
         if problem.prior.kind == "lkj":
@@ -181,6 +272,8 @@ class Specification(Family):
                 "The Gibbs sampler lets every term vary by site, as the paper does. Leave out "
                 "varying, or use sampler='nuts'."
             )
+        if self.ceiling is not None:
+            raise ValueError("The Gibbs sampler has one censoring point. Use sampler='nuts'.")
         return sample_gibbs(problem, settings)
 
 

@@ -2,25 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riverside.models.inputs.scaling import Standardised
-from riverside.models.inputs.trial import Trial
 from riverside.models.kernels.likelihood import Likelihood, TobitLikelihood
-from riverside.models.kernels.moments import mean_moment
+from riverside.models.kernels.moments import mean_over_rows
 from riverside.models.kernels.panel import PanelTobitLikelihood
-from riverside.models.model import HierarchicalModel
-from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
-from riverside.models.samplers.sampling import Draws, Problem
+from riverside.models.kernels.tables import capped_moment, moment
+from riverside.models.latent import LatentNormal
+from riverside.models.samplers.sampling import Problem
+from riverside.models.samplers.site_draws import Site
 
 if TYPE_CHECKING:
-    import pymc as pm
+    from riverside.models.declare import Declaration, Tensor
+
+POWERS = {1.0: "Tobit", 1 / 2: "square-root Tobit", 1 / 3: "cube-root Tobit"}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class HierarchicalTobit(HierarchicalModel):
+class HierarchicalTobit(LatentNormal):
     """A censored regression whose coefficients vary by site and follow the sites' covariates.
 
     Parameters
@@ -59,6 +61,8 @@ class HierarchicalTobit(HierarchicalModel):
         How partial pooling smooths the sites.
     lower : float
         The censoring point.
+    upper : float, optional
+        A second one, where the outcome is top-coded. Effects are then on the top-coded outcome.
     power : float
         From 0.1 to 1. The Tobit is fitted to this power of the outcome's excess over ``lower``,
         which suits a long upper tail. Effects stay in the outcome's units.
@@ -80,6 +84,7 @@ class HierarchicalTobit(HierarchicalModel):
     has_gibbs = True
 
     lower: float = 0.0
+    upper: float | None = None
     power: float = 1.0
     benchmark: bool = False
 
@@ -87,79 +92,98 @@ class HierarchicalTobit(HierarchicalModel):
         super().__post_init__()
         if not math.isfinite(self.lower):
             raise ValueError(f"lower must be a finite number, not {self.lower}.")
+        if self.upper is not None and not self.lower < self.upper < math.inf:
+            raise ValueError(
+                f"upper must be a finite number above {self.lower:g}, not {self.upper}."
+            )
         if not 0.1 <= self.power <= 1:
             raise ValueError(f"power must lie between 0.1 and 1, not {self.power}.")
+
+    @property
+    def name(self) -> str:
+        return POWERS.get(self.power, f"Tobit at power {self.power:.3g}")
 
     @property
     def floor(self) -> float:
         return self.lower
 
-    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
-        excess = np.where(y > self.lower, y - self.lower, 1.0)
-        return math.log(self.power) + (self.power - 1) * np.log(excess)
+    @property
+    def ceiling(self) -> float | None:
+        return self.upper
 
-    def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        if below := int((y < self.lower).sum()):
-            raise ValueError(
-                f"The outcome {self.roles.outcome!r} has {below:,} values below the censoring "
-                f"point {self.lower:g}. Move that point, or use the linear model."
-            )
-        return self.lower + (y - self.lower) ** self.power, y == self.lower, float(self.lower)
+    def declare(self, pieces: "Declaration") -> "Tensor":
+        """Equation (1): y* ~ N(x' beta_j, sigma^2), and y = max(y*, lower)."""
+        import pymc as pm
 
-    def observe(self, latent: np.ndarray) -> np.ndarray:
+        mu, sigma = pieces.predictor() + pieces.intercepts(), pieces.sigma()
+        seen: dict[str, Any] = {"observed": pieces.y, "dims": "row"}
         if self.power == 1:
-            return np.maximum(latent, self.lower)
-        return self.lower + np.maximum(latent - self.lower, 0) ** (1 / self.power)
+            return pm.Censored("y", pm.Normal.dist(mu, sigma), self.lower, self.upper, **seen)
 
-    def likelihood(self, data: Standardised) -> Likelihood:
+        def outcome(mu: "Tensor", sigma: "Tensor", size: Any) -> "Tensor":
+            return self.observe(pm.Normal.dist(mu, sigma, size=size))
+
+        def logp(y: "Tensor", mu: "Tensor", sigma: "Tensor") -> "Tensor":
+            normal, latent = pm.Normal.dist(mu, sigma), self._transformed(y)
+            seen = pm.logp(normal, latent) + self.log_jacobian(y)
+            above = pm.logcdf(pm.Normal.dist(-mu, sigma), -latent)
+            below = pm.logcdf(normal, latent)
+            return pm.math.switch(
+                y <= self.lower, below, pm.math.switch(y < self._top, seen, above)
+            )
+
+        return pm.CustomDist("y", mu, sigma, dist=outcome, logp=logp, **seen)
+
+    def latent(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        for word, limit, beyond in (
+            ("below", self.lower, y < self.lower),
+            ("above", self._top, y > self._top),
+        ):
+            if beyond.any():
+                raise ValueError(
+                    f"The outcome {self.roles.outcome!r} has {beyond.sum():,} values {word} the "
+                    f"censoring point {limit:g}. Move that point, or use the linear model."
+                )
+        return self._transformed(y), (y == self._top).astype(np.int8) - (y == self.lower)
+
+    def observe(self, latent: Any) -> Any:
+        if self.power != 1:
+            latent = self.lower + (latent - self.lower).clip(0, np.inf) ** (1 / self.power)
+        return latent.clip(self.lower, self._top)
+
+    def log_jacobian(self, y: Any) -> Any:
+        return math.log(self.power) + (self.power - 1) * np.log(y - self.lower + (y <= self.lower))
+
+    def likelihood(self, problem: Problem) -> Likelihood:
+        data = problem.data
         return TobitLikelihood(data) if data.unit is None else PanelTobitLikelihood(data)
 
-    def scale_draws(
-        self, problem: Problem, draws: Draws, sites: int, rng: np.random.Generator
-    ) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
-        sd = problem.scaling.scale * np.exp(np.moveaxis(draws.log_sd, -1, 0))
-        return {
-            name: ((), value)
-            for name, value in zip(("sigma", f"{self.unit_kind}_sd"), sd, strict=False)
-        }
+    def mean_outcome(self, c: np.ndarray, weight: np.ndarray, site: Site) -> np.ndarray:
+        return self.lower + self.moment(c, weight, site, 1)
 
-    def mean_outcome(
-        self, c: np.ndarray, weight: np.ndarray, coefficients: np.ndarray, sd: np.ndarray
-    ) -> np.ndarray:
-        return self.lower + self.moment(c, weight, coefficients, sd, 1)
-
-    def moment(
-        self,
-        c: np.ndarray,
-        weight: np.ndarray,
-        coefficients: np.ndarray,
-        sd: np.ndarray,
-        order: int,
-    ) -> np.ndarray:
+    def moment(self, c: np.ndarray, weight: np.ndarray, site: Site, order: int) -> np.ndarray:
         """E[(y - lower)^order] = sd^k E[max(t + e, 0)^k], with t = (mu - lower) / sd and
         k = order / power. At k = 1 it is the familiar mu Phi(mu / sd) + sd phi(mu / sd)."""
-        k = order / self.power
-        index = (coefficients - self.lower * np.eye(1, c.shape[1])) / sd[:, :, None]
-        return sd**k * mean_moment(c, weight, index, k)
+        k, sd = order / self.power, site.total_sd
+        t = (site.coefficients - self.lower * np.eye(1, c.shape[1])) / sd[:, :, None]
+        if self.upper is None:
+            return sd**k * mean_over_rows(partial(moment, k), c, weight, t)
+        cap = (self.upper - self.lower) ** self.power / sd
+        return sd**k * mean_over_rows(partial(capped_moment, k), c, weight, t, cap)
 
-    def _declare(self, problem: Problem, trial: Trial, coords: dict[str, Any]) -> "pm.Model":
-        from riverside.models.declare import declare_tobit
+    @property
+    def _top(self) -> float:
+        return math.inf if self.upper is None else self.upper
 
-        y = self.latent(trial.y)[0]
-        return declare_tobit(problem, trial, coords, self.unit_kind, y, self.lower)
+    def _transformed(self, y: Any) -> Any:
+        return self.lower + (y - self.lower) ** self.power
 
     def _equations(self) -> list[str]:
         outcome, lower = self.roles.outcome, f"{self.lower:g}"
         if self.power != 1:
             excess = f"{lower} + ({outcome} - {lower})" if self.lower else outcome
             outcome = f"{excess}^{self.power:.3g}"
-        if self.roles.unit is None:
-            return [f"{outcome} = max(y*, {lower}),  y* ~ Normal(x' beta_j, sigma)"]
-        return [
-            f"{outcome} = max(y*, {lower}),  y* ~ Normal(x' beta_j + alpha_i, sigma)",
-            f"alpha_i ~ Normal(0, {self.unit_kind}_sd) for each {self.roles.unit}",
-        ]
-
-    def _scale_priors(self) -> list[str]:
-        people = [] if self.roles.unit is None else [PERSON_PRIOR.describe(f"{self.unit_kind}_sd")]
-        return [SIGMA_PRIOR.describe("sigma"), *people]
+        top = "" if self.upper is None else f", with {self.roles.outcome} at most {self.upper:g}"
+        return self._with_intercepts(
+            f"{outcome} = max(y*, {lower}){top},  y* ~ Normal({{}}, sigma)"
+        )

@@ -17,14 +17,13 @@ from riverside.models.checks.diagnostics import Convergence
 from riverside.models.design.experiment import FIRM, MATERIAL, noise_is_known
 from riverside.models.effects.posterior import stored_average
 from riverside.models.effects.summaries import ALL, interval
-from riverside.models.family import Family
+from riverside.models.family import BLOCK, Family
 from riverside.models.inputs.trial import Trial
 from riverside.models.samplers.site_draws import SiteDraws, flat
 from riverside.runtime.display import card, readable
 
 REPLICATES = 200
 TAIL = 0.95
-STATISTICS = ("zeros", "mean", "upper tail")
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,21 +119,18 @@ def shape_checks(
     Rows count by their ``weight`` in the likelihood.
     """
     trial, weight = trial.take(weight > 0), weight[weight > 0]
-    draws, censored = draws.thinned(REPLICATES), family.latent(trial.y)[1]
-    measured = measures(family, trial)
+    draws, measured = draws.thinned(REPLICATES), measures(family, trial)
 
     def totals(y: np.ndarray, own: slice) -> np.ndarray:
-        return np.stack([x @ weight[own] for x in measured(y)], -1)
+        return np.stack([measure(y) @ weight[own] for measure in measured.values()], -1)
 
     seen, replicated, rows, keys = [], [], [], []
     for j, arm, own in trial.cells():
-        c, unit = trial.c[own], trial.unit[own]
-        blocks = (draws.take(slice(d, d + 20)) for d in range(0, len(draws.beta), 20))
-        replicated.append(
-            np.vstack(
-                [totals(family.observe(b.simulate(c, unit, j, arm, rng)), own) for b in blocks]
-            )
-        )
+        c, unit, site = trial.c[own], trial.unit[own], draws.at(j)
+        step = max(20, BLOCK // len(c))
+        blocks = (site[d : d + step] for d in range(0, len(site), step))
+        outcomes = (family.simulate(c, unit, block, arm, rng) for block in blocks)
+        replicated.append(np.vstack([totals(y, own) for y in outcomes]))
         seen.append(totals(trial.y[own], own))
         rows.append(weight[own].sum())
         keys.append((trial.sites[j], ("control", "treated")[arm]))
@@ -148,9 +144,7 @@ def shape_checks(
     keys = [(ALL, "control"), (ALL, "treated"), *keys]
     observed, simulated = shares(np.transpose(seen)), shares(np.transpose(replicated))
     tables = []
-    for i, name in enumerate(STATISTICS):
-        if name == "zeros" and not censored.any():
-            continue
+    for i, name in enumerate(measured):
         noise = simulated[i].std(axis=0) + (0 if name == "mean" else 0.5 / counts)
         limit = np.append([_limit(6)] * 2, [_limit(3 * len(rows))] * len(rows))
         tables.append(
@@ -159,10 +153,15 @@ def shape_checks(
     return pd.concat(tables)
 
 
-def measures(family: Family, trial: Trial) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
-    """From outcomes to the values whose means are the `STATISTICS`."""
-    lower, cut = family.latent(trial.y)[2], np.quantile(trial.y, TAIL)
-    return lambda y: (y <= lower, y, y > cut)
+def measures(family: Family, trial: Trial) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    """For each checked statistic, a function from outcomes to the values it is a mean of."""
+    floor, cut = family.floor, np.quantile(trial.y, TAIL)
+    if ((trial.y == floor) | (trial.y == family.ceiling)).all():  # the mean says all
+        return {"mean": lambda y: y}
+    if cut == family.ceiling:
+        cut = np.nextafter(cut, -np.inf)
+    zeros = {"zeros": lambda y: y <= floor} if (trial.y == floor).any() else {}
+    return {**zeros, "mean": lambda y: y, "upper tail": lambda y: y > cut}
 
 
 def stacked(effects: pd.DataFrame, shape: pd.DataFrame) -> pd.DataFrame:

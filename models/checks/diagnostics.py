@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from riverside.models.samplers.mixing import mixing
+from riverside.models.checks.mixing import worst_mixing
+from riverside.models.effects.free import FREE, role_of
 from riverside.runtime.display import card
 
 MAX_R_HAT = 1.01
@@ -34,15 +35,8 @@ class Convergence:
         return card(title, [("Divergences", f"{self.divergences:,}")], self.table, self.problems)
 
 
-def convergence(idata: xr.DataTree, n_jobs: int = 1) -> Convergence:
-    worst = {}
-    for name, variable in _diagnosed(idata).items():
-        draws = variable.to_numpy()
-        if len(draws) == 1:  # R-hat can still compare a chain's halves
-            half = draws.shape[1] // 2
-            draws = draws[:, : 2 * half].reshape(2, half, draws[0, 0].size)
-        r_hats, bulk, tail = mixing(draws, n_jobs)
-        worst[name] = r_hats.max(), bulk.min(), tail.min()
+def convergence(idata: xr.DataTree) -> Convergence:
+    worst = {name: worst_mixing(draws.to_numpy()) for name, draws in _diagnosed(idata).items()}
     table = pd.DataFrame.from_dict(worst, "index", columns=["r_hat", "ess_bulk", "ess_tail"])
     table.index.name = "variable"
 
@@ -135,4 +129,6 @@ def cross_check(first: Sampled, second: Sampled) -> CrossCheck:
 
 
 def _diagnosed(idata: xr.DataTree) -> xr.Dataset:
-    return idata["posterior"].to_dataset().drop_vars(SKIPPED, errors="ignore")
+    posterior = idata["posterior"].to_dataset()
+    free = [name for name, values in posterior.items() if role_of(values) == FREE]
+    return posterior.drop_vars([*SKIPPED, *free], errors="ignore")

@@ -9,11 +9,12 @@ import xarray as xr
 
 from riverside.data.checks import require_level
 from riverside.models.checks.diagnostics import convergence
-from riverside.models.checks.pointwise import Pointwise
+from riverside.models.checks.mixing import worst_r_hat
+from riverside.models.checks.pointwise import Piles, Pointwise
 from riverside.models.design.experiment import experimental_estimate
 from riverside.models.effects.benchmark import benchmark_shift
 from riverside.models.effects.means import arm_means
-from riverside.models.effects.posterior import SAMPLE, coordinates, parameters, sample_stats
+from riverside.models.effects.posterior import SAMPLE, sample_stats
 from riverside.models.effects.prediction import new_sites, outside, require_hierarchy
 from riverside.models.effects.summaries import effect_table, interval
 from riverside.models.family import Family
@@ -21,9 +22,8 @@ from riverside.models.inputs.roles import Encoding
 from riverside.models.inputs.support import require_sites
 from riverside.models.inputs.trial import Trial, run_starts, unit_means
 from riverside.models.samplers.importance import Posterior
-from riverside.models.samplers.mixing import r_hat
 from riverside.models.samplers.psis import log_sum_exp
-from riverside.models.samplers.sampling import Draws, Problem, Sampling
+from riverside.models.samplers.sampling import Draws, Problem, Sampling, joined
 from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.specification import Specification
 from riverside.runtime.parallel import checkpoint, run_tasks
@@ -38,10 +38,10 @@ MAX_R_HAT = 1.1
 
 @dataclass(frozen=True)
 class FoldOptions:
+    piles: Piles
     level: float = 0.95
     noise: bool = False
     exact: bool = False
-    floor: float | None = None  # see `Pointwise`
 
 
 def leave_sites_out(
@@ -89,12 +89,16 @@ def _fold(
     left, settings = fold
     kept, held = trial.select(~left), trial.select(left)
     problem = model.prepare(kept, encoding)
-    coords = coordinates(kept, encoding, model.treatment, problem.scaling)
+    coords = model.labels(kept, encoding, problem)
     checkpoint()
-    draws, method, k = _refit(model, problem, settings, options.exact)
-    posterior, reliable = parameters(model, problem, draws, coords, settings.seed), True
-    if method == "refit":
-        groups = {"posterior": posterior, **sample_stats(draws, posterior)}
+    draws, k = None, np.nan
+    if model.is_fast and not options.exact:
+        draws, k = _briefly(model, problem, settings.seed)
+    if draws is not None:
+        posterior, reliable = model.labelled(problem, draws, coords, settings.seed), True
+    else:
+        posterior, stats = model.draw(kept, problem, coords, settings)
+        groups = {"posterior": posterior, **sample_stats(stats, posterior)}
         reliable = convergence(xr.DataTree.from_dict(groups)).ok
 
     checkpoint()
@@ -102,7 +106,7 @@ def _fold(
         fitted = SiteDraws.from_posterior(posterior, problem.scaling.varies)
         own, means = experimental_estimate(kept), arm_means(model, kept, fitted, n_jobs=1)
         shift = benchmark_shift(means, own.compared, own.average, own.control_mean)
-        shift = shift.reshape(*draws.beta.shape[:2], -1, 2)
+        shift = shift.reshape(*posterior["beta"].shape[:2], -1, 2)
         posterior["benchmark_shift"] = (*SAMPLE, "site", "arm"), shift
     # Up to the usual number of draws, since each gets new sites of its own.
     posterior = posterior.isel(
@@ -113,9 +117,9 @@ def _fold(
     fresh = new_sites(model.pooling, posterior, problem.scaling, held.z, rng)
     means = arm_means(model, held, fresh, noise=rng if options.noise else None, n_jobs=1)
     facts = {
-        "log_score": _log_score(model, held, fresh.thinned(SCORE_DRAWS), options.floor),
+        "log_score": _log_score(model, held, fresh.thinned(SCORE_DRAWS), options.piles),
         "outside": outside(model.pooling, encoding, kept.z[:, 1:], held.z[:, 1:]),
-        "method": method,
+        "method": "refit" if draws is None else "reweighted",
         "pareto_k": k,
         "reliable": reliable,
     }
@@ -123,29 +127,35 @@ def _fold(
     return means, pd.DataFrame(facts)
 
 
-def _refit(
-    model: Specification, problem: Problem, settings: Sampling, in_full: bool
-) -> tuple[Draws, str, float]:
-    """A fold's draws, how they were made, and the Pareto k of a brief run's weights."""
-    if in_full:
-        return model.sample(problem, settings), "refit", np.nan
-    brief = Sampling("nuts", DRAWS, TUNE, CHAINS, settings.seed, 0.85, None, 1, False)
-    posterior = Posterior(model.likelihood(problem.data), problem, brief)
-    draws = posterior.reweighted(brief, REPEATS)
-    if draws is not None and not draws.stats["diverging"].any():
-        watched = (draws.gamma, np.linalg.diagonal(draws.precision), draws.log_sd)
-        chains = np.dstack([x.reshape(CHAINS, DRAWS * REPEATS, -1) for x in watched])
-        if (r_hat(chains[..., np.ptp(chains, axis=(0, 1)) > 0]) < MAX_R_HAT).all():
-            return draws, "reweighted", posterior.pareto_k
-    k = posterior.pareto_k
-    if settings.sampler != "nuts":
-        return model.sample(problem, settings), "refit", k
-    return (posterior.exact if draws is None else posterior.sample)(settings), "refit", k
+def _briefly(model: Specification, problem: Problem, seed: int) -> tuple[Draws | None, float]:
+    """A brief run's draws, if they pass their checks, and the Pareto k of their weights."""
+    brief = Sampling("nuts", DRAWS, TUNE, CHAINS, seed, 0.85, None, 1, False)
+    parts, ks = [], []
+    for part, own, run in model.parts(problem, brief):
+        posterior = Posterior(part.likelihood(own), own, run)
+        draws = posterior.reweighted(run, REPEATS)
+        if draws is not None and not _mixed(draws):
+            longer = replace(run, draws=DRAWS * REPEATS, tune=TUNE * REPEATS, target_accept=0.9)
+            draws = posterior.reweighted(longer)
+        ks.append(posterior.pareto_k)
+        if draws is None or not _mixed(draws):
+            return None, np.max(ks)
+        parts.append(draws)
+    return joined([replace(draws, stats={}) for draws in parts]), np.max(ks)
 
 
-def _log_score(family: Family, held: Trial, draws: SiteDraws, floor: float | None) -> np.ndarray:
+def _mixed(draws: Draws) -> bool:
+    watched = (draws.gamma, np.linalg.diagonal(draws.precision), draws.log_sd)
+    chains = np.dstack([x.reshape(CHAINS, DRAWS * REPEATS, -1) for x in watched])
+    chains = chains[..., np.ptp(chains, axis=(0, 1)) > 0]
+    return not draws.stats["diverging"].any() and not (
+        chains.size and worst_r_hat(chains) >= MAX_R_HAT
+    )
+
+
+def _log_score(family: Family, held: Trial, draws: SiteDraws, piles: Piles) -> np.ndarray:
     """By site, the weighted sum over units of the log of each one's predictive density."""
-    scores = np.concatenate([log_sum_exp(block) for block in Pointwise(family, held, draws, floor)])
+    scores = np.concatenate([log_sum_exp(block) for block in Pointwise(family, held, draws, piles)])
     scores = unit_means(held, held.weight) * (scores - np.log(len(draws.beta)))
     return np.bincount(held.site[run_starts(held.unit)], scores)
 

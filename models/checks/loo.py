@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from riverside.models.checks.pointwise import Block, Pointwise
+from riverside.models.checks.pointwise import Block, Piles, Pointwise, table_order
 from riverside.models.family import Family
-from riverside.models.inputs.trial import Trial, run_starts, unit_means
+from riverside.models.inputs.trial import Trial, unit_means
 from riverside.models.kernels.rows import distinct
 from riverside.models.samplers.psis import log_sum_exp, smooth
 from riverside.models.samplers.sampling import Sampling
@@ -31,7 +31,7 @@ def loo(
     draws: SiteDraws,
     weight: np.ndarray,
     settings: Sampling,
-    floor: float | None = None,
+    piles: Piles,
 ) -> "ELPDData":
     """Pareto-smoothed LOO as ArviZ gives it, leaving out a person or a cluster at a time.
 
@@ -41,20 +41,18 @@ def loo(
 
     draws = draws.thinned(LOO_DRAWS)
     D, people = len(draws.beta), int(trial.unit[-1] + 1)
-    # People in the order in which they first appear in the user's table.
-    order = np.argsort(np.minimum.reduceat(trial.position, run_starts(trial.unit)))
-    population, scored = unit_means(trial, trial.weight), np.arange(people)
+    order, population = table_order(trial), unit_means(trial, trial.weight)
+    scored = np.arange(people)
     if people == len(trial.y):  # equal rows have equal scores
         first, scored = distinct(np.column_stack([trial.c, trial.y, weight]), trial.cell)
         trial, weight = trial.take(np.diff(scored, prepend=-1) > 0), weight[first]
     power = unit_means(trial, weight)
-    fitted, rescored = Pointwise(family, trial, draws), None
-    if floor not in (None, family.floor):
-        rescored = Pointwise(family, trial, draws, floor)
+    fitted, rescored = Pointwise(family, trial, draws), Pointwise(family, trial, draws, piles)
 
     def leave_out(block: Block) -> np.ndarray:
         own, in_fit = fitted(block), power[trial.unit[block[2][:-1]]]
-        score = own if rescored is None else rescored(block)
+        rows = slice(block[2][0], block[2][-1])
+        score = own if (fitted.side[rows] == rescored.side[rows]).all() else rescored(block)
         found, steady = _by_cumulants(own, score, in_fit)
         if (rest := ~steady | (people < LARGE)).any():
             found[:, rest] = _by_smoothing(own[rest], score[rest], in_fit[rest])

@@ -34,13 +34,26 @@ def arm_means(
 
     def run(task: int) -> None:
         (j, rows, chosen), rng = tasks[task], generators[task]
-        c, weight, some = people.c[rows], people.weight[rows], draws.take(chosen)
+        c, weight, site = people.c[rows], people.weight[rows], draws.take(chosen).at(j)
         if rng is None:
-            means[chosen, j] = family.mean_outcome(
-                c, weight, some.coefficients(j), some.total_sd(j)
-            )
+            means[chosen, j] = family.mean_outcome(c, weight, site)
         else:
-            means[chosen, j] = family.simulated_mean(c, people.unit[rows], some, j, rng, weight)
+            means[chosen, j] = family.simulated_mean(c, people.unit[rows], site, rng, weight)
 
     map_threads(run, range(len(tasks)), n_jobs)
-    return means if draws.shift is None else means + draws.shift
+    return means if draws.shift is None else np.clip(means + draws.shift, *family.mean_range)
+
+
+def more_effects(
+    family: Family, people: People, draws: SiteDraws, n_jobs: int
+) -> dict[str, np.ndarray]:
+    """(D, J) each of `Family.more_effects`."""
+
+    def at(j: int) -> dict[str, np.ndarray]:
+        rows = people.rows_of(j)
+        return family.more_effects(people.c[rows], people.weight[rows], draws.at(j))
+
+    if not (first := at(0)):
+        return {}
+    found = [first, *map_threads(at, range(1, len(people.sites)), n_jobs)]
+    return {name: np.column_stack([site[name] for site in found]) for name in first}

@@ -1,4 +1,4 @@
-"""From either sampler's standardised draws to one labelled DataTree in the user's units."""
+"""From a sampler's standardised draws to one labelled DataTree in the user's units."""
 
 from importlib.metadata import version
 from typing import Any
@@ -8,29 +8,37 @@ import xarray as xr
 
 from riverside.models.design.experiment import Average, experimental_estimate
 from riverside.models.effects.benchmark import benchmark_shift
-from riverside.models.effects.means import arm_means
+from riverside.models.effects.means import arm_means, more_effects
 from riverside.models.family import Family
 from riverside.models.inputs.roles import Encoding
 from riverside.models.inputs.scaling import Scaling
 from riverside.models.inputs.trial import Trial
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
 from riverside.models.samplers.site_draws import SiteDraws, flat
-from riverside.runtime.seeds import Stream, generator
 
 SAMPLE = ("chain", "draw")
+# ArviZ's summary mislabels a variable whose dimensions it has already met in another order. So a
+# variable's second dimension never appears without its first.
+DIMS = {
+    "beta": ("site", "term"),
+    "shared": ("shared_term",),
+    "gamma": ("site_term", "gamma_term"),
+    "tau": ("tau_term",),
+    "Sigma": ("tau_term", "other_term"),
+}
+
+type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]  # their extra dimensions and draws
 
 
 def coordinates(
-    trial: Trial, encoding: Encoding, treatment: str, scaling: Scaling
+    family: Family, trial: Trial, encoding: Encoding, treatment: str, scaling: Scaling
 ) -> dict[str, Any]:
     """The labels of every dimension."""
-    names, site_names = encoding.terms.names, encoding.site_terms.names
-    terms = np.array([*names, treatment, *(f"{treatment}:{name}" for name in names[1:])])
-    own = np.tile(scaling.varies, 2)
+    terms = np.array(family.term_names(encoding.terms.names, treatment))
+    own, site_names = np.tile(scaling.varies, 2), encoding.site_terms.names
     return {
         "site": trial.sites.tolist(),
-        "term": terms[own],
-        "other_term": terms[own],
+        **dict.fromkeys(["term", "gamma_term", "tau_term", "other_term"], terms[own]),
         "shared_term": terms[~own],
         "site_term": [*site_names, *scaling.derived][: len(scaling.z_map)],
         "site_covariate": np.array(site_names[1:], dtype=str),
@@ -41,33 +49,33 @@ def coordinates(
 def label_draws(
     family: Family,
     trial: Trial,
-    problem: Problem,
-    draws: Draws,
+    scaling: Scaling,
+    posterior: xr.Dataset,
+    stats: dict[str, np.ndarray],
     coords: dict[str, Any],
     settings: Sampling,
 ) -> xr.DataTree:
-    """The posterior with its site effects, the sampler's statistics, and facts about the sites."""
-    posterior = parameters(family, problem, draws, coords, settings.seed)
-    fitted = SiteDraws.from_posterior(posterior, problem.scaling.varies)
+    """The `parameters` with their site effects, the sampler's statistics, and facts about sites."""
+    fitted, shape = SiteDraws.from_posterior(posterior, scaling.varies), posterior["beta"].shape[:2]
     means = arm_means(family, trial, fitted, n_jobs=settings.n_jobs)
-    posterior.update(effect_variables(means, trial.population, draws.beta.shape[:2]))
-    # ArviZ's summary mislabels a variable whose dimensions come in another order than the
-    # Dataset's. With these first, sites and site terms both come before terms.
-    leading = [name for name in ("site_effect", "average_effect", "gamma") if name in posterior]
-    posterior = posterior[leading + [name for name in posterior if name not in leading]]
+    effects = effect_variables(means, trial.population, shape)
+    for name, values in more_effects(family, trial, fitted, settings.n_jobs).items():
+        effects[name] = (*SAMPLE, "site"), values.reshape(*shape, -1)
+    posterior = posterior.assign(effects)
+    posterior = posterior[list(dict.fromkeys(["site_effect", "average_effect", *posterior]))]
     posterior.attrs = {"sampler": settings.sampler, "riverside_version": version("riverside")}
-
     groups = {"posterior": posterior, "constant_data": _dataset(_facts(trial), coords)}
-    return xr.DataTree.from_dict(groups | sample_stats(draws, posterior))
+    return xr.DataTree.from_dict(groups | sample_stats(stats, posterior))
 
 
-def benchmarked(idata: xr.DataTree) -> xr.DataTree:
+def benchmarked(family: Family, idata: xr.DataTree) -> xr.DataTree:
     """The same draws, with site effects that add up to the experimental estimate."""
     posterior, facts = idata["posterior"].to_dataset(), idata["constant_data"].to_dataset()
     means, shape = stored_means(posterior), posterior["average_effect"].shape
     average, control = stored_average(facts), float(facts["experimental_control"])
     shift = benchmark_shift(means, facts["compared"].to_numpy(), average, control)
-    variables = effect_variables(means + shift, facts["compared"].to_numpy(), shape)
+    means = np.clip(means + shift, *family.mean_range)
+    variables = effect_variables(means, facts["compared"].to_numpy(), shape)
     variables["benchmark_shift"] = ((*SAMPLE, "site", "arm"), shift.reshape(*shape, -1, 2))
     idata = idata.copy()
     idata["posterior"] = posterior.assign(variables).assign_coords(arm=facts["arm"])
@@ -104,33 +112,29 @@ def _facts(trial: Trial) -> dict[str, Any]:
     }
 
 
-def sample_stats(draws: Draws, posterior: xr.Dataset) -> dict[str, xr.Dataset]:
+def sample_stats(stats: dict[str, np.ndarray], posterior: xr.Dataset) -> dict[str, xr.Dataset]:
     """The group of that name, if the sampler has statistics."""
-    stats = {name: (SAMPLE, values) for name, values in draws.stats.items()}
-    return {"sample_stats": _dataset(stats, dict(posterior.coords))} if stats else {}
+    variables = {name: (SAMPLE, values) for name, values in stats.items()}
+    return {"sample_stats": _dataset(variables, dict(posterior.coords))} if stats else {}
 
 
 def parameters(
-    family: Family, problem: Problem, draws: Draws, coords: dict[str, Any], seed: int
+    problem: Problem, draws: Draws, sds: Variables, coords: dict[str, Any]
 ) -> xr.Dataset:
-    """beta, sigma, any shared coefficients and, under partial pooling, gamma, Sigma and the
+    """The ``sds``, beta, any shared coefficients and, under partial pooling, gamma, Sigma and the
     site-to-site SDs tau."""
     scaling, shape, sites = problem.scaling, draws.beta.shape[:2], len(coords["site"])
     beta = problem.data.coefficients(draws.beta) @ scaling.beta_map
     beta += (shift := scaling.beta_shift(draws.shared))
-    if beta.shape[2] < sites:  # complete pooling
-        beta = beta.repeat(sites, axis=2)
-    variables = family.scale_draws(problem, draws, sites, generator(seed, Stream.VARIANCES))
-    variables["beta"] = (("site", "term"), beta)
-    if len(problem.shared):
-        variables["shared"] = (("shared_term",), draws.shared @ scaling.shared_map)
+    found = {"beta": beta if beta.shape[2] == sites else beta.repeat(sites, axis=2)}  # if pooled
+    if draws.shared.shape[-1]:
+        found["shared"] = draws.shared @ scaling.shared_map
     if problem.prior.kind != "fixed":  # partial pooling
-        gamma = scaling.z_map @ draws.gamma @ scaling.beta_map
-        gamma[..., :1, :] += shift
-        Sigma = scaling.beta_map.T @ np.linalg.inv(draws.precision) @ scaling.beta_map
-        variables["gamma"] = (("site_term", "term"), gamma)
-        variables["Sigma"] = (("term", "other_term"), Sigma)
-        variables["tau"] = (("term",), np.sqrt(np.linalg.diagonal(Sigma)))
+        found["gamma"] = scaling.z_map @ draws.gamma @ scaling.beta_map
+        found["gamma"][..., :1, :] += shift
+        found["Sigma"] = scaling.beta_map.T @ np.linalg.inv(draws.precision) @ scaling.beta_map
+        found["tau"] = np.sqrt(np.linalg.diagonal(found["Sigma"]))
+    variables = sds | {name: (DIMS[name], values) for name, values in found.items()}
     labelled = {name: ((*SAMPLE, *dims), values) for name, (dims, values) in variables.items()}
     return _dataset(labelled, coords | {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
 

@@ -140,7 +140,7 @@ def replicate(
     require_memory(16 * len(chosen.beta) * n, f"{draws:,} draws of {n:,} rows", "Ask for fewer.")
     y = np.empty((len(chosen.beta), n))
     for j, arm, rows in trial.cells():
-        outcomes = family.observe(chosen.simulate(trial.c[rows], trial.unit[rows], j, arm, rng))
+        outcomes = family.simulate(trial.c[rows], trial.unit[rows], chosen.at(j), arm, rng)
         y[:, trial.position[rows]] = outcomes
     sample = posterior["average_effect"]
     variables = {"y": (("chain", "draw", "row"), y.reshape(*sample.shape, n))}
@@ -148,18 +148,18 @@ def replicate(
 
 
 def site_covariate_draws(
-    family: Family, posterior: xr.Dataset, scaling: Scaling, count: int
+    family: Family, posterior: xr.Dataset, scaling: Scaling, count: int, terms: int
 ) -> np.ndarray:
     """(D, count) the slope of the effect on each site covariate, in the user's units of both.
 
     It is taken at an average site and for the average person, over one SD of the covariate.
     """
-    person, sites = np.linalg.inv(scaling.c_map)[:1], np.linalg.inv(scaling.z_map)
+    person, sites = np.linalg.inv(scaling.c_map)[:1, :terms], np.linalg.inv(scaling.z_map)
     gamma, fitted = flat(posterior["gamma"]), SiteDraws.from_posterior(posterior, scaling.varies)
 
     def effect(z: np.ndarray) -> np.ndarray:
-        coefficients = replace(fitted, beta=(z @ gamma)[:, None]).coefficients(0)
-        return family.mean_outcome(person, np.ones(1), coefficients, fitted.total_sd(0)) @ [-1, 1]
+        site = replace(fitted, beta=(z @ gamma)[:, None]).at(0)
+        return family.mean_outcome(person, np.ones(1), site) @ [-1, 1]
 
     slopes = [
         (effect(sites[0] + sites[k] / 2) - effect(sites[0] - sites[k] / 2)) / sites[k, k]

@@ -30,8 +30,8 @@ def read_trial(
     """Check a table and turn it into arrays, learning the encoding unless one is given."""
     _require_rows(table, roles.columns)
     y, treated = as_numbers(table[roles.outcome]), as_treatment(table[roles.treatment])
-    if roles.floor:  # Stata's single precision holds 0.1 as 0.100000001, which is still censored
-        y[np.abs(y - roles.floor) <= np.finfo(np.float32).eps * abs(roles.floor)] = roles.floor
+    for limit in roles.inexact:  # 0.1 may come as 0.100000001, which is still censored
+        y[np.abs(y - limit) <= np.finfo(np.float32).eps * abs(limit)] = limit
     if encoding is None:
         terms, c = Terms.learn(roles.right, table)
         site_terms, z_rows = Terms.learn(sum_of(roles.site_covariates), table)

@@ -18,7 +18,8 @@ class Roles:
     cluster: str | None = None
     blocks: str | None = None
     weights: str | None = None
-    floor: float | None = field(default=None, compare=False)  # the outcome's censoring point
+    # Censoring points that single precision, as in Stata's files, cannot hold exactly.
+    inexact: tuple[float, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         parts = {"outcome": self.outcome, "treatment": self.treatment, "site": self.site}

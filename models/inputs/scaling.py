@@ -21,8 +21,7 @@ class Standardised:
 
     c: np.ndarray  # (n, K)
     y: np.ndarray  # (n,)
-    censored: np.ndarray  # (n,) bool
-    lower: float
+    side: np.ndarray  # (n,) 0 if the latent outcome is y; -1 if it is y or less; 1 if y or more
     cell: np.ndarray  # (n,)
     unit: np.ndarray | None  # (n,) the person or cluster, or None if rows are independent
     z: np.ndarray  # (J, q); no columns without partial pooling
@@ -37,7 +36,7 @@ class Standardised:
     def plain(
         cls,
         c: np.ndarray,
-        latent: tuple[np.ndarray, np.ndarray, float],
+        latent: tuple[np.ndarray, np.ndarray],
         cell: np.ndarray,
         sites: int,
         unit: np.ndarray | None = None,
@@ -46,6 +45,10 @@ class Standardised:
         z, weight = np.zeros((sites, 0)), np.ones(len(c))
         varies = np.ones(c.shape[1], dtype=bool)
         return cls(c, *latent, cell, unit, z, weight, np.ones(sites), np.zeros(sites), varies)
+
+    @property
+    def censored(self) -> np.ndarray:
+        return self.side != 0
 
     @property
     def sites(self) -> int:
@@ -92,6 +95,9 @@ class Standardised:
         of_unit = np.bincount(self.unit, self.weight) / np.bincount(self.unit)
         return of_unit, self.weight / of_unit[self.unit]
 
+    def in_units(self, centre: float, scale: float) -> "Standardised":
+        return replace(self, y=(self.y - centre) / scale)
+
     def pooled(self) -> "Standardised":
         """The same rows as one site."""
         order = np.argsort(self.cell % 2, kind="stable")
@@ -99,7 +105,7 @@ class Standardised:
             self,
             c=self.c.take(order, axis=0),
             y=self.y[order],
-            censored=self.censored[order],
+            side=self.side[order],
             cell=self.cell[order] % 2,
             unit=None if self.unit is None else runs(self.unit[order]),
             z=np.zeros((1, 0)),
@@ -141,6 +147,12 @@ class Scaling:
 
     def _map(self, standardised: np.ndarray, users: np.ndarray) -> np.ndarray:
         return self.scale * np.kron(np.eye(2), self.c_map[np.ix_(users, standardised)].T)
+
+
+def positions(size: int, parts: int) -> np.ndarray:
+    """(parts, size / parts) where each part's coefficients stand among those of a model in several
+    parts. Every part's terms come first, and then all their interactions with the treatment."""
+    return np.hstack(np.arange(size).reshape(2, parts, size // (2 * parts)))
 
 
 def uncentre(beta: np.ndarray, share: np.ndarray) -> np.ndarray:

@@ -19,8 +19,7 @@ from riverside.models.variances import variance_prior
 
 
 class Likelihood(ABC):
-    """All that the fast sampler needs of a family. Where rows are independent, `Rows.total` makes
-    it from a row's log likelihood and slope."""
+    """All that the fast sampler needs of a family."""
 
     priors: tuple[ScalePrior, ...]  # one for each of S standard deviations
     unit: tuple[float, ...]  # the curvature in beta is about 1 / prod(sd^unit)^2
@@ -37,7 +36,10 @@ class Likelihood(ABC):
 
 
 class TobitLikelihood(Likelihood):
-    """Equation (1): y = max(y*, lower), with independent rows. ``log_sd`` is [log sigma]."""
+    """Equation (1): y = max(y*, lower), with independent rows. ``log_sd`` is [log sigma].
+
+    A row that is censored from above is negated, and then counts as one censored from below.
+    """
 
     priors: tuple[ScalePrior, ...] = (SIGMA_PRIOR,)
     unit: tuple[float, ...] = (1.0,)
@@ -46,6 +48,7 @@ class TobitLikelihood(Likelihood):
         x, seen = np.column_stack([data.c, data.y]), ~data.censored
         self.seen = Rows.for_squares(x.compress(seen, axis=0), data.cell[seen], data.weight[seen])
         self.count = np.bincount(data.cell, data.weight * seen, 2 * data.sites)[:, None]
+        x[data.side > 0] *= -1
         self._prepare_zeros(x, data)
 
     def __call__(
@@ -71,6 +74,20 @@ class TobitLikelihood(Likelihood):
     ) -> np.ndarray:
         """What the censored rows add, for residuals in sigmas. Their y is the censoring point."""
         return self.zeros.total(log_cdf, v, d_v)
+
+
+class ProbitLikelihood(Likelihood):
+    """A Tobit whose rows are all censored at zero, from one side or the other, so that sigma is
+    lost and is set to 1."""
+
+    def __init__(self, tobit: TobitLikelihood) -> None:
+        self.tobit, self.priors, self.unit = tobit, tobit.priors[1:], tobit.unit[1:]
+
+    def __call__(
+        self, v: np.ndarray, log_sd: np.ndarray, d_v: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        value, d_log_sd = self.tobit(v, np.vstack([np.zeros(v.shape[2]), log_sd]), d_v)
+        return value, d_log_sd[1:]
 
 
 class LinearLikelihood(Likelihood):

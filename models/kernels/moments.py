@@ -1,45 +1,60 @@
-"""The Tobit's expected outcomes, averaged over many rows at many draws."""
+"""Expected outcomes, averaged over many rows at many draws."""
 
-from functools import partial
+from collections.abc import Callable
+from itertools import combinations
 
 import numpy as np
 
-from riverside.models.kernels.rows import Rows
-from riverside.models.kernels.tables import moment
+from riverside.models.kernels.rows import BLOCK, Rows
 
-AT_ONCE = 128  # draws
 LARGE = 200  # rows and draws from which an expansion is tried
 CHECKED = 16  # the draws furthest from its centre, which test it
 TOLERANCE = 0.01  # of its error at those, in posterior SDs
 
 
-def mean_moment(c: np.ndarray, weight: np.ndarray, index: np.ndarray, k: float) -> np.ndarray:
-    """(D, 2) the weighted mean over rows of E[max(c' index + e, 0)^k], for an index (D, 2, K).
+def mean_over_rows(
+    function: Callable[..., np.ndarray], c: np.ndarray, weight: np.ndarray, *arguments: np.ndarray
+) -> np.ndarray:
+    """(D, 2) the weighted mean over rows of a function of linear predictors.
 
-    At a large site the draws lie close together, and a quadratic in the index serves for them all.
+    Each argument is the coefficients on c in each arm, (D, 2, K), or else (D, 2) a value that is
+    the same in every row. At a large site the draws lie close together, and a quadratic in the
+    coefficients serves for them all.
     """
-    rows = Rows.merged(c, np.zeros(len(c), dtype=int), weight / weight.sum())
-    if min(len(rows.x), len(index)) >= LARGE:
-        rough, bend = np.transpose(
-            [_expansion(rows, index[:, arm], k) for arm in (0, 1)], (1, 2, 0)
-        )
+    rows, constant = Rows.merged(c, np.zeros(len(c), dtype=int), weight), np.eye(1, c.shape[1])[0]
+    x, share = rows.x, rows.weight[:, 0] / weight.sum()
+    index = np.stack([a if a.ndim == 3 else a[..., None] * constant for a in arguments])
+    if min(len(x), index.shape[1]) >= LARGE:
+        arms = [_expansion(function, x, share, index[:, :, arm]) for arm in (0, 1)]
+        rough, bend = np.transpose(arms, (1, 2, 0))
         furthest = np.argsort(bend.sum(axis=1))[-CHECKED:]
-        error = np.abs(rough[furthest] - _exact(rows, index[furthest], k)).max()
+        error = np.abs(rough[furthest] - _exact(function, x, share, index[:, furthest])).max()
         if error < TOLERANCE * min(*rough.std(axis=0), np.diff(rough).std()):
             return rough
-    return _exact(rows, index, k)
+    return _exact(function, x, share, index)
 
 
-def _exact(rows: Rows, index: np.ndarray, k: float) -> np.ndarray:
-    blocks = (np.concatenate(index[d : d + AT_ONCE]) for d in range(0, len(index), AT_ONCE))
-    parts = [rows.total(partial(moment, k), block.T.copy()[None]) for block in blocks]
-    return np.hstack(parts).reshape(index.shape[:2])
+def _exact(function: Callable, x: np.ndarray, share: np.ndarray, index: np.ndarray) -> np.ndarray:
+    flat, size = index.reshape(len(index), -1, x.shape[1]), max(2, BLOCK // len(x))
+    means = [function(*flat[:, d : d + size] @ x.T) @ share for d in range(0, flat.shape[1], size)]
+    return np.concatenate(means).reshape(-1, 2)
 
 
-def _expansion(rows: Rows, index: np.ndarray, k: float) -> tuple[np.ndarray, np.ndarray]:
-    """(D,) to second order about the mean index, and the size of the second-order term."""
-    x, weight, centre, step = rows.x, rows.weight[:, 0], index.mean(axis=0), 1e-3
-    (_, value, _), (below, slope, above) = moment(k, x @ centre + [[-step], [0], [step]], True)
-    move, curvature = index - centre, x.T * (weight * (above - below) / (2 * step)) @ x
-    bend = np.vecdot(move @ curvature, move) / 2
-    return weight @ value + move @ (weight * slope @ x) + bend, np.abs(bend)
+def _expansion(
+    function: Callable, x: np.ndarray, share: np.ndarray, index: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(D,) to second order about the mean of the (predictors, D, K) index, and the size of the
+    second-order term. Derivatives are central differences over a tenth of a posterior SD."""
+    centre, step = index.mean(axis=1), (index @ (share @ x)).std(axis=1).clip(1e-8) / 10
+    at, move = centre @ x.T, (index - centre[:, None]) / step[:, None, None]
+    here, steps, each = function(*at), np.diag(step)[..., None], range(len(index))
+    up, down = ([function(*at + sign * steps[a]) for a in each] for sign in (1, -1))
+    second = {(a, a): (up[a] + down[a]) / 2 - here for a in each}
+    for a, b in combinations(each, 2):
+        both = function(*at + steps[a] + steps[b]) + function(*at - steps[a] - steps[b])
+        second[a, b] = both / 2 - here - second[a, a] - second[b, b]
+    line = sum(move[a] @ (share * (up[a] - down[a]) / 2 @ x) for a in each)
+    bend = sum(
+        np.vecdot(move[a] @ (x.T * (share * s) @ x), move[b]) for (a, b), s in second.items()
+    )
+    return share @ here + line + bend, np.abs(bend)

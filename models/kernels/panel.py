@@ -38,27 +38,29 @@ class PanelTobitLikelihood(TobitLikelihood):
 
     def _prepare_zeros(self, x: np.ndarray, data: Standardised) -> None:
         assert data.unit is not None
-        self.unit = 1 - (share := _intercepts_share(data)), share
-        firsts, at, (weight, within) = run_starts(data.unit), data.censored, data.unit_weights()
-        totals = np.add.reduceat(x * (within * ~at)[:, None], firsts)  # c begins with a 1
+        self.unit = 1 - (share := intercepts_share(data)), share
+        firsts, (weight, within) = run_starts(data.unit), data.unit_weights()
+        totals = np.add.reduceat(x * (within * ~data.censored)[:, None], firsts)  # c begins with 1
         self.people = Rows(totals, data.cell[firsts], weight)
-        first, run = distinct(x[at], data.unit[at])
-        kept = np.flatnonzero(at)[first]
+        at, group, self.sides = by_side(data.unit, data.side)
+        first, run = distinct(x[at], group)
+        kept = at[first]
         self.zeros = Rows(x[kept], data.cell[kept], weight[data.unit[kept]])
         self.repeats = np.bincount(run, within[at]).astype(float)
-        self.starts = np.searchsorted(data.unit[kept], np.arange(len(firsts) + 1))
+        self.starts = np.searchsorted(group[first], np.arange(self.sides * len(firsts) + 1))
 
     def _zeros(
         self, v: np.ndarray, log_sd: np.ndarray, d_v: np.ndarray | None, d_log_sd: np.ndarray
     ) -> np.ndarray:
         """What the censored rows and the intercepts add."""
         (cells, _, D), ratio = v.shape, np.exp(2 * (log_sd[1] - log_sd[0]))
-        value, people = np.zeros((cells, D)), len(self.starts) - 1
+        value, people = np.zeros((cells, D)), len(self.people.x)
         size = max(1, BLOCK * people // (D * (people + len(self.repeats))))
         for first, last in pairwise([*range(0, people, size), people]):
-            some, their = slice(first, last), slice(self.starts[first], self.starts[last])
+            starts = self.starts[self.sides * first : self.sides * last + 1]
+            some, their = slice(first, last), slice(starts[0], starts[-1])
             t, residual = self.zeros.times(v, their), self.people.times(v, some)
-            starts, seen = self.starts[first : last + 1] - their.start, self.people.x[some, 0]
+            starts, seen = starts - their.start, self.people.x[some, 0]
             each, d_log_omega = integrate_intercepts(
                 t, self.repeats[their], starts, residual, seen, ratio, d_v is not None
             )
@@ -70,11 +72,21 @@ class PanelTobitLikelihood(TobitLikelihood):
         return value
 
 
-def _intercepts_share(data: Standardised) -> float:
+def by_side(person: np.ndarray, side: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """The censored rows in order of their group, each one's group, and the groups that a person
+    has: one of rows censored from below and, if anyone has any, one of those from above."""
+    at, sides = np.flatnonzero(side), 1 + int((side > 0).any())
+    group = sides * person[at] + (side[at] > 0)
+    order = np.argsort(group, kind="stable")
+    return at[order], group[order], sides
+
+
+def intercepts_share(data: Standardised) -> float:
     """Roughly the intercepts' part in the variance of a unit's mean outcome."""
     assert data.unit is not None
-    means = np.bincount(data.cell, data.y) / np.bincount(data.cell).clip(1)
-    alike = intraclass_correlation(data.y - means[data.cell], data.unit)
+    y = data.side if data.censored.all() else data.y
+    means = np.bincount(data.cell, y) / np.bincount(data.cell).clip(1)
+    alike = intraclass_correlation(y - means[data.cell], data.unit)
     size = len(data.y) / (data.unit[-1] + 1)
     return float(size * alike / (1 + (size - 1) * alike))
 
@@ -93,8 +105,8 @@ def integrate_intercepts(
     Parameters
     ----------
     t, count, starts
-        The censored rows' residuals in sigmas, (rows, D); how many rows each stands for; and where
-        each person's begin and end.
+        The censored rows' residuals in sigmas, (rows, D), negated if they are censored from above;
+        how many rows each stands for; and where each group of `by_side` begins and ends.
     residual, seen
         The total residual of each person's uncensored rows, (people, D), and their number.
     ratio : (D,)
@@ -108,8 +120,9 @@ def integrate_intercepts(
     variance = ratio * share
     mean = variance * residual
     value, integrals = (mean * residual + np.log(share)) / 2, np.zeros((3, *mean.shape))
-    some = np.flatnonzero(starts[1:] > starts[:-1])
-    _integrate(log_cdf_table(), t, count, starts, some, mean, variance, slopes, integrals)
+    sides = (len(starts) - 1) // len(seen)
+    some = np.flatnonzero(np.diff(starts[::sides]))
+    _integrate(log_cdf_table(), t, count, starts, sides, some, mean, variance, slopes, integrals)
     value += integrals[0]
     d_mean, d_variance = integrals[1:]
     if not slopes:
@@ -125,110 +138,129 @@ def _integrate(
     t: np.ndarray,
     count: np.ndarray,
     starts: np.ndarray,
+    sides: int,
     people: np.ndarray,
     mean: np.ndarray,
     variance: np.ndarray,
     slopes: bool,
     out: np.ndarray,
 ) -> None:
-    """For these people, at each draw, log E[prod Phi(t - a)^count] with a ~ N(mean, variance), and
+    """For these people, at each draw, log E[prod Phi(t -+ a)^count] with a ~ N(mean, variance), and
     its derivatives in the mean and the variance. Each *lane* holds one person at one draw.
 
     The trapezoid rule walks out from the peak until the integrand is negligible. It is log-concave,
     so nothing lies further out. It is skewed for people who never earn, which defeats
     Gauss-Hermite at high persistence; this rule just takes more steps.
     """
-    work, place, D = np.zeros((23, LANES)), np.zeros((2, LANES), np.int64), t.shape[1]
-    zeros, middle, m2, m3, m4, far = work[0], work[1], work[2], work[3], work[4], work[5]
-    centre, precision, peak, stride, at = work[6], work[7], work[8], work[9], work[10]
-    f0, f1, top, weight, mass, first = work[11], work[12], work[13], work[14], work[15], work[16]
-    second, e1, e2, e3, e4, height = work[17], work[18], work[19], work[20], work[21], work[22]
-    at_node, d_t = np.empty(t.shape), np.zeros(t.shape if slopes else (0, 0))
+    work, place, D = np.zeros((12, LANES)), np.zeros((2, LANES), np.int64), t.shape[1]
+    centre, precision, peak, stride, gap, top = work[0], work[1], work[2], work[3], work[4], work[5]
+    height, weight, mass, first, second = work[6], work[7], work[8], work[9], work[10]
+    own = np.zeros((13, 2, LANES))  # for each side's rows
+    zeros, middle, m2, m3, m4, far, at = own[0], own[1], own[2], own[3], own[4], own[5], own[6]
+    f0, f1, e1, e2, e3, e4 = own[7], own[8], own[9], own[10], own[11], own[12]
+    at_node, d_t, move = np.empty(t.shape), np.zeros(t.shape if slopes else (0, 0)), work[11]
     for begin in range(0, len(people) * D, LANES):
         lanes, scattered = min(LANES, len(people) * D - begin), False
         for i in range(lanes):
-            p, d = place[0, i], place[1, i] = people[(begin + i) // D], (begin + i) % D
-            zeros[i], middle[i], m2[i], m3[i], m4[i], far[i] = _moments(t, count, starts, p, d)
+            p, d = people[(begin + i) // D], (begin + i) % D
+            place[0, i], place[1, i] = sides * p, d
             peak[i] = centre[i] = mean[p, d]
-            precision[i], scattered = 1 / variance[p, d], scattered or far[i] > NEAR
-            mass[i] = first[i] = second[i] = e1[i] = e2[i] = e3[i] = e4[i] = 0.0
+            precision[i], mass[i], first[i], second[i] = 1 / variance[p, d], 0.0, 0.0, 0.0
+            for s in range(sides):
+                found = _moments(t, count, starts, sides * p + s, d)
+                zeros[s, i], middle[s, i], m2[s, i], m3[s, i], m4[s, i], far[s, i] = found
+                e1[s, i] = e2[s, i] = e3[s, i] = e4[s, i] = 0.0
+                scattered = scattered or far[s, i] > NEAR
 
         for _ in range(50):  # Newton's method for the peak, with all rows at their middle
+            for i in range(lanes):
+                move[i], stride[i] = (centre[i] - peak[i]) * precision[i], precision[i]
+            for s in range(sides):
+                for i in range(lanes):
+                    x = middle[s, i] - (1 - 2 * s) * peak[i]
+                    slope = _log_cdf(table, x)[1]
+                    stride[i] += zeros[s, i] * min(max(slope * (x + slope), 0.0), 1.0)
+                    move[i] -= (1 - 2 * s) * zeros[s, i] * slope
             moving = 0
             for i in range(lanes):
-                slope = _log_cdf(table, middle[i] - peak[i])[1]
-                bend = zeros[i] * min(max(slope * (middle[i] - peak[i] + slope), 0.0), 1.0)
-                move = (centre[i] - peak[i]) * precision[i] - zeros[i] * slope
-                peak[i], stride[i] = peak[i] + move / (precision[i] + bend), bend
-                moving += move * move > (precision[i] + bend) / 4
+                peak[i] += move[i] / stride[i]
+                moving += move[i] * move[i] > stride[i] / 4
             if not moving:
                 break
-        cliff = 0.0  # the curvature where Phi^n falls
+        most = cliff = 0.0  # the curvature where Phi^n falls
         for i in range(lanes):
-            if i == 0 or zeros[i] != zeros[i - 1]:
-                cliff = 1 + 2 * math.log(zeros[i]) if zeros[i] > 3.5 else zeros[i]
-            stride[i] = STEP / math.sqrt(precision[i] + max(stride[i], cliff))
+            if most != max(zeros[0, i], zeros[1, i]):
+                most = max(zeros[0, i], zeros[1, i])
+                cliff = 1 + 2 * math.log(most) if most > 3.5 else most
+            stride[i] = STEP / math.sqrt(max(stride[i], precision[i] + cliff))
 
-        for side in range(2):
-            for node in range(side, MAX_NODES):
+        for way in range(2):
+            for node in range(way, MAX_NODES):
                 for i in range(lanes):
-                    at[i] = middle[i] - peak[i] - (1 - 2 * side) * node * stride[i]
-                    f0[i], f1[i] = _log_cdf(table, at[i])
-                for i in range(lanes if scattered else 0):
-                    if far[i] > NEAR:
-                        p, d, total = place[0, i], place[1, i], 0.0
-                        for row in range(starts[p], starts[p + 1]):
-                            value, at_node[row, d] = _log_cdf(table, t[row, d] - middle[i] + at[i])
-                            total += count[row] * value
-                        f0[i], f1[i] = total / zeros[i], 0.0
-                for i in range(lanes):  # rows are usually alike, and one series covers them all
-                    f2, f3, f4 = _derivatives(at[i], f1[i])
-                    gap = middle[i] - at[i] - centre[i]
-                    series = zeros[i] * f0[i] + m2[i] * f2 + m3[i] * f3 + m4[i] * f4
-                    height[i] = series - gap * gap * precision[i] / 2
-                    top[i] = top[i] if node else height[i]
+                    gap[i] = peak[i] + (1 - 2 * way) * node * stride[i] - centre[i]
+                    height[i] = -gap[i] * gap[i] * precision[i] / 2
+                for s in range(sides):
+                    for i in range(lanes):
+                        at[s, i] = middle[s, i] - (1 - 2 * s) * (centre[i] + gap[i])
+                        f0[s, i], f1[s, i] = _log_cdf(table, at[s, i])
+                    for i in range(lanes if scattered else 0):
+                        if far[s, i] > NEAR:
+                            g, d, total = place[0, i] + s, place[1, i], 0.0
+                            for row in range(starts[g], starts[g + 1]):
+                                x = t[row, d] - middle[s, i] + at[s, i]
+                                value, at_node[row, d] = _log_cdf(table, x)
+                                total += count[row] * value
+                            f0[s, i], f1[s, i] = total / zeros[s, i], 0.0
+                    for i in range(lanes):  # rows are usually alike, and one series covers them all
+                        f2, f3, f4 = _derivatives(at[s, i], f1[s, i])
+                        height[i] += zeros[s, i] * f0[s, i] + m2[s, i] * f2
+                        height[i] += m3[s, i] * f3 + m4[s, i] * f4
+                for i in range(0 if node else lanes):
+                    top[i] = height[i]
                 heard = 0
                 for i in range(lanes):
                     weight[i] = _exp(height[i] - top[i])
                     mass[i] += weight[i]
                     heard += height[i] > top[i] - NEGLIGIBLE
                 for i in range(lanes if slopes else 0):
-                    (f2, f3, f4), gap = _derivatives(at[i], f1[i]), middle[i] - at[i] - centre[i]
-                    first[i] += weight[i] * gap
-                    second[i] += weight[i] * gap * gap
-                    e1[i], e2[i] = e1[i] + weight[i] * f1[i], e2[i] + weight[i] * f2
-                    e3[i], e4[i] = e3[i] + weight[i] * f3, e4[i] + weight[i] * f4
-                for i in range(lanes if slopes and scattered else 0):
-                    if far[i] > NEAR:
-                        for row in range(starts[place[0, i]], starts[place[0, i] + 1]):
-                            d_t[row, place[1, i]] += weight[i] * at_node[row, place[1, i]]
+                    first[i] += weight[i] * gap[i]
+                    second[i] += weight[i] * gap[i] * gap[i]
+                for s in range(sides if slopes else 0):
+                    for i in range(lanes):
+                        (f2, f3, f4), w = _derivatives(at[s, i], f1[s, i]), weight[i]
+                        e1[s, i], e2[s, i] = e1[s, i] + w * f1[s, i], e2[s, i] + w * f2
+                        e3[s, i], e4[s, i] = e3[s, i] + w * f3, e4[s, i] + w * f4
+                    for i in range(lanes if scattered else 0):
+                        if far[s, i] > NEAR:
+                            for row in range(starts[place[0, i] + s], starts[place[0, i] + s + 1]):
+                                d_t[row, place[1, i]] += weight[i] * at_node[row, place[1, i]]
                 if not heard:
                     break
 
         for i in range(lanes):
-            p, d, share = place[0, i], place[1, i], precision[i] / mass[i]
+            p, d, share = place[0, i] // sides, place[1, i], precision[i] / mass[i]
             area = mass[i] * stride[i] * math.sqrt(precision[i])
             out[0, p, d] = top[i] + math.log(area) - HALF_LOG_2PI
-            if slopes:
-                out[1, p, d] = first[i] * share
-                out[2, p, d] = (second[i] * share - 1) * precision[i] / 2
-                for row in range(starts[p], starts[p + 1]):
-                    gap = t[row, d] - middle[i]
-                    series = e1[i] + gap * (e2[i] + gap * (e3[i] / 2 + gap * e4[i] / 6))
+            out[1, p, d] = first[i] * share
+            out[2, p, d] = (second[i] * share - 1) * precision[i] / 2
+            for s in range(sides if slopes else 0):
+                for row in range(starts[sides * p + s], starts[sides * p + s + 1]):
+                    x = t[row, d] - middle[s, i]
+                    series = e1[s, i] + x * (e2[s, i] + x * (e3[s, i] / 2 + x * e4[s, i] / 6))
                     t[row, d] = (d_t[row, d] + series) * count[row] / mass[i]
 
 
 @step
 def _moments(
-    t: np.ndarray, count: np.ndarray, starts: np.ndarray, p: int, d: int
+    t: np.ndarray, count: np.ndarray, starts: np.ndarray, g: int, d: int
 ) -> tuple[float, ...]:
-    """A person's zeros, their mean t, the Taylor series' sums of powers 2 to 4 about it, and the
+    """A group's rows, their mean t, the Taylor series' sums of powers 2 to 4 about it, and the
     furthest row's distance."""
-    rows = range(np.uint64(starts[p]), np.uint64(starts[p + 1]))
+    rows = range(np.uint64(starts[g]), np.uint64(starts[g + 1]))
     n = middle = m2 = m3 = m4 = far = 0.0
     for row in rows:
         n, middle = n + count[row], middle + count[row] * t[row, d]
-    middle /= n
+    middle /= n if n else 1.0
     for row in rows:
         gap = t[row, d] - middle
         square, far = count[row] * gap * gap, max(far, abs(gap))

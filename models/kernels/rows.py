@@ -45,13 +45,17 @@ class Rows:
     ) -> np.ndarray:
         """(cells, D) each cell's weighted sum of the function. Adds its gradient to any given."""
         cells, _, D = coefficients.shape
-        total, size = np.zeros((cells, D)), max(1, BLOCK // D)
-        for block in (slice(start, start + size) for start in range(0, len(self.x), size)):
+        total = np.zeros((cells, D))
+        for block in self.blocks(D):
             values, slopes = function(self.times(coefficients, block), gradient is not None)
             self.add(values, total, block)
             if gradient is not None:
                 self.pull(slopes, gradient, block)
         return total
+
+    def blocks(self, draws: int) -> list[slice]:
+        size = max(1, BLOCK // draws)
+        return [slice(start, start + size) for start in range(0, len(self.x), size)]
 
     def times(self, coefficients: np.ndarray, block: slice = slice(None)) -> np.ndarray:
         """(rows, D) the linear predictors."""

@@ -13,6 +13,7 @@ from riverside.models.kernels.jit import kernel, step
 HALF_LOG_2PI = math.log(2 * math.pi) / 2
 LIMIT = 40.0  # beyond this each function's asymptote is used
 PER_UNIT = 32
+_CAP_RULE = np.polynomial.legendre.leggauss(24)
 
 
 def log_cdf(t: np.ndarray, slope: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -20,17 +21,28 @@ def log_cdf(t: np.ndarray, slope: bool) -> tuple[np.ndarray, np.ndarray]:
     return _evaluate(log_cdf_table(), t, slope, lambda far: np.where(far > 0, 0, log_cdf_tail(far)))
 
 
-def moment(k: float, t: np.ndarray, slope: bool) -> tuple[np.ndarray, np.ndarray]:
-    """E[max(t + e, 0)^k] for a standard normal e, and if asked its ``slope``. It is Phi(t) at
-    k = 0, and t Phi(t) + phi(t) at k = 1."""
+def moment(k: float, t: np.ndarray) -> np.ndarray:
+    """E[max(t + e, 0)^k] for a standard normal e. It is Phi(t) at k = 0, and t Phi(t) + phi(t) at
+    k = 1."""
 
-    def tail(far: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def tail(far: np.ndarray) -> tuple[np.ndarray, None]:
         second, fourth = k * (k - 1) / 2 / far**2, (k - 2) * (k - 3) / 4 / far**2
-        power = np.where(far > 0, np.abs(far) ** k, 0)
-        change = k + second * (k - 2 + (k - 4) * fourth)
-        return power * (1 + second * (1 + fourth)), power * change / far
+        return np.where(far > 0, np.abs(far) ** k, 0) * (1 + second * (1 + fourth)), None
 
-    return _evaluate(_moment_table(k), t, slope, tail)
+    return _evaluate(_moment_table(k), t, False, tail)[0]
+
+
+def capped_moment(k: float, t: np.ndarray, cap: np.ndarray) -> np.ndarray:
+    """The same for min(t + e, cap), which is the integral of k s^(k - 1) Phi(t - s) to the cap."""
+    if k in (0, 1):
+        return moment(k, t) - k * moment(k, t - cap)
+    low, high = np.clip(t - 6, 0, cap), np.minimum(np.maximum(t, 0) + 6, cap)
+    total, width = low**k, high - low
+    for node, weight in zip(*_CAP_RULE, strict=True):
+        root = (node + 1) / 2  # squared, which smooths the corner at zero
+        s = low + width * root**2
+        total += weight * root * k * width * s ** (k - 1) * moment(0, t - s)
+    return total
 
 
 @cache

@@ -8,6 +8,7 @@ import pandas as pd
 
 from riverside.models.checks.folds import FoldOptions, leave_sites_out
 from riverside.models.checks.loo import error_of_sum, loo
+from riverside.models.checks.pointwise import piles
 from riverside.models.inputs.trial import Trial
 from riverside.models.results.fit import Fit
 from riverside.models.results.fitted import Grouping
@@ -18,8 +19,8 @@ def compare(
 ) -> pd.DataFrame:
     """Rank fits of the same data by how well they predict, best first.
 
-    Where a Tobit is among them, the linear model's zeros are scored as the Tobit's are, by the
-    probability of zero or less. A better score need not mean a better effect: see ``reliable``.
+    Every model's zeros are scored as a Tobit's are, by the probability of zero or less, and a top
+    code likewise. A better score need not mean a better effect: see ``reliable``.
 
     Parameters
     ----------
@@ -37,13 +38,12 @@ def compare(
         raise ValueError("Give at least two fits to compare, as a dict by name.")
     trials = {name: fit.rows(data).trial for name, fit in fits.items()}
     _require_same_people(fits, trials)
-    floors = {fit.model.floor for fit in fits.values()} - {None}
-    if len(floors) > 1:
-        raise ValueError("Fits with different censoring points do not compare.")
-    floor = floors.pop() if floors else None
+    ends = piles(next(iter(trials.values())).y, *(fit.model for fit in fits.values()))
     reliable = pd.Series({name: not fit.problems for name, fit in fits.items()})
     if leave_out is not None:
-        options = FoldOptions(floor=floor)
+        for fit in fits.values():
+            fit.require_unchanged("leave sites out")
+        options = FoldOptions(ends)
         tables = {
             name: leave_sites_out(
                 fit.model,
@@ -65,7 +65,7 @@ def compare(
             fit.site_draws,
             fit.model.likelihood_weights(trials[name]),
             fit.settings,
-            floor,
+            ends,
         )
         for name, fit in fits.items()
     }

@@ -10,16 +10,18 @@ import xarray as xr
 
 from riverside.models.checks import checking, folds
 from riverside.models.checks.loo import loo
+from riverside.models.checks.pointwise import log_likelihood, piles
 from riverside.models.effects import prediction
 from riverside.models.effects.means import arm_means
 from riverside.models.effects.posterior import effect_variables, stored_means
+from riverside.models.effects.rates import parts_table, rate_table
 from riverside.models.effects.summaries import ALL, effect_table
 from riverside.models.inputs.reading import read_people
 from riverside.models.inputs.support import require_sites
 from riverside.models.inputs.trial import People
 from riverside.models.results.fitted import Fitted, Grouping
 from riverside.models.results.site_results import NEW
-from riverside.models.samplers.site_draws import SiteDraws
+from riverside.models.samplers.site_draws import SiteDraws, flat
 from riverside.models.specification import Specification
 from riverside.runtime.seeds import Stream
 
@@ -46,7 +48,7 @@ class Fit(Fitted):
 
     Attributes
     ----------
-    model : HierarchicalTobit or HierarchicalLinear
+    model : HierarchicalTobit or another family
     idata : xarray.DataTree
         The draws, in the user's units, for ArviZ.
     """
@@ -72,6 +74,32 @@ class Fit(Fitted):
             people=people,
         )
         return table.iloc[0]
+
+    def rate_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """For a `HierarchicalProbit`: the rate in each arm, and the effect in percentage ``points``
+        and as a ``ratio``, each with its interval. The last row is for all sites."""
+        if self.model.mean_range != (0, 1):
+            raise ValueError("rate_effects() needs a HierarchicalProbit.")
+        whole = self._whole(False, None)[0]
+        means = whole if self.assigned_sites else np.hstack([self._means(False, None), whole])
+        return rate_table(means, self._with_all, level).assign(reliable=not self.problems)
+
+    def effect_parts(self, level: float = 0.95) -> pd.DataFrame:
+        """For a `HierarchicalTwoPart`: how much of each ``effect`` comes ``through_rate``, by more
+        people having any, and how much ``through_amount``; and the effect on that rate, in
+        percentage ``points``. Each has its interval. The last row is for all sites.
+
+        The program changes who has any, so the amount's part is no effect on any fixed group.
+        """
+        if "through_rate" not in self.posterior:
+            raise ValueError("effect_parts() needs a HierarchicalTwoPart.")
+        draws = [
+            np.column_stack([flat(self.posterior[name]), self._averaged(name)])
+            for name in ("site_effect", "rate_effect", "through_rate")
+        ]
+        effect, rate, through = (x[:, -len(self._with_all) :] for x in draws)
+        table = parts_table(effect, rate, through, self._with_all, level)
+        return table.assign(reliable=not self.problems)
 
     def move_people(
         self,
@@ -148,7 +176,9 @@ class Fit(Fitted):
             whether the prediction, widened by that estimate's own noise, ``covered`` it; and the
             ``log_score`` of the site's people, summed.
         """
-        trial, options = self.rows(data).trial, folds.FoldOptions(level, noise, exact)
+        self.require_unchanged("leave sites out")
+        trial = self.rows(data).trial
+        options = folds.FoldOptions(piles(trial.y, self.model), level, noise, exact)
         groups, settings = self.groups(by, data), replace(self.settings, n_jobs=n_jobs)
         table = folds.leave_sites_out(self.model, trial, self.encoding, groups, settings, options)
         table["reliable"] &= not self.problems
@@ -172,6 +202,7 @@ class Fit(Fitted):
         self, model: Specification, data: pd.DataFrame | None = None, **options: Any
     ) -> "Fit":
         """Another ``model`` on the same data. ``options`` change the sampler's settings."""
+        self.require_unchanged("be refitted")
         settings = asdict(self.settings)
         settings["random_state"] = settings.pop("seed")
         if options.get("sampler", self.settings.sampler) != self.settings.sampler:
@@ -189,11 +220,21 @@ class Fit(Fitted):
         return checking.Check(not self.problems, advice, table, self.convergence)
 
     def loo(self, data: pd.DataFrame | None = None) -> "ELPDData":
-        """ArviZ's leave-one-out score, for a new person at one of these sites. See `compare`."""
+        """ArviZ's leave-one-out score, for a new person at one of these sites. See `compare`.
+
+        Every family scores outcomes that pile up at an end of their range by a probability, so
+        that scores compare whatever the outcome's units.
+        """
         trial = self.rows(data).trial
-        return loo(
-            self.model, trial, self.site_draws, self.model.likelihood_weights(trial), self.settings
-        )
+        weight, ends = self.model.likelihood_weights(trial), piles(trial.y, self.model)
+        return loo(self.model, trial, self.site_draws, weight, self.settings, ends)
+
+    def log_likelihood(self, data: pd.DataFrame | None = None) -> xr.DataTree:
+        """Put each row's score at every draw in ``idata["log_likelihood"]``, if memory allows, and
+        return ``idata``. With people or clusters it is each one's. It is scored as in `loo`."""
+        trial, sample = self.rows(data).trial, self.posterior["average_effect"]
+        self.idata["log_likelihood"] = log_likelihood(self.model, trial, self.site_draws, sample)
+        return self.idata
 
     def posterior_predictive(
         self, draws: int = 50, data: pd.DataFrame | None = None
@@ -209,13 +250,17 @@ class Fit(Fitted):
 
     def _site_covariate_draws(self) -> tuple[np.ndarray, pd.DataFrame]:
         require_sites(self.assigned_sites)
+        self.require_unchanged("say what site covariates do")
         if self.model.pooling != "partial":
             raise ValueError("Site covariates apply only under pooling='partial'.")
         covariates = self.idata["constant_data"]["site_covariates"].to_pandas()
-        count = covariates.shape[1]
-        return prediction.site_covariate_draws(
-            self.model, self.posterior, self.scaling, count
-        ), covariates
+        sizes = covariates.shape[1], len(self.encoding.terms.names)
+        draws = prediction.site_covariate_draws(self.model, self.posterior, self.scaling, *sizes)
+        return draws, covariates
+
+    @property
+    def _with_all(self) -> pd.Index:
+        return pd.Index([*([] if self.assigned_sites else self.sites), ALL], name="site")
 
     def _means(self, noise: bool, data: pd.DataFrame | None) -> np.ndarray:
         if noise:
@@ -226,6 +271,7 @@ class Fit(Fitted):
 
     def _afresh(self, people: People, noise: bool) -> np.ndarray:
         require_sites(self.assigned_sites)
+        self.require_unchanged("predict other sites")
         rng = self._generator()
         draws = prediction.new_sites(
             self.model.pooling, self.posterior, self.scaling, people.z, rng

@@ -37,6 +37,8 @@ from riverside.runtime.seeds import Stream, generator
 
 type Grouping = str | Mapping[Hashable, Hashable] | pd.Series
 
+SAMPLERS = {"nuts": "NUTS", "gibbs": "GIBBS", "pymc": "PyMC"}
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fitted(SiteResults):
@@ -57,7 +59,8 @@ class Fitted(SiteResults):
         """Write one netCDF file, for `load_fit` or plain ArviZ. A failure leaves any old one whole.
 
         It holds no person's row, and withholds what rests on fewer than ``min_cell`` people in an
-        arm. With ``include_data`` it holds everything, and only its owner can read it.
+        arm, and any variable that you added in PyMC. With ``include_data`` it holds everything,
+        and only its owner can read it.
         """
         require_min_cell(min_cell)
         groups, table = storage.groups_of(self.idata, personal=include_data), pd.DataFrame()
@@ -90,7 +93,25 @@ class Fitted(SiteResults):
             )
         means = np.average(stored_means(self.posterior), axis=1, weights=self._shares)
         facts = {"people": self.people.sum(), "problems": "\n".join(self.problems)}
+        parts = [name for name in ("rate_effect", "through_rate") if name in self.posterior]
+        facts |= {name: ("sample", self._averaged(name)) for name in parts}
         return xr.Dataset({"min_cell": min_cell, "means": (("sample", "arm"), means), **facts})
+
+    def _averaged(self, name: str) -> np.ndarray:
+        """(D,) the average over the sites of one of their variables."""
+        return flat(self.posterior[name]) @ self._shares
+
+    @property
+    def changed(self) -> bool:
+        """Whether the draws are from a PyMC model that differs from the one that `build` gives."""
+        return bool(self.idata["constant_data"].to_dataset().get("changed", 0))
+
+    def require_unchanged(self, action: str) -> None:
+        if self.changed:
+            raise ValueError(
+                f"This fit comes from a PyMC model that was changed, so it cannot {action}: "
+                "riverside knows only the model before the change. Do that in PyMC."
+            )
 
     @cached_property
     def problems(self) -> list[str]:
@@ -101,7 +122,7 @@ class Fitted(SiteResults):
     @cached_property
     def convergence(self) -> Convergence:
         """The worst R-hat and effective sample size of each variable, and any divergences."""
-        return convergence(self.idata, self.settings.n_jobs)
+        return convergence(self.idata)
 
     @cached_property
     def effect_checks(self) -> pd.DataFrame:
@@ -137,7 +158,7 @@ class Fitted(SiteResults):
         model, pooling = self.model, f"{self.model.pooling} pooling"
         if model.pooling == "partial" and isinstance(model.prior, Wishart):
             pooling += f", smoothing {model.prior.smoothing:g}"
-        sampler = self.settings.sampler.upper()
+        sampler = SAMPLERS[self.settings.sampler] + " on a changed model" * self.changed
         return f"{type(model).__name__} of {model.roles.outcome}, {pooling}, by {sampler}"
 
     @property

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from riverside.models.effects.free import ADDED, FREE, role_of
 from riverside.runtime.atomic import replacing
 
 FORMAT = 4
@@ -27,11 +28,15 @@ def records_group(table: pd.DataFrame) -> xr.Dataset:
 
 
 def groups_of(idata: xr.DataTree, personal: bool = False) -> dict[str, xr.Dataset]:
-    return {
+    groups = {
         name: node.to_dataset()
         for name, node in idata.children.items()
         if personal or name in IMPERSONAL
     }
+    left_out, posterior = {FREE} if personal else {FREE, ADDED}, groups["posterior"]
+    if dropped := [name for name, values in posterior.items() if role_of(values) in left_out]:
+        groups["posterior"] = posterior[[name for name in posterior if name not in dropped]]
+    return groups
 
 
 def write(

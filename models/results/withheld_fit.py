@@ -71,6 +71,11 @@ class WithheldFit(Fit):
     def _shown(self) -> np.ndarray:
         return ~np.isnan(self.effect_draws[0])
 
+    def _averaged(self, name: str) -> np.ndarray:
+        if name == "site_effect":
+            return flat(self.posterior["average_effect"])
+        return self.idata["withheld"][name].to_numpy()
+
     def _whole(self, noise: bool, data: pd.DataFrame | None) -> tuple[np.ndarray, int]:
         if noise or data is not None:
             self.rows()

@@ -8,7 +8,9 @@ MAX_VARYING = 100
 MAX_GAMMA = 2_000  # coefficients times site terms; the work of each step is cubic in this
 
 
-def require_room_for_fit(trial: Trial, varying: int, pooling: str, settings: Sampling) -> None:
+def require_room_for_fit(
+    trial: Trial, varying: int, pooling: str, settings: Sampling, parts: int = 1
+) -> None:
     """``varying`` counts the terms that differ by site, the constant included."""
     if varying > MAX_VARYING:
         raise ValueError(
@@ -26,12 +28,12 @@ def require_room_for_fit(trial: Trial, varying: int, pooling: str, settings: Sam
     each, kept = (sampled + q + M) * M + F, settings.chains * settings.draws
     run = settings.chains * (settings.tune + settings.draws)
     # nutpie holds its warm-up too, and every draw twice while it hands them over.
-    sampling = 3 * each * (run if settings.sampler == "nuts" else kept)
-    labelling = kept * (each + (J + 2 * q + 2 * M) * M + 10 * J)
+    sampling = 3 * each * (kept if settings.sampler == "gibbs" else run)
+    labelling = kept * (each + (2 * J + 3 * q + 3 * M) * M + 10 * J)
     matrices = (2 + 6 * settings.threads) * (sampled * M**2 + (q * M) ** 2)
     matrices += 12 * (sampled * M + F) * (M + F)  # the regressions that fit the stand-in
     require_memory(
-        8 * (max(sampling, labelling) + matrices),
+        8 * (parts * max(sampling, labelling) + matrices),
         f"{settings.chains} chains of {settings.draws:,} draws, for {J:,} sites and {M} "
         "coefficients,",
         "Ask for fewer draws or chains, or use fewer terms.",

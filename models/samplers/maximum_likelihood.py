@@ -1,12 +1,13 @@
 """The pooled model by maximum likelihood, which sets the scale of the priors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
 
 from riverside.models.inputs.scaling import Standardised
-from riverside.models.kernels.likelihood import TobitLikelihood
+from riverside.models.kernels.likelihood import Likelihood
 from riverside.models.kernels.rows import Rows
 from riverside.models.samplers.sampling import Problem
 from riverside.models.samplers.target import Target
@@ -16,32 +17,41 @@ RIDGE = 0.01  # keeps the estimate finite when some group of rows is always cens
 
 @dataclass(frozen=True)
 class PooledFit:
+    """One model for all rows, taken as independent, in the units of its linear predictor."""
+
     beta: np.ndarray  # (M,)
     sigma: float
-    fitted: np.ndarray  # (n,) each row's latent mean
+    centre: float = 0.0  # these three are as in `Scaling`
+    scale: float = 1.0
+    total: float = 1.0
+
+    def fitted(self, data: Standardised) -> np.ndarray:
+        control, treatment = np.split(self.beta, 2)
+        return data.c @ control + data.cell % 2 * (data.c @ treatment)
 
 
-def fit_pooled(data: Standardised) -> PooledFit:
-    """One Tobit for all rows, taken as independent. With nothing censored, it is least squares."""
-    centre = data.y.mean()
-    unit = data.y.std() / np.sqrt(1 - data.censored.mean())
-    rough = replace(data, y=(data.y - centre) / unit, lower=(data.lower - centre) / unit)
-    rough = replace(rough.pooled(), varies=np.ones(len(data.varies), dtype=bool))
-    target, total = Target(TobitLikelihood(rough), rough, 1.0), data.weight.sum()
+def fit_pooled(
+    likelihood: Callable[[Standardised], Likelihood],
+    data: Standardised,
+    centre: float = 0.0,
+    scale: float = 1.0,
+) -> PooledFit:
+    """Climb a likelihood whose standardised predictor is (eta - centre) / scale."""
+    data = replace(data.pooled(), varies=np.ones(len(data.varies), dtype=bool), unit=None)
+    target, total = Target(likelihood(data), data, 1.0), data.weight.sum()
+    S, log_unit = target.S, target.log_unit
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, d_beta, d_log_sigma = target.with_gradient(x[None, 1:, None], x[:1, None])
-        pull = RIDGE * np.exp(2 * x[0]) * x[1:]  # x holds log sigma, and then beta / sigma
-        gradient = np.append(d_log_sigma - pull @ x[1:], d_beta.ravel() - pull)
-        return (pull @ x[1:] / 2 - value[0]) / total, -gradient / total
+        value, d_beta, d_log_sigma = target.with_gradient(x[None, S:, None], x[:S, None])
+        pull = RIDGE * np.exp(2 * log_unit @ x[:S]) * x[S:]  # x is log sigma, and then beta / unit
+        gradient = np.append(d_log_sigma[:, 0] - log_unit * (pull @ x[S:]), d_beta.ravel() - pull)
+        return (pull @ x[S:] / 2 - value[0]) / total, -gradient / total
 
-    start, options = np.zeros(1 + 2 * data.c.shape[1]), {"gtol": 1e-8, "ftol": 0, "maxcor": 40}
+    start, options = np.zeros(S + 2 * data.c.shape[1]), {"gtol": 1e-8, "ftol": 0, "maxcor": 40}
     x = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
-    beta = unit * np.exp(x[0]) * x[1:]
+    beta = scale * np.exp(log_unit @ x[:S]) * x[S:]
     beta[0] += centre
-    control, treatment = np.split(beta, 2)
-    fitted = data.c @ control + data.cell % 2 * (data.c @ treatment)
-    return PooledFit(beta, float(unit * np.exp(x[0])), fitted)
+    return PooledFit(beta, float(scale * np.exp(x[0])) if S else 1.0, centre, scale)
 
 
 def least_squares(problem: Problem, variances: np.ndarray) -> Problem:

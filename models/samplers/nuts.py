@@ -12,7 +12,7 @@ from riverside.runtime.progress import progress_bar
 TARGET_ACCEPT = 0.8
 
 # nutpie's names for the statistics that we keep, and ArviZ's.
-_STATS = {
+STATS = {
     "diverging": "diverging",
     "energy": "energy",
     "logp": "lp",
@@ -69,7 +69,7 @@ def sample_nuts(
         except BaseException:
             run.cancel()
             raise
-    stats = {ours: trace.sample_stats[theirs].to_numpy() for theirs, ours in _STATS.items()}
+    stats = {ours: trace.sample_stats[theirs].to_numpy() for theirs, ours in STATS.items()}
     return trace.posterior["x"].to_numpy(), stats
 
 

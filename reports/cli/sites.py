@@ -4,7 +4,7 @@ import argparse
 import textwrap
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from riverside.reports.cli.advice import report_in_flags
 from riverside.reports.cli.arguments import (
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from riverside.models import Fit
     from riverside.reports.page.report import Report
 
+FAMILIES = {"tobit": "Tobit", "linear": "Linear", "probit": "Probit", "two-part": "TwoPart"}
 MOST_PRINTED = 60  # sites; more would push the finding off the screen
 MOST_VARYING = 8  # covariate terms, as in the paper; with more, the sites share their slopes
 
@@ -76,12 +77,13 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     add = parser.add_argument_group("the model").add_argument
     add(
         "--model",
-        choices=["auto", "tobit", "linear"],
+        choices=["auto", *FAMILIES],
         default="auto",
-        help="auto (the default) takes a Tobit if one fits, and otherwise the linear model",
+        help="auto (the default) takes the family that fits best, or the linear model if none does",
     )
     add("--power", type=float, help="fit the Tobit to this power of the outcome, such as 0.5")
     add("--lower", type=float, help="the Tobit's censoring point (default 0)")
+    add("--upper", type=float, help="the value at which the outcome is top-coded")
     add(
         "--varying",
         nargs="*",
@@ -94,7 +96,12 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 
     sampler = parser.add_argument_group("the sampler")
     add = sampler.add_argument
-    add("--sampler", choices=["nuts", "gibbs"], default="nuts", help="gibbs fits the Tobit")
+    add(
+        "--sampler",
+        choices=["nuts", "gibbs", "pymc"],
+        default="nuts",
+        help="gibbs fits the Tobit; pymc is slow",
+    )
     add("--draws", type=int, default=1000, help="for each chain (default 1000)")
     add("--tune", type=int, default=400, help="warm-up draws (default 400)")
     add("--chains", type=int, default=4, help="(default 4)")
@@ -107,8 +114,10 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.model == "linear" and (args.power, args.lower) != (None, None):
-        raise ValueError("--power and --lower apply to the Tobit, not to --model linear.")
+    if args.model not in ("auto", "tobit") and _shape(args):
+        raise ValueError(
+            f"--power, --lower and --upper apply to the Tobit, not to --model {args.model}."
+        )
     if args.pooling != "partial" and args.smoothing is not None:
         raise ValueError("--smoothing applies only to partial pooling.")
     if args.pooling == "complete" and args.varying is not None:
@@ -167,6 +176,11 @@ def _print_effects(report: "Report") -> None:
     print_table(table, [*columns, "experimental", "experimental_se"])
 
 
+def _shape(args: argparse.Namespace) -> dict[str, float]:
+    given = {name: getattr(args, name) for name in ("power", "lower", "upper")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     """The fit, and a sentence on which model it is and why."""
     from riverside import models
@@ -182,11 +196,8 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
         name: getattr(args, name) for name in ("site_covariates", "varying", "pooling", *design)
     }
     shared["real"] = [name for name in args.real if name != args.group or name == args.site]
-    shape = {
-        name: getattr(args, name) for name in ("power", "lower") if getattr(args, name) is not None
-    }
-    kind: Any = models.HierarchicalLinear if args.model == "linear" else models.HierarchicalTobit
-    model = kind(formula, args.treatment, args.site, prior=prior, **shared, **shape)
+    kind = getattr(models, f"Hierarchical{FAMILIES.get(args.model, 'Tobit')}")
+    model = kind(formula, args.treatment, args.site, prior=prior, **shared, **_shape(args))
     if (wider := with_suspects(args, data, args.site)) is not data:
         model.read(wider)  # for its check of the design; the fit never sees those columns
     records = model.checked(data)
@@ -195,7 +206,7 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
             raise ValueError("--group predicts sites' effects, but whole sites were assigned.")
         records.groups(args.group)
     terms, note = len(records.encoding.terms.names) - 1, ""
-    if args.varying is None and terms > MOST_VARYING and args.sampler == "nuts":
+    if args.varying is None and terms > MOST_VARYING and args.sampler != "gibbs":
         model = replace(model, varying=())
         note = f" The covariates make {terms:,} terms, so the sites share their slopes."
 
@@ -204,8 +215,7 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     options |= {"random_state": args.seed, "n_jobs": args.jobs}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", models.FitWarning)  # printed under the table
-        if args.model == "auto" and args.power is None and args.sampler == "nuts":
+        if args.model == "auto" and args.power is None and args.sampler != "gibbs":
             fit, choice = models.fit_chosen(model, records, **options)
             return fit, choice.reason + note
-        name = "linear model" if args.model == "linear" else f"Tobit at power {model.power:.3g}"
-        return model.fit(records, **options), f"The {name} was asked for.{note}"
+        return model.fit(records, **options), f"The {model.name} was asked for.{note}"

@@ -29,7 +29,9 @@ TALLIES = {"count", "kind", "reason", "step"}
 _LABELS = ("reliable", "sites_differ", "group", "method", "n_dropped", "cautions")
 _EFFECT = ["effect", "lower", "upper", "sd", "prob_positive", "prob_best", "prob_pays"]
 _EFFECT += [f"{x}{end}" for x in ("rank", "npv", "irr") for end in ("", "_lower", "_upper")]
-MEANS = tuple(f"{arm}{end}" for arm in ("treated", "control") for end in ("", "_lower", "_upper"))
+# The arms' means, and what would give them away together with the effect.
+_MEANS = ("treated", "control", "ratio", "points", "through_rate", "through_amount")
+MEANS = tuple(f"{name}{end}" for name in _MEANS for end in ("", "_lower", "_upper"))
 
 
 @dataclass(frozen=True)

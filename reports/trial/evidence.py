@@ -13,7 +13,7 @@ from riverside import models
 from riverside.models.checks.diagnostics import CrossCheck
 from riverside.models.design.attrition import Attrition, count_losses, measure_attrition
 from riverside.models.inputs.trial import Trial
-from riverside.models.selection import POWERS
+from riverside.models.selection import Choice
 from riverside.reports.page.disclosure import Disclosure
 from riverside.reports.page.effect_sections import Sites
 from riverside.reports.page.impacts import FIGURES, posterior_figures
@@ -67,7 +67,7 @@ class Evidence:
 
     @property
     def by_experiment(self) -> bool:
-        """Whether the estimate is the experiment's. Only a sound Tobit keeps its own answer."""
+        """Whether the estimate is the experiment's. Only a sound model keeps its own answer."""
         return self.fit.model.benchmark or not self.model_passed
 
     @cached_property
@@ -143,11 +143,11 @@ class Evidence:
         return None
 
     @cached_property
-    def candidates(self) -> pd.DataFrame:
-        """How well each Tobit fits all sites at once."""
-        with self.trying("The Tobits fitted to all sites at once"):
-            return models.choose_model(self.fit.model, self.fit.rows()).candidates
-        return pd.DataFrame()
+    def choice(self) -> Choice:
+        """How well each family fits all sites at once."""
+        with self.trying("The models fitted to all sites at once"):
+            return models.choose_model(self.fit.model, self.fit.rows())
+        return Choice(self.fit.model, "", pd.DataFrame())
 
     @cached_property
     def fits(self) -> dict[str, models.Fit]:
@@ -160,8 +160,9 @@ class Evidence:
                 with self.trying(f"The fit with {words}"):
                     refit = fit.refit(pooling=pooling)
                     fits[name_of(refit.model)] = refit
-        if (rival := _other_family(fit.model, self.candidates)) is not None:
-            with self.trying(f"The {family_of(rival)}"):
+        linear = fit.model.recast(models.HierarchicalLinear)
+        if (rival := self.choice.likeliest if fit.model == linear else linear) is not None:
+            with self.trying(f"The {rival.name}"):
                 fits[name_of(rival)] = fit.rerun(rival, sampler="nuts")  # Gibbs fits only a Tobit
         return fits
 
@@ -178,25 +179,8 @@ class Evidence:
             self.gaps[part] = str(error)
 
 
-def family_of(model: "Specification") -> str:
-    if not isinstance(model, models.HierarchicalTobit):
-        return "linear model"
-    names = {power: name for name, power in POWERS.items()}
-    return names.get(model.power, f"Tobit at power {model.power:.3g}")
-
-
 def name_of(model: "Specification") -> str:
-    return f"{family_of(model)}, {POOLING[model.pooling]}"
-
-
-def _other_family(model: "Specification", candidates: pd.DataFrame) -> "Specification | None":
-    """The linear model beside a Tobit, and the likeliest Tobit, if any, beside the linear model."""
-    if isinstance(model, models.HierarchicalTobit):
-        return model.recast(models.HierarchicalLinear)
-    if candidates.empty:
-        return None
-    power = POWERS[candidates["log_likelihood"].idxmax()]
-    return model.recast(models.HierarchicalTobit, power=power)
+    return f"{model.name}, {POOLING[model.pooling]}"
 
 
 def _both_samplers(fit: models.Fit) -> CrossCheck:
@@ -207,7 +191,7 @@ def _both_samplers(fit: models.Fit) -> CrossCheck:
         model = model.recast(models.HierarchicalTobit, lower=lower)
     if not isinstance(model.prior, models.Wishart):
         model = replace(model, prior=models.Wishart())
-    model = replace(model, varying=None)
+    model = replace(model, varying=None, upper=None)
     nuts, gibbs = (
         fit
         if (model, sampler) == (fit.model, fit.settings.sampler)

@@ -25,6 +25,7 @@ OUTLINE = Outline(
     "riverside.reports.trial.sections",
     [
         "effects",
+        "rates",
         "league",
         "site_covariates",
         "value",

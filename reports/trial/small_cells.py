@@ -11,7 +11,7 @@ from riverside.data.small_cells import (
     too_few,
 )
 from riverside.models import Fit
-from riverside.models.checks.checking import STATISTICS, measures
+from riverside.models.checks.checking import measures
 from riverside.models.design.attrition import Attrition
 from riverside.models.effects.summaries import ALL
 from riverside.models.inputs.trial import Trial
@@ -56,8 +56,8 @@ def _checks(fit: Fit, means: np.ndarray, whole: bool, min_cell: int) -> Rule:
     ``whole`` are withheld both arms go, since one arm's mean and the effect give the other's."""
     trial = fit.rows().trial
     trial, rows = trial.take(fit.model.likelihood_weights(trial) > 0), []
-    for name, values in zip(STATISTICS, measures(fit.model, trial)(trial.y), strict=True):
-        people = people_behind(values, trial.cell, trial.person, 2 * len(trial.sites))
+    for name, measure in measures(fit.model, trial).items():
+        people = people_behind(measure(trial.y), trial.cell, trial.person, 2 * len(trial.sites))
         for arm, counts in zip(_ARMS, (people[0::2], people[1::2]), strict=True):
             sites = list(trial.sites[to_withhold(counts, min_cell, also=means)])
             sites += [ALL] * bool(whole or too_few(counts.sum(axis=0), min_cell).any())

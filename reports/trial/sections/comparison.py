@@ -5,7 +5,7 @@ import pandas as pd
 from riverside.models import compare
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.report import Block, Headings, Section, Table
-from riverside.reports.trial.evidence import Evidence, family_of, name_of
+from riverside.reports.trial.evidence import Evidence, name_of
 
 CSV = ["models"]
 
@@ -36,7 +36,7 @@ def section(evidence: Evidence) -> Section | None:
         f"The score is how well a model predicts one {unit} from all the rest (leave-one-out, in "
         "log points). A model can score well and still get the average effect wrong, so hold each "
         f"against the experiment's {amount(experiment['experimental'])} (standard error "
-        f"{amount(experiment['experimental_se'])}). The linear model, and a Tobit that was chosen "
+        f"{amount(experiment['experimental_se'])}). The linear model, and any that was chosen "
         "by rule, are made to agree with it.",
         Table(
             "models",
@@ -45,7 +45,7 @@ def section(evidence: Evidence) -> Section | None:
             headings,
         ),
     ]
-    if len(evidence.candidates):
+    if len(candidates := evidence.choice.candidates):
         gaps: Headings = {
             "effect_gap": "Effect, in std. errors",
             "zeros_gap": "Share of zeros",
@@ -53,8 +53,8 @@ def section(evidence: Evidence) -> Section | None:
             "qualifies": "Close enough",
         }
         caption = (
-            "How far each Tobit, fitted to all sites at once, is from the data. This report uses "
-            f"the {family_of(evidence.fit.model)}."
+            "How far each model, fitted to all sites at once, is from the data. This report uses "
+            f"the {evidence.fit.model.name}."
         )
-        blocks.append(Table("tobits", caption, evidence.candidates.rename_axis("model"), gaps))
+        blocks.append(Table("tobits", caption, candidates.rename_axis("model"), gaps))
     return Section("Model comparison", blocks)

@@ -12,7 +12,7 @@ from riverside.reports.page.effect_sections import (
 )
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.report import INTERVAL, Block, Headings, Section, Table
-from riverside.reports.trial.evidence import Evidence, family_of, name_of
+from riverside.reports.trial.evidence import Evidence, name_of
 
 CSV = ["estimates", "average"]
 
@@ -62,9 +62,7 @@ def _overview(evidence: Evidence) -> pd.DataFrame:
 def _description(evidence: Evidence) -> str:
     model = evidence.fit.model
     if evidence.fit.assigned_sites:
-        source = (
-            "the experiment's own" if evidence.fit.benchmarked else f"by the {family_of(model)}"
-        )
+        source = "the experiment's own" if evidence.fit.benchmarked else f"by the {model.name}"
         return (
             "Whole sites were assigned, so a site's effect cannot be told from its baseline. The "
             f"average effect is {source}. The experiment alone is treated less control, adjusted "

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from riverside.models.checks.diagnostics import MAX_R_HAT, MIN_ESS
+from riverside.models.results.fitted import SAMPLERS
 from riverside.reports.page.effect_sections import counted
 from riverside.reports.page.figures import Figure
 from riverside.reports.page.report import Headings, Section, Table, Verdict
@@ -26,10 +27,10 @@ def section(evidence: Evidence) -> Section:
         ax.set(xlabel="Draw", ylabel="Average effect")
 
     failures = [Verdict("failed", problem) for problem in fit.convergence.problems]
-    diverged = f" {fit.convergence.divergences:,} draws diverged." if run.sampler == "nuts" else ""
+    diverged = f" {fit.convergence.divergences:,} draws diverged." if run.sampler != "gibbs" else ""
     extras = {"target_accept": run.target_accept, "thin": run.thin}
     described = (
-        f"{run.sampler.upper()}, {counted(run.chains, 'chain')} of {run.draws:,} draws after "
+        f"{SAMPLERS[run.sampler]}, {counted(run.chains, 'chain')} of {run.draws:,} draws after "
         f"{run.tune:,} of warm-up"
     ) + "".join(f", {name} {value}" for name, value in extras.items() if value is not None)
     headings: Headings = {

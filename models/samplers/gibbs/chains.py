@@ -1,4 +1,4 @@
-"""Running Gibbs chains. The steps themselves are in `gibbs_steps.py`."""
+"""Running Gibbs chains: their start, the order of a sweep, and thinning."""
 
 from functools import partial
 
@@ -6,8 +6,27 @@ import numpy as np
 
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import run_starts
+from riverside.models.kernels.jit import kernel
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, SitePrior
-from riverside.models.samplers.gibbs_steps import Data, Prior, State, sweeps
+from riverside.models.samplers.gibbs.moves import (
+    draw_intercepts,
+    rescale,
+    shift_sites,
+    slide_people,
+)
+from riverside.models.samplers.gibbs.state import Data, Prior, State
+from riverside.models.samplers.gibbs.steps import (
+    draw_beta,
+    draw_gamma,
+    draw_latent,
+    draw_precision,
+    draw_sigma,
+)
+from riverside.models.samplers.gibbs.sums import (
+    normal_equations,
+    remove_intercepts,
+    sums_of_squares,
+)
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
 from riverside.runtime.parallel import checkpoint, run_tasks
 from riverside.runtime.progress import progress_bar
@@ -53,6 +72,28 @@ def _chain(
     return [np.array(values) for values in zip(*kept, strict=True)]
 
 
+@kernel
+def sweeps(data: Data, prior: Prior, state: State, rng: np.random.Generator, times: int) -> State:
+    """The paper's five steps, with our moves between them."""
+    for _ in range(times):
+        beta, gamma, precision = state.beta, state.gamma, state.precision
+        depth = draw_latent(data, state, rng)
+        slide_people(data, state, depth, rng)
+        gram, totals = sums_of_squares(data, depth)
+        beta, gamma, ratio = rescale(data, prior, state, gram, totals, rng)
+        gram = remove_intercepts(data, gram, totals, ratio)
+        sigma = draw_sigma(data, prior, gram, beta, ratio, rng)
+        xx, xy = normal_equations(gram / sigma**2)
+        beta = draw_beta(xx, xy, data.z @ gamma, precision, rng)
+        if len(gamma):  # partial pooling
+            precision = draw_precision(prior, data.z, beta, gamma, rng)
+            gamma = draw_gamma(prior, data.z, beta, precision, rng)
+            beta, gamma = shift_sites(prior, data.z, xx, xy, beta, gamma, precision, rng)
+        alpha = draw_intercepts(data, totals, beta, sigma, ratio, rng)
+        state = State(beta, gamma, precision, sigma, ratio, alpha)
+    return state
+
+
 def gibbs_data(data: Standardised) -> Data:
     columns = np.column_stack([data.c, data.y, np.zeros(len(data.y))])
     cells = np.split(columns, np.searchsorted(data.cell, np.arange(1, 2 * data.sites)))
@@ -62,7 +103,7 @@ def gibbs_data(data: Standardised) -> Data:
         c=data.c[data.censored],
         cell=data.cell[data.censored],
         person=person[data.censored[: len(person)]],
-        lower=data.lower,
+        lower=float(data.y[data.censored].max(initial=data.y.min())),
         rows=len(data.y),
         gram=np.array([cell.T @ cell for cell in cells]),
         z=data.z,
