@@ -47,7 +47,8 @@ class Declaration:
         weight = spec.likelihood_weights(trial)
         self.spec, self.problem, self.trial = spec, problem, trial.take(weight > 0)
         self.rows = np.argsort(self.trial.position)
-        self.coords = coords | {"row": self.trial.position[self.rows]}
+        self.labels = coords | {"row": self.trial.position[self.rows]}
+        self.coords = {dim: x for dim, x in self.labels.items() if len(x)}  # nutpie needs some
         self.y, self.weight = self.trial.y[self.rows], weight[weight > 0][self.rows]
 
     def coefficients(self, offset: Any = 0.0) -> Tensor:
@@ -64,9 +65,9 @@ class Declaration:
         )
         beta, gamma, root = sum(beta), sum(gamma), pt.concatenate(root) @ scaling.beta_map
         shared = pt.concatenate([part[3] for part in parts])
-        shared = shared[positions(len(self.coords["shared_term"]), len(parts)).argsort(axis=None)]
+        shared = shared[positions(len(self.labels["shared_term"]), len(parts)).argsort(axis=None)]
         shift = scaling.beta_shift(shared)
-        if len(self.coords["shared_term"]):
+        if len(self.labels["shared_term"]):
             pm.Deterministic("shared", shared @ scaling.shared_map, dims=DIMS["shared"])
         if self.problem.prior.kind != "fixed":
             gamma = scaling.z_map @ gamma @ scaling.beta_map + np.eye(len(scaling.z_map), 1) * shift

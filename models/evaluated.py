@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import find_rng_nodes
+from pytensor.graph import graph_replace
 
 from riverside.runtime.quiet import settle_pytensor
 
@@ -52,7 +53,7 @@ class Evaluated:
     @cached_property
     def _draw(self) -> tuple[Callable, int]:
         ours = {shared: shared.type() for shared in find_rng_nodes([self.rv])}
-        return self._function(pytensor.graph_replace(self.rv, ours), *ours.values()), len(ours)
+        return self._function(graph_replace(self.rv, ours), *ours.values()), len(ours)
 
     @cached_property
     def _logp(self) -> Callable:

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from riverside.models.inputs.scaling import Standardised
+from riverside.models.inputs.trial import run_starts
 from riverside.models.kernels.likelihood import Likelihood
 from riverside.models.samplers.maximum_likelihood import PooledFit
 from riverside.models.samplers.sampling import Problem
@@ -107,7 +108,10 @@ class Family(ABC):
 
 def by_person(values: np.ndarray, person: np.ndarray, people: int) -> np.ndarray:
     """(people, ...) the sum of each one's rows of ``values``. Some may have none."""
+    first = run_starts(person)
+    sums = values if len(first) == len(values) else np.add.reduceat(values, first)
+    if len(first) == people:
+        return sums
     total = np.zeros((people, *values.shape[1:]))
-    first = np.flatnonzero(np.diff(person, prepend=-1))
-    total[person[first]] = values if len(first) == len(values) else np.add.reduceat(values, first)
+    total[person[first]] = sums
     return total

@@ -47,16 +47,19 @@ class LatentNormal(HierarchicalModel):
     def pointwise(self, rows: Scored, site: Site) -> np.ndarray:
         sigma, seen, people = site.sigma[:, rows.arm], rows.side == 0, rows.person[-1] + 1
         v = np.vstack([-site.coefficients[:, rows.arm].T, np.ones(len(sigma))]) / sigma
-        x, (at, group, sides) = (
-            np.column_stack([rows.c, self.latent(rows.y)[0]]),
-            by_side(rows.person, rows.side),
-        )
+        x = np.column_stack([rows.c, self.latent(rows.y)[0]])
+        at, group, sides = by_side(rows.person, rows.side)
         t, residual = -rows.side[at, None] * x[at] @ v, x[seen] @ v
-        normal = -0.5 * residual * residual
-        normal += self.log_jacobian(rows.y[seen])[:, None] - (np.log(sigma) + HALF_LOG_2PI)
-        result = by_person(normal, rows.person[seen], people)
+        normal = np.square(residual)
+        normal *= -0.5
+        normal -= np.log(sigma) + HALF_LOG_2PI
+        if (jacobian := self.log_jacobian(rows.y[seen])).any():
+            normal += jacobian[:, None]
         if not site.ratio.any():
-            return result + by_person(log_cdf(t, False)[0], rows.person[at], people)
+            each = np.empty((len(x), len(sigma)))
+            each[seen], each[at] = normal, log_cdf(t, False)[0]
+            return by_person(each, rows.person, people)
+        result = by_person(normal, rows.person[seen], people)
         starts = np.searchsorted(group, np.arange(sides * people + 1))
         own = by_person(residual, rows.person[seen], people), np.bincount(rows.person, seen)
         return result + integrate_intercepts(t, np.ones(len(t)), starts, *own, site.ratio**2)[0]

@@ -68,7 +68,7 @@ class HierarchicalModel(Specification):
         chains, draws = posterior["beta"].shape[:2]
         tune = int(idata["posterior"].attrs.get("tuning_steps") or 1)
         settings = Sampling("pymc", draws, tune, chains, as_seed(random_state))
-        scaling, drawn = pieces.problem.scaling, (posterior, statistics(idata), pieces.coords)
+        scaling, drawn = pieces.problem.scaling, (posterior, statistics(idata), pieces.labels)
         idata = label_draws(pieces.spec, records.trial, scaling, *drawn, settings)
         idata["constant_data/changed"] = int(changed)
         return _finished(pieces.spec, idata, scaling, settings, records)

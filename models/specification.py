@@ -218,6 +218,8 @@ class Specification(Family):
             idata = sample_declared(declared, settings)
             names = [variable.name for variable in declared.deterministics]
             return idata["posterior"].to_dataset()[names], statistics(idata)
+        if settings.sampler == "gibbs" and not self.has_gibbs:
+            raise ValueError(f"{type(self).__name__} has no Gibbs sampler. Use sampler='nuts'.")
         draws = joined([model.sample(*rest) for model, *rest in self.parts(problem, settings)])
         return self.labelled(problem, draws, coords, settings.seed), draws.stats
 
@@ -263,8 +265,6 @@ class Specification(Family):
         """Run the fast sampler or Gibbs on one of the `parts`."""
         if settings.sampler == "nuts":
             return Posterior(self.likelihood(problem), problem, settings).sample(settings)
-        if not self.has_gibbs:
-            raise ValueError(f"{type(self).__name__} has no Gibbs sampler. Use sampler='nuts'.")
         if problem.prior.kind == "lkj":
             raise ValueError("The Gibbs sampler needs the conjugate prior: pass prior=Wishart().")
         if len(problem.shared):

@@ -8,13 +8,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, partial
 from multiprocessing import resource_tracker
 from typing import Any
 
-from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib import Parallel, cpu_count, delayed
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
@@ -79,9 +80,13 @@ def run_tasks[T, R](
 
 def map_threads[T, R](work: Callable[[T], R], items: Sequence[T], n_jobs: int) -> list[R]:
     """`run_tasks` without a bar, on this machine's threads whatever backend the caller chose."""
-    threads = local_threads(n_jobs)
-    with parallel_config(backend="threading"):
-        return run_tasks(work, items, tqdm(disable=True), threads)
+    threads, outer = min(local_threads(n_jobs), len(items)), _current_run.get()
+    pool = ThreadPoolExecutor(max(threads, 1))  # joblib's would wait 10 ms for the quickest work
+    with one_thread_each(), _Run(int, outer.is_stopped if outer else None) as run:
+        try:
+            return list((pool.map if threads > 1 else map)(partial(run.call, work), items))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def checkpoint(steps: int = 0) -> None:

@@ -16,7 +16,7 @@ def prepared(model, data):
 
 def posterior_of(model, data):
     problem = prepared(model, data)
-    return Posterior(model.likelihood(problem.data), problem, RUN)
+    return Posterior(model.likelihood(problem), problem, RUN)
 
 
 def whitened(model, data):

@@ -23,6 +23,8 @@ import numpy as np
 
 from riverside.models.kernels.jit import kernel, step
 
+MANY_SITES, FEW_TERMS = 100, 10
+
 
 class Hierarchy(NamedTuple):
     """What stays fixed while sampling. G counts the common parameters."""
@@ -37,6 +39,13 @@ class Hierarchy(NamedTuple):
     zz: np.ndarray  # (J, q q) each z_j z_j'
     gamma_precision: np.ndarray  # (q, M) see `SitePrior`
     d_inverse: np.ndarray  # (q,)
+    unrolled: tuple  # see `unrolled`
+
+
+def unrolled(J: int, M: int) -> tuple:
+    """M zeros if there are many small matrices, and otherwise none. A tuple's length is part of its
+    type, so numba then compiles anew for this M, and unrolls the loops over it."""
+    return (0,) * (M if J >= MANY_SITES and M <= FEW_TERMS else 0)
 
 
 class Conditional(NamedTuple):
@@ -72,7 +81,8 @@ def condition(
     """Fill in the distribution of gamma and beta given u and Sigma^-1. Returns their log density,
     but for what `covariance.py` adds. With ``slopes``, it fills in the gradient too."""
     H, U, C, At, T, z = fixed.H, out.U, out.C, out.At, out.T, fixed.z
-    (J, q), M, G, omega = z.shape, H.shape[1], len(fixed.lean), out.omega
+    (J, q), G, omega, known = z.shape, len(fixed.lean), out.omega, fixed.unrolled
+    M = len(known) or len(omega)
     value, log_unit = 0.0, fixed.log_unit[G]
     for g in range(G):
         value += (fixed.lean[g] - fixed.bend[g] * u[g] / 2) * u[g]
@@ -83,14 +93,14 @@ def condition(
             changed |= omega[m, k] != square * precision[m, k]
             omega[m, k] = square * precision[m, k]
     if changed or square != out.factored[0]:  # a fixed Sigma may need factoring only once
-        log_det, pivots = 0.0, np.empty((2, max(q, 1) * M))
+        pivots = np.empty((2, max(q, 1) * M))
         for j in range(J):
             for m in range(M):
                 for k in range(M):
                     U[j, m, k] = H[j, m, k] + omega[m, k]
-            log_det += inverse_root(U[j], pivots)
-            np.dot(U[j].T, U[j], C[j])
-            np.dot(H[j], C[j], At[j])
+        log_det = inverse_roots(U, pivots, known)
+        products(U, U, C, known)
+        products(H, C, At, known)
         sums = product(fixed.zz.T, At.reshape(J, M * M))
         blocks = product(sums.reshape(q * q * M, M), omega)
         for r in range(q):
@@ -101,7 +111,10 @@ def condition(
                 for k in range(M):
                     T[r * M + m, r * M + k] += fixed.d_inverse[r] * omega[m, k]
                 T[r * M + m, r * M + m] += square * fixed.gamma_precision[r, m]
-        out.factored[0], out.factored[1] = square, log_det + inverse_root(T, pivots)
+        out.factored[0], out.factored[1] = (
+            square,
+            log_det + inverse_roots(T.reshape(1, q * M, q * M), pivots, ()),
+        )
 
     # The means. Until gamma's is known, ``offset`` holds C_j h_j.
     h, offset = product(fixed.slope, u.reshape(G, 1)).reshape(J, M), out.offset
@@ -109,7 +122,7 @@ def condition(
         for m in range(M):
             h[j, m] += fixed.h[j, m]
             offset[j, m] = 0.0
-    add_transposed(offset, 1.0, C, h)
+    add_transposed(offset, 1.0, C, h, known)
     linear = product(product(z.T, offset), omega).reshape(q * M, 1)
     whitened = product(T, linear)
     gamma = product(T.T, whitened)
@@ -119,7 +132,7 @@ def condition(
     for j in range(J):
         for m in range(M):
             value += h[j, m] * offset[j, m] / 2
-    add_transposed(offset, -1.0, At, product(z, out.gamma))
+    add_transposed(offset, -1.0, At, product(z, out.gamma), known)
     if slopes:
         _gradient(fixed, u, out)
     return value + out.factored[1] + (J + q) * M * log_unit
@@ -130,7 +143,7 @@ def _gradient(fixed: Hierarchy, u: np.ndarray, given: Conditional) -> None:
     """A marginal density's gradient is the mean of the joint density's, over what was integrated
     out (Fisher's identity). W_j is Omega A_j, and Q0's blocks are one for each row of gamma."""
     At, T, offset, gamma, z = given.At, given.T, given.offset, given.gamma, fixed.z
-    (J, q), M, G = z.shape, At.shape[1], len(fixed.lean)
+    (J, q), M, G = z.shape, len(fixed.unrolled) or At.shape[1], len(fixed.lean)
     d_h, d_u, d_precision = product(z, gamma), given.d_u, given.d_precision
     for j in range(J):
         for m in range(M):
@@ -139,16 +152,15 @@ def _gradient(fixed: Hierarchy, u: np.ndarray, given: Conditional) -> None:
     for g in range(G):
         d_u[g] = through_h[0, g] + fixed.lean[g] - fixed.bend[g] * u[g]
 
-    inverse, blocks = product(T.T, T), np.empty((q * q, M * M))  # those of d_Q
+    inverse, blocks = product(T.T, T), np.empty((q * q, M * M))  # those of d_Q, transposed
     for r in range(q):
         for m in range(M):
             for s in range(q):
                 for k in range(M):
                     a, b = r * M + m, s * M + k
-                    blocks[r * q + s, m * M + k] = given.d_Q[a, b] - inverse[a, b] / 2
-    d_W, d_W_At = product(fixed.zz, blocks).reshape(J, M, M), np.empty((J, M, M))
-    for j in range(J):
-        np.dot(d_W[j], At[j], d_W_At[j])
+                    blocks[r * q + s, k * M + m] = given.d_Q[a, b] - inverse[a, b] / 2
+    d_W_At = np.empty((J, M, M))
+    products(product(fixed.zz, blocks).reshape(J, M, M), At, d_W_At, fixed.unrolled)
     through_Q = product(At.reshape(J * M, M).T, d_W_At.reshape(J * M, M))
     squares = product(offset.T, offset)
     for j in range(J):
@@ -160,7 +172,7 @@ def _gradient(fixed: Hierarchy, u: np.ndarray, given: Conditional) -> None:
         for k in range(M):
             entry = given.d_omega[m, k] + through_Q[m, k] - squares[m, k] / 2
             for r in range(q):
-                d_Q0 = blocks[r * q + r, m * M + k] - gamma[r, m] * gamma[r, k] / 2
+                d_Q0 = blocks[r * q + r, k * M + m] - gamma[r, m] * gamma[r, k] / 2
                 d_Q0 += given.d_Q0[r, m, k]
                 entry += fixed.d_inverse[r] * d_Q0
                 d_log_unit += 2 * square * fixed.gamma_precision[r, m] * d_Q0 if m == k else 0.0
@@ -174,31 +186,32 @@ def _gradient(fixed: Hierarchy, u: np.ndarray, given: Conditional) -> None:
 
 
 @step
-def inverse_root(C: np.ndarray, pivots: np.ndarray) -> float:
-    """Overwrite C, given by its lower triangle, with the inverse U of its Cholesky factor, so
-    that U' U = C^-1. Returns log det U. ``pivots`` is room for two rows.
+def inverse_roots(C: np.ndarray, pivots: np.ndarray, known: tuple) -> float:
+    """Overwrite each C[j], given by its lower triangle, with the inverse U of its Cholesky factor,
+    so that U' U = C[j]^-1. Returns the sum of log det U. ``pivots`` is room for two rows.
 
     Gaussian elimination, two columns at a time, since sizes here are even. Left of those columns
-    stands the inverse so far, and right of them what is left of C.
+    stands the inverse so far, and right of them what is left of C[j].
     """
-    n, log_det, one, two = len(C), 0.0, pivots[0], pivots[1]
-    for k in range(0, n, 2):
-        first = 1 / math.sqrt(C[k, k])
-        link = first * C[k + 1, k]
-        second = 1 / math.sqrt(C[k + 1, k + 1] - link * link)
-        log_det += math.log(first * second)
-        C[k, k], C[k, k + 1], C[k + 1, k], C[k + 1, k + 1] = 1.0, 0.0, 0.0, 1.0
-        for i in range(k + 2):
-            C[k, i] = one[i] = first * C[k, i]
-            C[k + 1, i] = two[i] = second * (C[k + 1, i] - link * one[i])
-        for i in range(k + 2, n):
-            one[i] = first * C[i, k]
-            two[i] = second * (C[i, k + 1] - link * one[i])
-            C[i, k] = C[k, i] = C[i, k + 1] = C[k + 1, i] = 0.0
-        for i in range(k + 2, n):
-            a, b = one[i], two[i]
-            for m in range(i + 1):
-                C[i, m] -= a * one[m] + b * two[m]
+    n, log_det, one, two = len(known) or C.shape[1], 0.0, pivots[0], pivots[1]
+    for j in range(len(C)):
+        for k in range(0, n, 2):
+            first = 1 / math.sqrt(C[j, k, k])
+            link = first * C[j, k + 1, k]
+            second = 1 / math.sqrt(C[j, k + 1, k + 1] - link * link)
+            log_det += math.log(first * second)
+            C[j, k, k], C[j, k, k + 1], C[j, k + 1, k], C[j, k + 1, k + 1] = 1.0, 0.0, 0.0, 1.0
+            for i in range(k + 2):
+                C[j, k, i] = one[i] = first * C[j, k, i]
+                C[j, k + 1, i] = two[i] = second * (C[j, k + 1, i] - link * one[i])
+            for i in range(k + 2, n):
+                one[i] = first * C[j, i, k]
+                two[i] = second * (C[j, i, k + 1] - link * one[i])
+                C[j, i, k] = C[j, k, i] = C[j, i, k + 1] = C[j, k + 1, i] = 0.0
+            for i in range(k + 2, n):
+                a, b = one[i], two[i]
+                for m in range(i + 1):
+                    C[j, i, m] -= a * one[m] + b * two[m]
     return log_det
 
 
@@ -212,10 +225,32 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @step
-def add_transposed(out: np.ndarray, sign: float, matrix: np.ndarray, vector: np.ndarray) -> None:
-    """out[j] += sign * matrix[j].T @ vector[j], for each site."""
+def products(left: np.ndarray, right: np.ndarray, out: np.ndarray, known: tuple) -> None:
+    """out[j] = left[j].T @ right[j], for each site. A call of BLAS costs more than a small one."""
+    M = len(known)
     for j in range(len(out)):
-        for m in range(out.shape[1]):
-            factor = sign * vector[j, m]
-            for k in range(out.shape[1]):
-                out[j, k] += factor * matrix[j, m, k]
+        if not M:
+            np.dot(left[j].T, right[j], out[j])
+        for m in range(0, M, 2):
+            for k in range(0, M, 2):
+                a = b = c = d = 0.0
+                for i in range(M):
+                    a += left[j, i, m] * right[j, i, k]
+                    b += left[j, i, m] * right[j, i, k + 1]
+                    c += left[j, i, m + 1] * right[j, i, k]
+                    d += left[j, i, m + 1] * right[j, i, k + 1]
+                out[j, m, k], out[j, m, k + 1], out[j, m + 1, k], out[j, m + 1, k + 1] = a, b, c, d
+
+
+@step
+def add_transposed(
+    out: np.ndarray, sign: float, matrix: np.ndarray, vector: np.ndarray, known: tuple
+) -> None:
+    """out[j] += sign * matrix[j].T @ vector[j], for each site."""
+    M = len(known) or out.shape[1]
+    for j in range(len(out)):
+        for k in range(M):
+            total = 0.0
+            for m in range(M):
+                total += vector[j, m] * matrix[j, m, k]
+            out[j, k] += sign * total

@@ -34,7 +34,7 @@ def pull_back(
     (J, M), (q, G), z, T = beta.shape, (len(gamma), len(d_u)), fixed.z, given.T
     value, h = 0.0, product(fixed.slope, u.reshape(G, 1)).reshape(J, M)
     pull, through_h = np.zeros((J, M)), product(beta.reshape(1, J * M), fixed.slope)
-    add_transposed(pull, 1.0, fixed.H, beta)
+    add_transposed(pull, 1.0, fixed.H, beta, fixed.unrolled)
     for g in range(G):
         value += (fixed.lean[g] - fixed.bend[g] * u[g] / 2) * u[g]
         d_u[g] -= through_h[0, g] + fixed.lean[g] - fixed.bend[g] * u[g]
@@ -49,12 +49,12 @@ def pull_back(
                 d_e[j, m] += given.U[j, m, k] * d_mean[j, k]
 
     # The gradient in the means solves the same equations as they do: mu is gamma's, nu the rest.
-    add_transposed(nu, 1.0, given.U, d_e)
-    add_transposed(d_mean, -1.0, fixed.H, nu)
+    add_transposed(nu, 1.0, given.U, d_e, fixed.unrolled)
+    add_transposed(d_mean, -1.0, fixed.H, nu, fixed.unrolled)
     whitened = product(T, product(z.T, d_mean).reshape(q * M, 1))
     mu = product(T.T, whitened).reshape(q, M)
     trend, offset = product(z, mu), product(z, gamma)
-    add_transposed(nu, -1.0, given.At, trend)
+    add_transposed(nu, -1.0, given.At, trend, fixed.unrolled)
     for j in range(J):
         for m in range(M):
             given.d_h[j, m], offset[j, m] = nu[j, m] + trend[j, m], mean[j, m] - offset[j, m]

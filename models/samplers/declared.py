@@ -48,6 +48,7 @@ def statistics(idata: xr.DataTree) -> dict[str, np.ndarray]:
 def drawn_from(model: "pm.Model", idata: xr.DataTree) -> bool:
     """Whether the log density that the sampler recorded is this model's, up to a constant."""
     import pytensor
+    from pytensor.graph import graph_replace
 
     posterior, recorded = idata["posterior"], statistics(idata).get("lp")
     if recorded is None or any(rv.name not in posterior for rv in model.free_RVs):
@@ -57,7 +58,7 @@ def drawn_from(model: "pm.Model", idata: xr.DataTree) -> bool:
         transform = model.rvs_to_transforms[rv]
         free = value if transform is None else transform.forward(value, *rv.owner.inputs)
         values[model.rvs_to_values[rv]] = free
-    logp = pytensor.graph_replace(model.logp(), values)
+    logp = graph_replace(model.logp(), values)
     function = pytensor.function(inputs, logp, mode="FAST_COMPILE")
     chosen = evenly(recorded.size, TESTED)
     points = zip(*(flat(posterior[rv.name])[chosen] for rv in model.free_RVs), strict=True)

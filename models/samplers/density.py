@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from riverside.models.kernels.covariance import Covariance
-from riverside.models.kernels.hierarchy import Conditional, Hierarchy, condition
+from riverside.models.kernels.hierarchy import Conditional, Hierarchy, condition, unrolled
 from riverside.models.kernels.pull_back import pull_back
 from riverside.models.priors import SitePrior
 from riverside.models.samplers.target import Target
@@ -60,7 +60,8 @@ class Marginal:
             prior.gamma_precision,
             prior.d_inverse,
         )
-        self.fixed = Hierarchy._make(np.array(each, dtype=float, order="C") for each in arrays)
+        contiguous = [np.array(each, dtype=float, order="C") for each in arrays]
+        self.fixed = Hierarchy._make([*contiguous, unrolled(J, M)])
         self.stand_in, self.target, self.prior = stand_in, target, prior
         self.centre, self.basis = centre, basis
         self.allocate()

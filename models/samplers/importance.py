@@ -54,7 +54,8 @@ class Posterior:
         """NUTS on the exact density, which passes over the rows at every step."""
         density = Exact(self.marginal)
         peak = np.pad(self.peak, (0, density.size - len(self.peak)))
-        x, stats = sample_nuts(density, peak, settings)
+        run = replace(settings, n_jobs=self.target.threads(settings.n_jobs))
+        x, stats = sample_nuts(density, peak, run)
         found = [density.parameters(point) for point in x.reshape(-1, density.size)]
         parts = [np.array(each) for each in zip(*found, strict=True)]
         return self._draws(parts, np.arange(len(found)).reshape(x.shape[:2]), stats)
@@ -65,6 +66,7 @@ class Posterior:
         if not (pairs := self._pairs()):
             return None
         run = replace(settings, draws=max(settings.draws, math.ceil(FEWEST / settings.chains)))
+        run = replace(run, n_jobs=self.target.threads(settings.n_jobs, rows=False))
         x, stats = sample_nuts(self.marginal, self.peak, run)
         x = x.repeat(repeats, axis=1)
         *found, log_ratio = self._complete(np.concatenate(x), pairs, settings)

@@ -13,7 +13,7 @@ from riverside.models.inputs.scaling import Standardised
 from riverside.models.kernels.likelihood import Likelihood
 
 WORK = 2_000_000  # rows and coefficients, times the draws that are taken at a time
-LIGHT = 20_000  # with fewer censored rows and sites' arithmetic, threads only fight over the GIL
+LIGHT = 10_000  # with fewer rows and less sites' arithmetic, threads only fight over the GIL
 
 
 class Target:
@@ -29,9 +29,9 @@ class Target:
             np.clip(WORK // (len(data.y) + 2 * data.sites * len(data.varies)), 64, 512)
         )
 
-    def threads(self, n_jobs: int) -> int:
-        """How many of them to use for many calls."""
-        work = self.data.censored.sum() + self.data.sites * (2 * self.data.varies.sum()) ** 3
+    def threads(self, n_jobs: int, rows: bool = True) -> int:
+        """How many of them to use for many calls, which may not touch the ``rows``."""
+        work = rows * len(self.data.y) + self.data.sites * (2 * self.data.varies.sum()) ** 3
         return n_jobs if work > LIGHT else 1
 
     def __call__(self, beta: np.ndarray, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from riverside import models
 from riverside.models.checks.diagnostics import CrossCheck
+from riverside.models.checks.loo import LOO_DRAWS
 from riverside.models.design.attrition import Attrition, count_losses, measure_attrition
 from riverside.models.inputs.trial import Trial
 from riverside.models.selection import Choice
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from riverside.models.specification import Specification
 
 MOST_FOLDS = 24
+TUNE = 100  # for a rival
 POOLING: dict[Any, str] = {
     "none": "no pooling",
     "partial": "partial pooling",
@@ -151,19 +153,26 @@ class Evidence:
 
     @cached_property
     def fits(self) -> dict[str, models.Fit]:
-        """The fit, its other degrees of pooling and the other family, by `name_of`."""
+        """The fit, its other degrees of pooling and the other family, by `name_of`.
+
+        The others get only as many draws as their scores use.
+        """
         fit, fits = self.fit, {name_of(self.fit.model): self.fit}
         if self.quick:
             return fits
+        run = fit.settings
+        brief = {"draws": min(run.draws, -(-LOO_DRAWS // run.chains)), "tune": min(run.tune, TUNE)}
         for pooling, words in POOLING.items():
             if pooling != fit.model.pooling and not fit.assigned_sites:
                 with self.trying(f"The fit with {words}"):
-                    refit = fit.refit(pooling=pooling)
+                    refit = fit.rerun(replace(fit.model, pooling=pooling), **brief)
                     fits[name_of(refit.model)] = refit
         linear = fit.model.recast(models.HierarchicalLinear)
         if (rival := self.choice.likeliest if fit.model == linear else linear) is not None:
             with self.trying(f"The {rival.name}"):
-                fits[name_of(rival)] = fit.rerun(rival, sampler="nuts")  # Gibbs fits only a Tobit
+                fits[name_of(rival)] = fit.rerun(
+                    rival, sampler="nuts", **brief
+                )  # Gibbs fits only a Tobit
         return fits
 
     @cached_property

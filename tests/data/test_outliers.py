@@ -174,5 +174,5 @@ def test_a_site_that_is_spelled_twice_stops(people, way):
 def test_single_precision_is_still_censored(people, lower):
     people["y"] = np.maximum(people.y / 1000 - 7, lower).astype("float32")
     tobit = HierarchicalTobit("y ~ educ", "t", "site", lower=lower)
-    assert tobit.latent(tobit.read(people)[1].y)[1].sum() == (people.y == people.y.min()).sum()
+    assert tobit.latent(tobit.read(people)[1].y)[1].sum() == -(people.y == people.y.min()).sum()
     assert "not censored" not in choose_model(tobit, people).reason

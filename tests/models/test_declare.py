@@ -1,45 +1,51 @@
 """Every declared PyMC model against the density that NUTS samples."""
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
 from densities import differences, parameters, prepared, whitened
+from families import Counts, Heavy, outcome_for
 from pytensor.graph import vectorize_graph
 from scipy.special import logsumexp
-from scipy.stats import norm
-from trials import designed, linear, make_grouped, make_trial, tobit
+from scipy.stats import invgamma, norm
+from trials import designed, linear, make_grouped, make_trial, quick_fit, tobit
 
-from riverside.models import LKJ, HierarchicalLinear, HierarchicalTobit, Wishart
+from riverside.models import (
+    LKJ,
+    HierarchicalLinear,
+    HierarchicalProbit,
+    HierarchicalTobit,
+    HierarchicalTwoPart,
+    Wishart,
+)
+from riverside.models.effects.free import free_coefficients
+from riverside.models.effects.posterior import DIMS
+from riverside.models.samplers.sampling import Draws
 from riverside.models.variances import variance_prior
 
 INTERCEPTS, LOG_PRECISIONS = np.linspace(-9, 9, 181), np.linspace(-4, 4, 101)
 
 
-def pymc_values(problem, density, x, scales):
-    """The free variables of the declared model that x stands for."""
-    p, kind = parameters(density, x), problem.prior.kind
-    values = {
-        f"{n}_precision_std": v for n, v in zip(scales, np.exp(-2 * p["log_sd"]), strict=True)
-    }
-    if len(p["shared"]):
-        values["shared_std"] = p["shared"]
-    if kind == "fixed":
-        return values | {"beta_std": p["beta"]}
-    if kind == "lkj":
-        L = np.linalg.cholesky(np.linalg.inv(p["precision"]))
-        tau = np.linalg.norm(L, axis=1)
-        values |= {"tau_std": tau, "correlation_root": L / tau[:, None], "gamma_std": p["gamma"]}
-    else:
-        L = np.linalg.inv(np.linalg.cholesky(p["precision"])).T
-        draws = problem.prior.d_inverse[:, None] ** 0.5 * np.linalg.solve(L, p["gamma"].T).T
-        values |= {"precision_std": p["precision"], "gamma_draws": draws}
-    offsets = p["beta"] - problem.data.scaled_z @ p["gamma"]  # both in units of the site's scale
-    return values | {"site_draws": np.linalg.solve(L, offsets.T).T}
+def pymc_values(model, problem, density, x):
+    """The free variables of the declared model that x stands for, by the way that a fit has them."""
+    p, labels = parameters(density, x), {"site": range(len(problem.scaling.site_scale))}
+    draws = Draws(**{name: values[None, None] for name, values in p.items()})
+    labels |= {dim: range(p["beta"].shape[1]) for dim in (*DIMS["Sigma"], "term", "gamma_term")}
+    labels |= {"site_term": range(len(p["gamma"])), "shared_term": range(len(p["shared"]))}
+    posterior = model.labelled(problem, draws, labels | {"arm": range(2)}, 0)
+    q = len(p["gamma"]) - len(problem.scaling.derived)
+    covariates = (problem.data.z[:, :q] @ np.linalg.inv(problem.scaling.z_map[:q, :q]))[:, 1:]
+    found = free_coefficients(
+        posterior, problem.scaling, covariates, model.prior, model.pooling, [""]
+    )
+    found |= model.free_sds(posterior, problem.scaling.scale)
+    return {name: values[0, 0] for name, values in found.items() if "by_cell" not in name}
 
 
 def coordinates(values):
-    free = {"correlation_root": np.tril_indices(4, -1), "precision_std": np.tril_indices(4)}
+    free = {"precision_std": np.tril_indices(4)}
     return np.concatenate([np.ravel(np.asarray(v)[free.get(k, ...)]) for k, v in values.items()])
 
 
@@ -96,10 +102,6 @@ def declared_logp(model, person, cell, weight, centre):
 
 def disagreement(model, data):
     """How far the two log densities are from being equal up to a constant."""
-    units = model.roles.unit is not None
-    scales = ["ratio"] if units else []
-    if model.floor == 0:
-        scales = ["sigma", f"{model.unit_kind}_sd"] if units else ["sigma"]
     (density, peak), problem = whitened(model, data), prepared(model, data)
     built, prior = model.build(data), variance_prior(problem.data)
     trial = model.read(data)[1]
@@ -110,7 +112,7 @@ def disagreement(model, data):
     logp = declared_logp(built, unit.to_numpy(), cell.to_numpy(), weight[weight > 0], centre)
 
     def values(x):
-        return pymc_values(problem, density, x, scales)
+        return pymc_values(model, problem, density, x)
 
     gaps = []
     for seed in range(4):
@@ -172,6 +174,86 @@ def test_sites_of_very_different_scale_are_declared_as_they_are_sampled(prior):
     scale = prepared(linear(prior=prior), data).data.site_scale
     assert scale.max() > 2 * scale.min()  # or this would test nothing new
     assert disagreement(linear(prior=prior), data) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("family", "stated"),
+    [
+        (HierarchicalTobit, {"upper": 900}),
+        (HierarchicalTobit, {"upper": 900, "power": 0.5, "weights": "w"}),
+        (HierarchicalTobit, {"upper": 900, "cluster": "room"}),
+        (HierarchicalProbit, {}),
+        (HierarchicalProbit, {"weights": "w", "varying": []}),
+        (HierarchicalProbit, {"cluster": "room"}),
+        (Counts, {"weights": "w"}),
+        (Heavy, {"prior": Wishart()}),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, dict) else value.__name__,
+)
+def test_other_families_are_declared_as_they_are_sampled(family, stated):
+    model = family("y ~ age", "treated", "site", **stated)
+    data = make_grouped(sites=3, units=10, size=3 if model.cluster else 1, censor=True)
+    assert disagreement(model, outcome_for(model, data)) < (30e-4 if model.cluster else 1e-5)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [{"varying": []}, {"weights": "w", "prior": Wishart()}, {"cluster": "room", "pooling": "none"}],
+    ids=" ".join,
+)
+def test_the_two_part_model_is_declared_as_its_parts_are_sampled(stated):
+    """Each part's hierarchy is the one tested above, so this takes the likelihood alone."""
+    model = HierarchicalTwoPart("y ~ age", "treated", "site", **stated)
+    data = make_grouped(sites=2, units=16, size=4 if model.cluster else 1, censor=True)
+    fit, built, problem = (
+        quick_fit(model, data, draws=4, tune=30),
+        model.build(data),
+        prepared(model, data),
+    )
+    rooms, gaps = data["room"].max() + 1, []
+    inputs = built.free_RVs
+    rows = pm.logp(built["y"], data["y"].to_numpy(), warn_rvs=False)
+    function = pytensor.function(
+        inputs, [rows, *built.potentials], mode="FAST_COMPILE", on_unused_input="ignore"
+    )
+    for draw in range(4):
+        point = {k: v.to_numpy() for k, v in fit.posterior.isel(chain=0, draw=draw).items()}
+
+        def declared(point=point, **more):
+            return function(*({**point, **more}[rv.name] for rv in inputs))
+
+        if model.cluster:  # the parts' intercepts are independent, so each has a grid of its own
+
+            def by_room(factor, intercept, declared=declared):
+                each = {"cluster_draws": factor, "rate_cluster_draws": intercept}
+                rows = declared(**{name: np.full(rooms, float(x)) for name, x in each.items()})[0]
+                return np.bincount(data["room"], rows)
+
+            phi, logs, grid = point["cluster_sd"] ** -2, np.linspace(-7, 7, 57), INTERCEPTS[::3]
+            factors = np.exp(logs * min(point["cluster_sd"], 1))
+            prior = invgamma.logpdf(factors, phi + 1, scale=phi) + np.log(factors)
+            amount = [
+                by_room(a, 0) + p for a, p in zip(factors, prior - logsumexp(prior), strict=True)
+            ]
+            rate = [by_room(1, a) + norm.logpdf(a) for a in grid]
+            theirs = (logsumexp(amount, 0) + logsumexp(rate, 0) - by_room(1, 0)).sum()
+        else:
+            theirs = sum(np.sum(each) for each in declared())
+        ours, site = 0.0, [fit.site_draws.at(j) for j in range(2)]
+        for i, (part, own) in enumerate(zip(model.part_models, problem.parts, strict=True)):
+            coefficients = np.concatenate(
+                [s.coefficients[draw, :, 2 * i : 2 * i + 2] for s in site]
+            )
+            coefficients = coefficients @ np.linalg.inv(own.scaling.c_map).T - [
+                own.scaling.centre,
+                0,
+            ]
+            v = np.column_stack([-coefficients, np.ones(4)])[..., None]
+            names = [["sigma", "cluster_sd"], ["rate_cluster_sd"]][i]
+            log_sd = np.log([point[name] for name in names if name in point]).reshape(-1, 1)
+            ours += part.likelihood(own)(v, log_sd)[0].sum()
+        gaps.append(ours - theirs)
+    assert np.ptp(gaps) < (32e-4 if model.cluster else 1e-6)
 
 
 def test_weighted_clusters_cannot_be_declared():

@@ -257,7 +257,7 @@ def test_the_linear_models_short_cut_for_noise_equals_simulating_each_row():
     c, person = np.column_stack([np.ones(7), np.arange(7)]), np.array([4, 4, 4, 5, 6, 6, 7])
     sigma = np.tile([1.0, 3.0], (D, 1, 1))
     draws = SiteDraws(np.tile([1.0, 2, 3, 4], (D, 1, 1)), sigma, np.full(D, 1.5))
-    short = model.simulated_mean(c, person, draws, 0, rng)
+    short = model.simulated_mean(c, person, draws.at(0), rng, np.ones(7))
     for arm in (0, 1):
-        long = draws.simulate(c, person, 0, arm, rng).mean(axis=1)
+        long = model.simulate(c, person, draws.at(0), arm, rng).mean(axis=1)
         assert ks_2samp(short[:, arm], long).pvalue > 0.01

@@ -3,6 +3,8 @@
 import pandas as pd
 
 from riverside.models import compare
+from riverside.models.checks.checking import failed
+from riverside.models.checks.folds import MAX_R_HAT
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.report import Block, Headings, Section, Table
 from riverside.reports.trial.evidence import Evidence, name_of
@@ -21,6 +23,10 @@ def section(evidence: Evidence) -> Section | None:
     if scores is None:
         return None
     table = scores.join(averages[["effect", "lower", "upper"]])
+    for name, fit in fits.items():
+        if name != own:  # a rival's brief run is held to a fold's standard
+            mixed = fit.convergence.table["r_hat"].max(skipna=False) < MAX_R_HAT
+            table.loc[name, "reliable"] = mixed and not failed(fit.effect_checks).any()
     table = table.infer_objects().rename_axis("model")
     unit = "person's outcome" if evidence.fit.model.cluster is None else "cluster's outcomes"
     experiment, amount = evidence.sites.average, amount_format(table)

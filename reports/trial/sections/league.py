@@ -15,7 +15,7 @@ def section(evidence: Evidence) -> Section | None:
     if fit.model.pooling == "complete":
         text = "Complete pooling assumes that the sites are alike, so it cannot compare them."
         return Section(verdicts=[Verdict("caution", text)])
-    if fit.model.pooling == "none":
+    if fit.model.pooling == "none" or fit.changed:
         return league_section(evidence.sites)
     new = fit.next_site()
     forecast = (

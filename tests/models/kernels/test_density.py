@@ -1,6 +1,7 @@
 """The tuned log density against PyMC's, and against brute force."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -20,7 +21,7 @@ from riverside.models.inputs.reading import read_trial
 from riverside.models.kernels import moments
 from riverside.models.kernels.likelihood import LinearLikelihood, TobitLikelihood
 from riverside.models.kernels.panel import PanelTobitLikelihood
-from riverside.models.kernels.tables import moment
+from riverside.models.kernels.tables import capped_moment, moment
 from riverside.models.samplers.site_draws import SiteDraws
 from riverside.models.variances import variance_prior
 
@@ -36,7 +37,7 @@ def test_likelihood_and_gradient_equal_pm_censored_far_into_both_tails():
     x, site = design(data)
     beta, log_sigma = pt.matrix(), pt.vector()
     normal = pm.Normal.dist((x * beta[site]).sum(axis=1), pt.exp(log_sigma[0]))
-    logp = pm.logp(pm.Censored.dist(normal, lower=data.lower), data.y).sum()
+    logp = pm.logp(pm.Censored.dist(normal, lower=data.y.min()), data.y).sum()
     plain = pytensor.function([beta, log_sigma], [logp, *pt.grad(logp, [beta, log_sigma])])
     rng = np.random.default_rng(0)
     for shift in (0, 3, -3, 9, -9, 39.5, -39.5, 200, -200, 1e4, -1e4):
@@ -95,7 +96,9 @@ def brute_force_people(data, beta, log_sd):
     alpha = np.linspace(-12 * omega, 12 * omega, 3001)
     z = (data.y - (x * beta[site]).sum(axis=1) - alpha[:, None]) / sigma
     rows = np.where(
-        data.censored, special.log_ndtr(z), -(z**2) / 2 - np.log(sigma * (2 * np.pi) ** 0.5)
+        data.censored,
+        special.log_ndtr(-data.side * z),
+        -(z**2) / 2 - np.log(sigma * (2 * np.pi) ** 0.5),
     )
     people = np.add.reduceat(rows, np.flatnonzero(np.diff(data.unit, prepend=-1)), axis=1)
     prior = stats.norm.logpdf(alpha, 0, omega) + np.log(alpha[1] - alpha[0])
@@ -104,10 +107,14 @@ def brute_force_people(data, beta, log_sd):
 
 @pytest.mark.parametrize("persistence", [1e-4, 0.3, 0.7, 0.95])
 @pytest.mark.parametrize("trend", [0.02, 0.6], ids=["alike rows", "spread rows"])
-def test_person_quadrature_matches_a_dense_grid(persistence, trend):
+@pytest.mark.parametrize("upper", [None, 700.0, 1e-9], ids=["one side", "two sides", "probit"])
+def test_person_quadrature_matches_a_dense_grid(persistence, trend, upper):
     table = make_trial(1, sites=2, size=12, rows=13, persistence=persistence)
     table = table.sample(frac=0.7, random_state=0)  # an unbalanced panel
+    table["y"] = table["y"].clip(upper=upper)
     data = prepared(tobit("y ~ quarter", person="id"), table).data
+    data = replace(data, side=data.side + (data.y == data.y.max()) * bool(upper))
+    data = replace(data, y=0 * data.y) if data.censored.all() else data
     point = np.array(
         [-0.2, trend, 0.3, 0, 0.1, -trend, 0.2, 0, *np.log([1 - persistence, persistence]) / 2]
     )
@@ -121,6 +128,18 @@ def test_person_quadrature_matches_a_dense_grid(persistence, trend):
     assert value == pytest.approx(exact(point), abs=24 * 1e-4)  # 1e-4 for each person
     slope = differences(exact, point)
     np.testing.assert_allclose(np.append(d_beta, d_log_sd), slope, rtol=1e-3, atol=24 * 1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": Wishart()}])
+def test_unrolled_loops_give_the_same_density(options):
+    model, data = tobit(**options), make_trial(sites=100, size=8)
+    unrolled, peak = whitened(model, data)
+    plain = unrolled.marginal.copy()
+    assert len(plain.fixed.unrolled) == 4
+    plain.fixed = plain.fixed._replace(unrolled=())
+    x = peak[: plain.size] + np.random.default_rng(0).normal(0, 0.3, plain.size)
+    for one, other in zip(unrolled.marginal(x), plain.copy()(x), strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-9)
 
 
 def test_people_of_every_kind_share_lanes():
@@ -199,9 +218,16 @@ def test_expected_outcomes_match_quadrature(t, k):
         return x**k * stats.norm.pdf(x - t)
 
     exact = integrate.quad(integrand, max(t - 12, 0), max(t, 0) + 12, epsabs=1e-13, epsrel=1e-11)[0]
-    values, slopes = moment(k, t + np.array([-1e-4, 0, 1e-4]), True)
-    assert values[1] == pytest.approx(exact, rel=1e-8, abs=1e-11)
-    assert slopes[1] == pytest.approx((values[2] - values[0]) / 2e-4, rel=1e-4, abs=1e-8)
+    assert moment(k, np.array([t]))[0] == pytest.approx(exact, rel=1e-8, abs=1e-11)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(t=st.floats(-4, 50), cap=st.floats(0.05, 60), k=st.sampled_from([1.0, 10 / 9, 2.0, 6.0]))
+def test_top_coded_outcomes_match_quadrature(t, cap, k):
+    low, high = np.clip([t - 12, t + 12], 0, cap)
+    below = integrate.quad(lambda x: x**k * stats.norm.pdf(x - t), low, high, epsabs=1e-13)[0]
+    exact = below + cap**k * stats.norm.sf(cap - t)
+    assert capped_moment(k, np.array([t]), np.array([cap]))[0] == pytest.approx(exact, rel=1e-4)
 
 
 @pytest.mark.parametrize(("sd", "expanded"), [(0.005, True), (0.3, False)])
@@ -211,6 +237,15 @@ def test_mean_outcomes_are_expanded_only_where_that_is_accurate(sd, expanded):
     index = rng.normal([[-0.5, 0.3, 0.2], [-0.3, 0.3, 0.1]], sd, (500, 2, 3))
     t = index @ c.T
     exact = (t * stats.norm.cdf(t) + stats.norm.pdf(t)) @ weight / weight.sum()
-    error = np.abs(moments.mean_moment(c, weight, index, 1.0) - exact).max()
+    error = np.abs(moments.mean_over_rows(partial(moment, 1.0), c, weight, index) - exact).max()
     assert (error > 1e-10) == expanded
     assert error < 0.01 * exact.std(axis=0).min()
+
+
+def test_two_predictors_are_expanded_with_their_cross_term():
+    rng = np.random.default_rng(0)
+    c, weight = np.column_stack([np.ones(300), rng.normal(size=300)]), np.ones(300)
+    first, second = rng.normal(0.3, 0.02, (2, 500, 2, 2))
+    exact = (np.exp(first @ c.T) * stats.norm.cdf(second @ c.T)).mean(axis=-1)
+    ours = moments.mean_over_rows(lambda a, t: np.exp(a) * moment(0, t), c, weight, first, second)
+    assert 1e-10 < np.abs(ours - exact).max() < 0.01 * exact.std(axis=0).min()

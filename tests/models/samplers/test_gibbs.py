@@ -10,8 +10,9 @@ from trials import JTPA, designed, make_grouped, make_trial, quick_fit, tobit
 
 from riverside.models import HierarchicalTobit, Wishart, cross_check
 from riverside.models.inputs.scaling import Standardised
-from riverside.models.samplers.gibbs import gibbs_data
-from riverside.models.samplers.gibbs_steps import Prior, State, normal_below, sweeps
+from riverside.models.samplers.gibbs.chains import gibbs_data, sweeps
+from riverside.models.samplers.gibbs.state import Prior, State
+from riverside.models.samplers.gibbs.variates import normal_below
 
 J, M, LOWER = 3, 4, 0.2
 PERSON = np.repeat(np.arange(9), [1, 2, 2, 1, 3, 1, 2, 1, 2])
@@ -39,7 +40,7 @@ def from_prior(rng, z, people):
 def given_parameters(state, rng, z, people):
     mean = (X * state.beta[CELL // 2]).sum(axis=1) + (state.alpha[PERSON] if people else 0)
     y = np.maximum(mean + state.sigma * rng.normal(size=15), LOWER)
-    data = Standardised.plain(C, (y, y == LOWER, LOWER), CELL, J, PERSON if people else None)
+    data = Standardised.plain(C, (y, -1 * (y == LOWER)), CELL, J, PERSON if people else None)
     return gibbs_data(replace(data, z=z))
 
 

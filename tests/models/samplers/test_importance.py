@@ -5,6 +5,7 @@ from dataclasses import replace
 import arviz as az
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from densities import RUN, posterior_of, prepared
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +16,6 @@ from trials import linear, make_trial, quick_fit, tobit
 from riverside.models import Wishart
 from riverside.models.samplers import importance
 from riverside.models.samplers.density import Marginal
-from riverside.models.samplers.mixing import mixing
 
 FEW_EARN = make_trial(sites=1, size=40, baseline=np.array([-0.9]))
 POOLED = tobit("y ~ 1", pooling="complete")
@@ -71,7 +71,10 @@ def test_reweighted_draws_agree_with_the_exact_density_at_small_sites(model):
         one, other = (getattr(draws, name) for draws in both)
         if one.size:
             error = np.hypot(
-                *(x.std(axis=(0, 1)).ravel() / mixing(x)[1] ** 0.5 for x in (one, other))
+                *(
+                    x.std(axis=(0, 1)).ravel() / array_stats.ess(x, 0, 1).ravel() ** 0.5
+                    for x in (one, other)
+                )
             )
             assert np.abs((one - other).mean(axis=(0, 1)).ravel() / error).max() < 4
 
@@ -110,7 +113,7 @@ def test_ess_tells_the_real_error_of_resampled_draws():
     runs = [x.ravel()[importance.resample(np.exp(0.7 * x), rng)] for x in proposed]  # N(0.7, 1)
     real = 1 / np.mean((np.mean(runs, axis=(1, 2)) - 0.7) ** 2)
     assert real < 500  # of 1,000 draws
-    assert np.median(mixing(np.stack(runs, axis=-1))[1]) == pytest.approx(real, rel=0.25)
+    assert np.median(array_stats.ess(np.stack(runs))) == pytest.approx(real, rel=0.25)
 
 
 @pytest.mark.parametrize("efficiency", [0.5, 1.1], ids=["reweighted", "exact"])
