@@ -1,4 +1,4 @@
-"""Coverage and width of the ten default methods when rows come in clusters.
+"""Coverage and width of the default methods when rows come in clusters.
 
     python benchmarks/matching_clusters.py [--designs people ...] [--runs 400] [--estimand att]
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import graph_replace
 
 from riverside.models.effects.posterior import DIMS
 from riverside.models.inputs.scaling import positions
@@ -103,7 +104,11 @@ class Declaration:
                 "intercepts are integrated out, which PyMC cannot declare. Build the model without "
                 "one of the two."
             )
-        pm.Potential("weighting", (self.weight - 1) @ pm.logp(y, self.y.astype(y.dtype)))
+        # pm.logp would copy any random variable above y, so blanks stand in for those meanwhile.
+        blanks = {rv: rv.type() for rv in pm.modelcontext(None).free_RVs}
+        each = pm.logp(graph_replace(y, blanks, strict=False), self.y.astype(y.dtype))
+        each = graph_replace(each, {blank: rv for rv, blank in blanks.items()}, strict=False)
+        pm.Potential("weighting", (self.weight - 1) @ each)
 
     def sigma(self) -> Tensor:
         """Declare ``sigma``, in the units of the predictor."""

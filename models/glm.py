@@ -69,7 +69,7 @@ class HierarchicalGLM(HierarchicalModel):
             pieces.sigma() if self.has_sigma else 1.0,
         )
         y = self.distribution(eta, pm.math.as_tensor(sigma))
-        return pm.modelcontext(None).register_rv(y, "y", observed=pieces.y, dims="row")
+        return pm.modelcontext(None).register_rv(y, "y", observed=pieces.y, dims=("row",))
 
     def standardise(self, data: Standardised) -> tuple[Standardised, PooledFit]:
         """The centre is the eta that gives the outcome's mean, and the scale is the change in eta

@@ -127,12 +127,9 @@ def test_pymc_samples_the_built_model_to_the_same_posterior(kind):
         data = make_trial(sites=2, size=30, rows=3, persistence=0.4)
         model = HierarchicalLinear("y ~ 1", "treated", "site", person="id", pooling="none")
     names = ["beta", "sigma", "gamma" if kind == "tobit" else "person_ratio"]
-    with model.build(data):
-        run = {"draws": 1000, "chains": 2, "cores": 1, "random_seed": 0, "quiet": True}
-        idata = pm.sample(**run, nuts_sampler="nutpie", var_names=names)
-    result = cross_check(quick_fit(model, data, draws=1000), SimpleNamespace(idata=idata))
-    assert result.ok
-    assert set(result.table.index.unique("variable")) == set(names)
+    fits = (quick_fit(model, data, draws=1000, tune=400, sampler=name) for name in ("nuts", "pymc"))
+    assert (result := cross_check(*fits)).ok
+    assert set(result.table.index.unique("variable")) >= {"site_effect", *names}
 
 
 def test_a_short_run_warns_and_marks_its_tables():

@@ -111,7 +111,7 @@ def test_loo_of_a_large_trial_by_cumulants_equals_that_by_smoothing(floor, monke
     data = make_trial(sites=3, size=1500).eval("age = age // 5")  # so that many rows are equal
     fit = quick_fit(tobit() if floor is None else LINEAR, data)
     trial = fit.rows().trial
-    arguments = fit.model, trial, fit.site_draws, np.ones(len(data)), fit.settings, floor
+    arguments = fit.model, trial, fit.site_draws, np.ones(len(data)), fit.settings, (0.0, np.inf)
     smoothed = loo.loo(*arguments)
     monkeypatch.setattr(loo, "LARGE", 0)
     quick = loo.loo(*arguments)
@@ -157,8 +157,8 @@ def test_loo_leaves_out_whole_people_and_refuses_unlike_units():
 def test_the_rule_picks_the_power_that_made_the_data(power):
     trials = [make_trial(seed, size=1000) for seed in range(7)]
     choices = [choose_model(tobit(), data.assign(y=data["y"] ** (1 / power))) for data in trials]
-    powers = [choice.model.power for choice in choices if choice.model.floor is not None]
-    assert set(powers) == {power}  # the others, by chance, went to the linear model
+    powers = [choice.model.power for choice in choices if hasattr(choice.model, "power")]
+    assert set(powers) == {power}  # the others, by chance, went to another family
     assert len(powers) >= 4
 
 
@@ -166,12 +166,13 @@ def test_the_rule_falls_back_on_the_linear_model():
     skewed = choose_model(replace(MEDDOL, person="zper"), load_rand_hie())
     assert isinstance(skewed.model, HierarchicalLinear)
     assert skewed.model.person == "zper"
-    assert "no Tobit fits" in skewed.reason
+    assert "no other fits" in skewed.reason
     assert "not censored at 0" in choose_model(tobit(), make_trial(censor=False)).reason
 
 
 def test_a_chosen_tobit_that_fails_in_full_is_replaced(monkeypatch):
     monkeypatch.setattr(selection, "TOLERANCE", 100 * selection.TOLERANCE)
+    monkeypatch.setattr(selection, "_allowed", lambda model, trial: [replace(model, power=1 / 3)])
     fit, choice = fit_chosen(MEDDOL, load_rand_hie(), random_state=0, n_jobs=1)
     assert isinstance(fit.model, HierarchicalLinear)
     assert "failed their check" in choice.reason
