@@ -3,6 +3,7 @@
 python benchmarks/tobit_real.py {outcomes,jtpa,gain} [FOLDER FOR FIGURES]
 """
 
+import os
 import sys
 import warnings
 from dataclasses import replace
@@ -12,7 +13,15 @@ import pandas as pd
 from tobit_released import gain_model
 
 from riverside.data import fetch_jtpa, load_rand_hie, simulate_gain
-from riverside.models import FitWarning, HierarchicalTobit, compare, fit_chosen
+from riverside.models import (
+    FitWarning,
+    HierarchicalLinear,
+    HierarchicalProbit,
+    HierarchicalTobit,
+    HierarchicalTwoPart,
+    compare,
+    fit_chosen,
+)
 from riverside.reports import plot_pooling, site_table
 
 JTPA = HierarchicalTobit(
@@ -21,27 +30,45 @@ JTPA = HierarchicalTobit(
     "site",
     site_covariates=["age", "prevearn"],
 )
-RAND = HierarchicalTobit("meddol ~ xage + female + disea + physlm", "free", "site", person="zper")
+RAND = HierarchicalTobit("meddol ~ xage + female + disea + physlm", "free", "site")
 RUN = {"draws": 600, "tune": 200, "chains": 2, "random_state": 0}
 
 
+def real_trials():
+    """India and Job Corps are read from the folder that RIVERSIDE_DATA names."""
+    rand, jtpa = load_rand_hie().query("year == 1"), fetch_jtpa()
+    india, corps = (
+        pd.read_csv(Path(os.environ["RIVERSIDE_DATA"]) / f"{name}.csv.gz")
+        for name in ("india", "jobcorps")
+    )
+    of_india = HierarchicalTobit("spending ~ 1", "treated", "village", real=True)
+    formula = "earny4 ~ female + age + educ + black + hispanic"
+    of_corps = HierarchicalTobit(formula, "assignment", "all", pooling="complete", real=True)
+    for name, model, data, outcomes in [
+        ("JTPA", JTPA, jtpa, ["earnings", "any"]),
+        ("RAND", RAND, rand, ["meddol", "outpdol", "mdvis", "any"]),
+        ("India", of_india, india.dropna(subset="spending"), ["spending"]),
+        ("Job Corps", of_corps, corps.assign(all=1), ["earny4", "any"]),
+    ]:
+        data = data.assign(any=data[outcomes[0]] > 0)
+        for outcome in outcomes:
+            yield name, replace(model, formula=f"{outcome} ~ {model.roles.right}"), data
+
+
 def outcomes(folder):
-    """The plain Tobit and the command's default, beside the experiment."""
-    cases = [(JTPA, fetch_jtpa())] + [
-        (replace(RAND, formula=RAND.formula.replace("meddol", name)), load_rand_hie())
-        for name in ("meddol", "outpdol", "mdvis")
-    ]
-    for model, data in cases:
-        chosen, choice = fit_chosen(model, data, **RUN)
-        print(f"\n{model.roles.outcome}: {choice.reason}")
-        for name, fit in (("plain Tobit", model.fit(data, **RUN)), ("default", chosen)):
-            row = fit.average_effect()
-            print(
-                f"  {name}: {row['effect']:.4g} ({row['lower']:.4g} to {row['upper']:.4g}); "
-                f"experiment {row['experimental']:.4g} (SE {row['experimental_se']:.3g}); "
-                f"{fit.effect_checks['verdict'].iloc[0]}",
-                flush=True,
-            )
+    """Which model leads and why, and each family's LOO and its own gap to the experiment."""
+    for name, model, data in real_trials():
+        choice = fit_chosen(model, data, **RUN)[1]
+        print(f"\n{name}, {model.roles.outcome}: {choice.reason}")
+        rivals = [model, replace(model, power=0.5), model.recast(HierarchicalTwoPart)]
+        if model.roles.outcome == "any":
+            rivals = [model.recast(HierarchicalProbit)]
+        fits = {m.name: m.fit(data, **RUN) for m in (*rivals, model.recast(HierarchicalLinear))}
+        rows = pd.DataFrame({name: fit.average_effect() for name, fit in fits.items()}).T
+        table = compare(fits)[["elpd_diff", "dse"]].join(choice.candidates["sd_gap"])
+        table["gap"] = (rows["effect"] - rows["experimental"]) / rows["experimental_se"]
+        print(rows.iloc[0][["experimental", "experimental_se"]].to_dict())
+        print(table.astype(float).round(2).to_string(), flush=True)
 
 
 def summary(table):

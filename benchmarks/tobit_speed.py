@@ -1,6 +1,6 @@
 """The hierarchical models' speed beside their peers, on simulated GAIN data.
 
-    python benchmarks/tobit_speed.py {pymc,stan,gibbs,lme4,dask,story} ...
+    python benchmarks/tobit_speed.py {pymc,stan,gibbs,lme4,dask,families,story} ...
 
 The peers are in tobit_peers.py. ``stan`` needs CmdStan, named by the variable CMDSTAN, and
 ``gibbs`` and ``lme4`` need R with MCMCglmm and lme4. Run nothing else meanwhile.
@@ -14,11 +14,18 @@ import warnings
 import joblib
 import numpy as np
 import tobit_peers as peers
+from arviz_stats.base import array_stats
 from tobit_released import gain_model
 
 from riverside.data import simulate_gain
-from riverside.models import FitWarning, HierarchicalLinear, HierarchicalTobit, Wishart
-from riverside.models.samplers.mixing import mixing
+from riverside.models import (
+    FitWarning,
+    HierarchicalLinear,
+    HierarchicalProbit,
+    HierarchicalTobit,
+    HierarchicalTwoPart,
+    Wishart,
+)
 
 # A trial small enough for every peer to converge: one quarter of 4,000 people.
 SMALL = "earnings ~ grade + age + log_earnings_1", "treated", "site"
@@ -46,10 +53,10 @@ def beside(peer, model, sampler="nuts", **peers_run):
     for seed in (1, 2, 3):
         fit, seconds = timed(model.fit, data, sampler=sampler, **RUN, random_state=seed)
         ours = peers.quantities(fit.posterior["beta"].to_numpy(), fit.posterior["sigma"].to_numpy())
-        rates.append(mixing(ours)[1].min() / seconds)
+        rates.append(array_stats.ess(ours, 0, 1).min() / seconds)
         print(f"riverside: ESS {rates[-1] * seconds:.0f} in {seconds:.1f} s", flush=True)
     draws, seconds = peer(model, data, **RUN | peers_run, seed=1)
-    (r_hat, ess, _), rate = mixing(draws), np.median(rates)
+    r_hat, ess, rate = array_stats.rhat(draws, 0, 1), array_stats.ess(draws, 0, 1), np.median(rates)
     print(f"peer: ESS {ess.min():.0f} and R-hat {r_hat.max():.3f} in {seconds:.0f} s")
     theirs = ess.min() / seconds
     print(f"a second: {rate:.0f} against {theirs:.1f}, ratio {rate / theirs:,.1f}")
@@ -96,6 +103,26 @@ def dask():
     print(f"{times[0]:.1f} s on one worker, {times[1]:.1f} s on two: {times[0] / times[1]:.2f}")
 
 
+def families():
+    """A default fit of each family at GAIN's size, beside the Tobit's."""
+    data, tobit = simulate_gain(random_state=1), gain_model()
+    top, y = float(data["earnings"].quantile(0.97)), data["earnings"]
+    cases = {
+        "Tobit": (tobit, y),
+        "top-coded": (gain_model(upper=top), y.clip(upper=top)),
+        "probit": (tobit.recast(HierarchicalProbit), y > 0),
+        "two-part": (tobit.recast(HierarchicalTwoPart), y),
+    }
+    tobit.fit(small_trial(), draws=9, tune=30)
+    times = []
+    for name, (model, outcome) in cases.items():
+        fit, seconds = timed(model.fit, data.assign(earnings=outcome), random_state=1)
+        times.append(seconds)
+        print(
+            f"{name}: {seconds:.0f} s, {seconds / times[0]:.2f} times, {fit.problems}", flush=True
+        )
+
+
 def story():
     """What users do with a default fit at GAIN's size."""
     data = simulate_gain(random_state=1)
@@ -118,7 +145,7 @@ def story():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FitWarning)
-    jobs = {job.__name__: job for job in (pymc, stan, gibbs, lme4, dask, story)}
+    jobs = {job.__name__: job for job in (pymc, stan, gibbs, lme4, dask, families, story)}
     if len(sys.argv) < 2 or not set(sys.argv[1:]) <= set(jobs):
         sys.exit(__doc__)
     for job in sys.argv[1:]:

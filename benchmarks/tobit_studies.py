@@ -1,21 +1,17 @@
 """Simulation studies of the hierarchical models. Designs and seeds are fixed in this file.
 
-python benchmarks/tobit_studies.py {calibration,shares,panel,skew,check,new_sites,varying} [JOBS]
+python benchmarks/tobit_studies.py {shares,panel,skew,check,new_sites,varying} [JOBS]
 """
 
 import sys
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
 
-from riverside.models import LKJ, FitWarning, HierarchicalTobit, Wishart, fit_chosen
-from riverside.models.inputs.scaling import Standardised
-from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
-from riverside.models.samplers.sampling import Problem, Sampling
+from riverside.models import LKJ, FitWarning, HierarchicalTobit, fit_chosen
 
 SHORT = {"draws": 300, "tune": 150, "chains": 1, "n_jobs": 1, "progress": False}
 
@@ -152,7 +148,7 @@ def skew(jobs):
             data = skewed_trial(rng, design)
             chosen, _ = fit_chosen(tobit(), data, random_state=seed, **SHORT)
             plain, truth = tobit().fit(data, random_state=seed, **SHORT), data["truth"].mean()
-            labels = {"design": design, "linear": chosen.model.floor is None}
+            labels = {"design": design, "led": chosen.model.name}
             records = [
                 against(average(chosen), truth, what="default, average", **labels),
                 against(chosen.site_effects(), by_site(data), what="default, sites", **labels),
@@ -162,7 +158,7 @@ def skew(jobs):
 
         records = repeat(run, range(first, first + 200), jobs)
         report(records, "design", "what")
-        print(f"the linear model led in {records['linear'].mean():.0%}", flush=True)
+        print("led:", records["led"].value_counts(normalize=True).round(2).to_dict(), flush=True)
 
 
 def check(jobs):
@@ -233,92 +229,8 @@ def varying(jobs):
     report(repeat(run, range(8001, 8076), jobs), "spread", "slopes")
 
 
-def from_prior(rng, prior, rows):
-    """Parameters from the prior and data from them, in standardised units: 6 sites of 16 people.
-
-    Data sets that the model would refuse, or that are absurdly spread, are drawn again. That
-    depends on the data alone, so the ranks stay uniform.
-    """
-    J, M, n = 6, 4, 96 * rows
-    person, cell = np.arange(n) // rows, np.arange(n) // (8 * rows)
-    while True:
-        c = np.column_stack([np.ones(n), rng.normal(size=n)])
-        z = np.column_stack([np.ones(J), rng.normal(size=J)])
-        if prior.kind == "lkj":
-            root = np.zeros((M, M))  # the onion method, where the sampler uses partial correlations
-            root[0, 0] = 1
-            for i in range(1, M):
-                length, direction = (
-                    rng.beta(i / 2, prior.shape + (M - 1 - i) / 2),
-                    rng.normal(size=i),
-                )
-                root[i, :i] = np.sqrt(length) * direction / np.linalg.norm(direction)
-                root[i, i] = np.sqrt(1 - length)
-            root *= np.abs(rng.normal(0, prior.scales))[:, None]
-            gamma = rng.normal(0, prior.gamma_precision**-0.5)
-        else:
-            root = np.linalg.cholesky(
-                stats.invwishart.rvs(prior.shape, np.diag(prior.scales**2), random_state=rng)
-            )
-            gamma = prior.d_inverse[:, None] ** -0.5 * rng.normal(size=(2, M)) @ root.T
-        beta = z @ gamma + rng.normal(size=(J, M)) @ root.T
-        sd = np.array([np.sqrt(p.ss / rng.chisquare(p.r)) for p in (SIGMA_PRIOR, PERSON_PRIOR)])
-        y = (np.hstack([c, cell[:, None] % 2 * c]) * beta[cell // 2]).sum(axis=1)
-        y += sd[0] * rng.normal(size=n) + (rows > 1) * sd[1] * rng.normal(size=96)[person]
-        y = np.maximum(y, 0)
-        if 0.15 < (y == 0).mean() < 0.8 and y.std() < 4:
-            data = Standardised.plain(c, (y, y == 0, 0.0), cell, J, person if rows > 1 else None)
-            data = replace(data, z=z)
-            truth = {"beta": beta, "gamma": gamma, "precision": np.linalg.inv(root @ root.T)}
-            return data, truth | {"log_sd": np.log(sd[: 1 + (rows > 1)])}
-
-
-def quantities(beta, gamma, precision, log_sd):
-    Sigma = np.linalg.inv(precision)
-    return {
-        "baseline": beta[..., 0, 0],
-        "treatment": beta[..., 0, 2],
-        "gamma": gamma[..., 1, 2],
-        "tau": Sigma[..., 2, 2],
-        "correlation": Sigma[..., 0, 2] / np.sqrt(Sigma[..., 0, 0] * Sigma[..., 2, 2]),
-        **{
-            name: log_sd[..., i]
-            for i, name in enumerate(["sigma", "person_sd"][: log_sd.shape[-1]])
-        },
-    }
-
-
-def calibration(jobs):
-    """Simulation-based calibration: the truth's rank among 99 draws should be uniform."""
-    lkj = LKJ().resolve(2, 2, vague=1.0)
-    wishart = replace(Wishart().resolve(2, 2, vague=1.0), d_inverse=np.ones(2))
-    cases = [("nuts", lkj, 1), ("nuts", wishart, 3), ("gibbs", wishart, 1), ("gibbs", wishart, 3)]
-    for case, (sampler, prior, rows) in enumerate(cases):
-
-        def run(rng, seed, sampler=sampler, prior=prior, rows=rows):
-            data, truth = from_prior(rng, prior, rows)
-            settings = Sampling(sampler, 396, 200, 1, seed, n_jobs=1, progress=False)
-            problem = Problem(data, prior, None, np.zeros((6, 4)), np.zeros(0), 1.0)
-            draws = tobit().sample(problem, settings)
-            kept = quantities(**{name: getattr(draws, name)[0, ::4] for name in truth})
-            ranks = {k: (kept[k] < v).sum() for k, v in quantities(**truth).items()}
-            return pd.DataFrame([ranks]).assign(reweighted="importance_weight" in draws.stats)
-
-        ranks = repeat(run, range(10_000 + 1000 * case, 10_300 + 1000 * case), jobs)
-        print(f"{ranks.pop('reweighted').mean():.0%} reweighted")
-        p = ranks.apply(lambda r: stats.chisquare(np.bincount(r // 10, minlength=10)).pvalue)
-        inside = ranks.isin(range(5, 95)).mean(axis=None)
-        print(
-            sampler,
-            prior.kind,
-            "people" if rows > 1 else "rows",
-            f"90% intervals cover {inside:.3f}",
-        )
-        print("  p of uniformity:", p.round(3).to_dict(), flush=True)
-
-
 if __name__ == "__main__":
-    studies = {s.__name__: s for s in (calibration, shares, panel, skew, check, new_sites, varying)}
+    studies = {s.__name__: s for s in (shares, panel, skew, check, new_sites, varying)}
     if len(sys.argv) < 2 or sys.argv[1] not in studies:
         sys.exit(__doc__)
     studies[sys.argv[1]](int(sys.argv[2]) if len(sys.argv) > 2 else -1)

@@ -1,7 +1,6 @@
 """Specifying, building and fitting a model, as a user does."""
 
 from html import escape
-from types import SimpleNamespace
 
 import arviz as az
 import numpy as np
