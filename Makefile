@@ -7,11 +7,16 @@ CODE := $(shell find runtime data models estimators reports -type d -not -name _
 
 demo: .venv/installed
 	mkdir -p results
-	$(BIN)/python -c "from riverside.data import load_lalonde, load_rand_hie; \
+	$(BIN)/python -c "from riverside.data import load_lalonde, load_rand_hie, simulate_gain; \
+		simulate_gain(random_state=1).to_csv('results/gain.csv', index=False); \
 		load_lalonde('cps').to_csv('results/lalonde.csv', index=False); \
 		load_rand_hie().query('year == 1').to_csv('results/rand.csv', index=False)"
 	$(BIN)/riverside sites results/rand.csv --outcome outpdol --treatment free --site site \
 		--covariates xage female disea physlm --out results/sites
+	@echo "The paper's story, on simulated GAIN: sites 2 to 5 are Riverside's. Could we have known?"
+	$(BIN)/riverside sites results/gain.csv --outcome earnings --treatment treated --site site \
+		--covariates grade log_earnings_1 --site-covariates grade log_earnings_1 --person person \
+		--model tobit --group county --quick --out results/gain
 	$(BIN)/riverside match results/lalonde.csv --outcome re78 --treatment treat \
 		--covariates age educ black hisp marr nodegree re74 re75 --paths re74 re75 re78 \
 		--out results/match

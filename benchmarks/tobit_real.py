@@ -41,7 +41,7 @@ def real_trials():
         pd.read_csv(Path(os.environ["RIVERSIDE_DATA"]) / f"{name}.csv.gz")
         for name in ("india", "jobcorps")
     )
-    of_india = HierarchicalTobit("spending ~ 1", "treated", "village", real=True)
+    of_india = HierarchicalTobit("spending ~ 1", "offered", "village", real=True)
     formula = "earny4 ~ female + age + educ + black + hispanic"
     of_corps = HierarchicalTobit(formula, "assignment", "all", pooling="complete", real=True)
     for name, model, data, outcomes in [

@@ -14,13 +14,14 @@ FOLDER = Path(__file__).parent / "reference"
 PACKAGES = ["data", "models", "estimators", "reports"]
 # Members that other files of the library use, and that users have no call for.
 INTERNAL = {
-    "Family": "floor latent likelihood log_jacobian mean_outcome moment observe "
-    "scale_draws cell_variances",
+    "Family": "floor latent likelihood log_jacobian mean_outcome moment observe ceiling name "
+    "cell_variances more_effects pointwise simulate simulated_mean standardise term_names",
     "Specification": "checked likelihood_weights prepare read require_support roles sample "
-    "unit_kind",
+    "unit_kind declare draw free_sds is_fast labelled labels part_models parts plain_rows "
+    "sd_draws with_free_variables",
     "SiteResults": "effect_checks effect_draws groups people position posterior raw rows "
     "site_draws sites title assigned_sites own_estimates experiment benchmarked small_sites "
-    "people_behind",
+    "people_behind require_unchanged",
     "Estimator": "bootstraps cautions check_sample check_settings fit_sample in_groups replicate "
     "sensitivity_to",
     "LKJ": "describe resolve",
@@ -29,6 +30,7 @@ INTERNAL = {
     "Report": "table_blocks",
     "Study": "check_areas column each in_group matched outcomes people sample stack unmatched",
 }
+FIRST = "HierarchicalTobit"  # of the families, so that their shared methods stand under it
 NOTICE = "<!-- Written by docs/make_api.py from the docstrings. Edit those, and run it again. -->"
 
 
@@ -44,7 +46,7 @@ def pages() -> dict[str, str]:
         parts = [NOTICE, f"# riverside.{package}", _wrapped(f"{summary} [Index](api.md).")]
         written: dict[Any, str] = {}
         # Base classes come first, so that what they hand down is written under them.
-        for name in sorted(public, key=lambda name: _place(public[name], public)):
+        for name in sorted(public, key=lambda name: (_place(public[name], public), name != FIRST)):
             parts += _entry(name, public[name], written)
         texts[page] = "\n\n".join(parts) + "\n"
     return {"api.md": "\n\n".join(index) + "\n", **texts}

@@ -27,6 +27,7 @@ SMALL = {
     "05_matching_lalonde": {"REPLICATES": 10, "SHUFFLES": 3},
     "06_wage_records": {"SCALE": 0.1, "REPLICATES": 10},
     "07_ranking_areas": {"STATES": 2},
+    "08_pymc_counties": {"SCALE": 0.05, "DRAWS": 100},
 }
 CROSS_SECTION = "estimates.loc['female', 'Kernel matching', 'cross-section']"
 DIFFERENCED = "estimates.loc['female', 'Kernel matching', 'difference-in-differences']"
@@ -49,6 +50,7 @@ LESSONS = {
         f"'by about %.0f on average' % {DIFFERENCED}.effect in page.read_text('utf-8')",
     ],
     "07_ranking_areas": ["pooled.site_effects()['effect'].std() < own['effect'].std()"],
+    "08_pymc_counties": ["fit.changed and not plain.changed"],
 }
 MACHINE_PATH = re.compile(
     r"(?<![\w.])/(home|Users|root|tmp|var|work|opt|usr)/|\b[A-Z]:\\|site-packages|ipykernel_"
