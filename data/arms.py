@@ -1,7 +1,7 @@
 """Saying which of a treatment's labels is which arm."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -65,6 +65,41 @@ def split_arms(
     return chosen[~aside], f"Rows in other arms{which} were set aside: {aside.sum():,}."
 
 
+def several_arms(
+    table: pd.DataFrame, treatment: str, treated: Sequence[Hashable], control: Hashable
+) -> tuple[pd.DataFrame, pd.Series, str]:
+    """`split_arms` with all the ``treated`` labels as one arm, or without any, all but the
+    control's. Also gives each treated row's own label, in one spelling."""
+    column = table[treatment]
+    if not treated:
+        treated = list(column[column.notna().to_numpy() & ~_rows_of(column, control)].unique())
+    if not 0 < len(treated) <= MOST_LABELS:
+        raise ValueError(
+            f"The treatment {treatment!r} has {len(treated):,} levels beside the control's, and "
+            f"there may be 1 to {MOST_LABELS}."
+        )
+    if _key(control) in map(_key, treated):
+        raise ValueError(f"The treated and the control arm cannot both be {control!r}.")
+    arm = pd.Series(None, table.index, dtype=object)
+    for rows in (_rows_of(column, level) for level in treated):
+        arm[rows] = min(column[rows].unique(), key=str)
+    merged = table.assign(**{treatment: column.astype(object).mask(arm.notna(), treated[0])})
+    chosen, aside = split_arms(merged, treatment, treated[0], control)
+    return chosen, arm[chosen.index], aside
+
+
+def count_levels(column: pd.Series) -> int:
+    """How many labels it has, however each is spelled."""
+    return len(set(map(_key, column.dropna().unique())))
+
+
+def is_service(labels: pd.Series, treated: np.ndarray) -> bool:
+    """Whether only the treated have these labels. The others have none, or one of their own."""
+    others = labels[~treated].dropna().unique()
+    own = labels[treated].dropna()
+    return len(own) > 0 and len(others) <= 1 and not own.isin(others).any()
+
+
 def has_level(column: pd.Series, level: Hashable) -> bool:
     """Whether some row has this label, however it is spelled."""
     return _key(level) in map(_key, column.dropna().unique())
@@ -82,7 +117,7 @@ def _rows_of(column: pd.Series, level: Hashable) -> np.ndarray:
 def _the_rest(column: pd.Series, level: Hashable) -> np.ndarray:
     """The rows of the one level that is not this one."""
     rest = column.notna().to_numpy() & ~_rows_of(column, level)
-    if (others := len(set(map(_key, column[rest].unique())))) != 1:
+    if (others := count_levels(column[rest])) != 1:
         raise ValueError(
             f"The treatment {column.name!r} has {others + 1:,} {'levels' if others else 'level'}"
             f"{_listed(column)}, and a comparison takes two. {NAME_TWO if others else ''}".strip()

@@ -1,6 +1,10 @@
+from .impacts.questions import Questions as Questions
+from .impacts.results import Impacts as Impacts
+from .matching.impacts import match_impacts as match_impacts
 from .matching.report import match_report as match_report
 from .page.export import to_latex as to_latex
 from .page.export import to_markdown as to_markdown
+from .page.labels import Labels as Labels
 from .page.report import Report as Report
 from .papers.coefficients import regression_table as regression_table
 from .papers.layout import side_by_side as side_by_side
@@ -22,9 +26,13 @@ from .plots.effects import plot_shrinkage as plot_shrinkage
 from .plots.matching import plot_balance as plot_balance
 from .plots.matching import plot_overlap as plot_overlap
 from .plots.matching import plot_paths as plot_paths
+from .plots.periods import plot_periods as plot_periods
 from .plots.sensitivity import plot_sensitivity as plot_sensitivity
 from .plots.trial import plot_check as plot_check
 from .plots.trial import plot_pooling as plot_pooling
 from .plots.trial import plot_predicted as plot_predicted
 from .plots.trial import plot_smoothing_path as plot_smoothing_path
+from .trial.impacts import trial_impacts as trial_impacts
 from .trial.report import site_report as site_report
+from .trial.report import trial_report as trial_report
+from .trial.study import RandomizedStudy as RandomizedStudy

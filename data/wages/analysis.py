@@ -98,6 +98,7 @@ def build_sample(
     *,
     rules: Mapping[str, Rule] | None = None,
     drop_missing: bool = False,
+    keep_missing: bool = False,
     drop_unknown: bool = False,
     windows: Windows | None = None,
     span: tuple[object, object] | None = None,
@@ -130,6 +131,9 @@ def build_sample(
     drop_missing : bool
         Remove people who lack a value in a named column, or whose id is a placeholder. Otherwise
         they are an error.
+    keep_missing : bool
+        Keep those who lack only an age, an education or a further covariate. Their gaps stay in
+        the table, for `fill_missing`.
     drop_unknown : bool
         Remove people with an unknown quarter. Otherwise they stay, with NaN; but a partly loaded
         quarter is an error.
@@ -166,7 +170,7 @@ def build_sample(
     factors = None if prices is None else price_factors(prices, price_base)
     files, stated = named_files(wages, columns), _parse_span(span)
     findings = Findings(as_list(accept))
-    roster = Roster(participants, comparison, columns, ids, findings, drop_missing)
+    roster = Roster(participants, comparison, columns, ids, findings, drop_missing, keep_missing)
     flow, people, notes = roster.flow, roster.people, roster.notes
     sought = roster.choose_entries(rules, entries)
     rows = people.index[flow.kept]  # a person may still have several

@@ -108,6 +108,12 @@ def history_variables(paths: pd.DataFrame, employed: pd.Series, windows: Windows
             "pre_growth": paths[windows.pre[1]] - paths[windows.pre[0]],
             "post_earnings": post,
             "earnings_change": post - pre,
+            "pre_employment": worked.loc[:, windows.pre[0] : windows.pre[1]].mean(
+                axis=1, skipna=False
+            ),
+            "post_employment": worked.loc[:, windows.post[0] : windows.post[1]].mean(
+                axis=1, skipna=False
+            ),
         }
     )
 

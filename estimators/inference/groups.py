@@ -112,7 +112,7 @@ def _batch(
     for people in members:
         treated = sample.treated[people]
         try:
-            design = _match(procedure, sample, people, seed)
+            design = match_part(procedure, sample, people, seed)
             rows = _measure(procedure, design, outcomes[people], columns[:, people])
             lost, weights = design.lost, design.weights
         except ValueError as error:
@@ -129,7 +129,8 @@ def _batch(
     return found
 
 
-def _match(procedure: Procedure, sample: Sample, people: Ints, seed: int) -> Design:
+def match_part(procedure: Procedure, sample: Sample, people: Ints, seed: int) -> Design:
+    """Match some of a sample's people among themselves. Raises if they are too few."""
     arm = sample.treated[people]
     treated, controls = sample.count(people[arm]), sample.count(people[~arm])
     if min(treated, controls) < FEWEST:

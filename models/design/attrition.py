@@ -122,7 +122,7 @@ def measure_attrition(randomized: pd.DataFrame, analysed: np.ndarray, roles: Rol
 
     A row is lost if it is not ``analysed``, whichever value it lacks. Each person counts once.
     """
-    lotteries = [roles.treatment, roles.site, *([roles.blocks] if roles.blocks else [])]
+    lotteries = filter(None, [roles.treatment, roles.site, roles.blocks])
     placed = randomized[list(dict.fromkeys(lotteries))].notna().all(axis=1).to_numpy()
     trial = _as_randomized(randomized[placed], analysed[placed], roles)
     trial = each_person_once(trial.take(trial.compared))
@@ -194,7 +194,8 @@ def _as_randomized(table: pd.DataFrame, analysed: np.ndarray, roles: Roles) -> T
     if roles.weights is not None:  # files often give no weight, or 0, to those who did not answer
         weight = pd.to_numeric(table[roles.weights], errors="coerce").astype(float)
         weight = weight.where(weight > 0)
-        usual = weight.groupby([table[roles.site], as_treatment(table[roles.treatment])])
+        sites = [] if roles.site is None else [table[roles.site]]
+        usual = weight.groupby([*sites, as_treatment(table[roles.treatment])])
         table[roles.weights] = weight.fillna(usual.transform("mean")).fillna(weight.mean())
     bare = replace(roles, formula=f"{sum_of([roles.outcome])} ~ 1", site_covariates=())
     return read_trial(table, bare)[0]

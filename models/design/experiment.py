@@ -48,6 +48,7 @@ class Experiment:
 
     effect: np.ndarray
     std_error: np.ndarray
+    freedom: np.ndarray
     # A site's own standard error rises and falls with its estimate when the outcome is skewed.
     # This one pools the arms' variances, so it does not, and it is steadied by the other sites.
     steady_error: np.ndarray
@@ -71,14 +72,21 @@ class Parts(NamedTuple):
 @once
 def experimental_estimate(trial: Trial) -> Experiment:
     """Treated less control, regression-adjusted, with errors clustered on what was randomized."""
-    trial, J = trial.take(trial.compared), len(trial.sites)
-    first, lottery = np.unique(trial.lottery, return_index=True, return_inverse=True)[1:]
-    site, population = trial.site[first], np.bincount(lottery, trial.weight * trial.fraction)
+    trial = trial.take(trial.compared)
+    lottery = np.unique(trial.lottery, return_inverse=True)[1]
+    (y,), inflation = adjusted_outcomes(trial, lottery, trial.y[None])
+    return from_adjusted(trial, lottery, y, inflation)
+
+
+def from_adjusted(trial: Trial, lottery: np.ndarray, y: np.ndarray, inflation: float) -> Experiment:
+    """The estimate from one of the `adjusted_outcomes`. ``lottery`` numbers the rows' from 0."""
+    J, population = len(trial.sites), np.bincount(lottery, trial.weight * trial.fraction)
+    site = np.zeros(len(population), dtype=int)
+    site[lottery] = trial.site
     compared = np.bincount(site, population, J)
     in_site, in_trial = population / compared[site], compared / compared.sum()
 
-    y, inflation = adjusted_outcome(trial, lottery)
-    means = _means(y, 2 * lottery + trial.treated, trial.weight).reshape(-1, 2)
+    means = weighted_means(y, 2 * lottery + trial.treated, trial.weight).reshape(-1, 2)
     effect = np.bincount(site, in_site * (means[:, 1] - means[:, 0]), J)
     parts = _parts(replace(trial, y=y), lottery, means, site, in_site)
     seen = compared > 0
@@ -115,6 +123,7 @@ def experimental_estimate(trial: Trial) -> Experiment:
     return Experiment(
         by_site(effect),
         by_site(np.sqrt(np.bincount(parts.site, parts.variance, J))),
+        by_site(_site_freedom(parts, J)),
         by_site(np.sqrt(np.bincount(parts.site, steady, J))),
         by_site(steady_freedom),
         compared,
@@ -129,9 +138,11 @@ def noise_is_known(std_error: np.ndarray, steady_freedom: np.ndarray) -> np.ndar
     return ~np.isnan(std_error) | (steady_freedom >= FIRM)
 
 
-def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, float]:
-    """The outcome as if each row had its lottery's mean covariates, and the factor by which
-    estimating the slopes raises a variance.
+def adjusted_outcomes(
+    trial: Trial, lottery: np.ndarray, outcomes: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The (K, n) outcomes as if each row had its lottery's mean covariates, and the factor by
+    which estimating the slopes raises a variance.
 
     Each arm has its own slopes (Lin 2013), which all sites share, so small sites can be adjusted
     too. Pairs leave nothing within an arm, so there the slopes are common (Fogarty 2018). A site
@@ -139,15 +150,15 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
     """
     terms, cell = trial.c.shape[1] - 1, 2 * lottery + trial.treated
     if not terms:
-        return trial.y, 1.0
+        return outcomes, 1.0
 
     def centred(columns: np.ndarray, group: np.ndarray) -> np.ndarray:
-        means = _means(columns, group, trial.weight).take(group, axis=-1)
+        means = weighted_means(columns, group, trial.weight).take(group, axis=-1)
         return np.subtract(columns, means, out=means)
 
-    columns = np.vstack([trial.c[:, 1:].T, trial.y]).copy()  # a row for each, which is faster
-    unit = columns[:-1].std(axis=1, keepdims=True)
-    columns[:-1] /= np.where(unit > 0, unit, 1)
+    columns = np.vstack([trial.c[:, 1:].T, outcomes]).copy()  # a row for each, which is faster
+    unit = columns[:terms].std(axis=1, keepdims=True)
+    columns[:terms] /= np.where(unit > 0, unit, 1)
     gaps, first = centred(columns, lottery), run_starts(trial.unit)
     lotteries = np.count_nonzero(np.bincount(lottery))
     spare = np.bincount(trial.treated[first], minlength=2) - lotteries
@@ -156,28 +167,29 @@ def adjusted_outcome(trial: Trial, lottery: np.ndarray) -> tuple[np.ndarray, flo
     else:
         # What is left of the gaps within lotteries, once each site's effect is taken out.
         t = centred(trial.treated.astype(float), lottery)
-        effects, variance = (_means(t * x, trial.site, trial.weight) for x in (gaps, t))
+        effects, variance = (weighted_means(t * x, trial.site, trial.weight) for x in (gaps, t))
         within = gaps - t * (effects / variance)[:, trial.site]
         groups = [np.ones(len(cell), dtype=bool)]
         spare = np.array([len(first) - lotteries - len(np.unique(trial.site))])
     del columns  # a large trial's memory peaks below
-    y, spent, residual = trial.y.copy(), np.zeros(len(groups)), within[-1].copy()
-    within[:-1][within[:-1].std(axis=1) <= 1e-9] = 0  # a term that the lotteries determine
+    y, spent, residual = outcomes.copy(), np.zeros(len(groups)), within[terms:].copy()
+    within[:terms][within[:terms].std(axis=1) <= 1e-9] = 0  # a term that the lotteries determine
     for number, rows in enumerate(groups):
         if spare[number] > UNITS_PER_TERM * terms:
             weighted = within.compress(rows, axis=1)
             weighted *= np.sqrt(trial.weight[rows])
-            slopes, _, rank, _ = np.linalg.lstsq(weighted[:-1].T, weighted[-1], rcond=1e-9)
-            y -= rows * (slopes @ gaps[:-1])
-            residual -= rows * (slopes @ within[:-1])
+            slopes, _, rank, _ = np.linalg.lstsq(weighted[:terms].T, weighted[terms:].T, rcond=1e-9)
+            y -= rows * (slopes.T @ gaps[:terms])
+            residual -= rows * (slopes.T @ within[:terms])
             spent[number] = rank / spare[number]
-    y = np.where(swamped(within[-1], residual, trial.site), trial.y, y)
+    pairs = zip(within[terms:], residual, strict=True)
+    y = np.where([swamped(before, after, trial.site) for before, after in pairs], outcomes, y)
     # The residuals are too small by what the slopes absorbed, and the slopes' own error is carried
     # across the chance gap between the arms.
     return y, float(np.mean((1 + spent / len(groups)) / (1 - spent)))
 
 
-def _means(values: np.ndarray, group: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def weighted_means(values: np.ndarray, group: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Each group's weighted mean, along the last axis."""
     total = np.bincount(group, weight)
     sums = np.apply_along_axis(lambda each: np.bincount(group, weight * each), -1, values)
@@ -215,7 +227,7 @@ def _between(
     effects: np.ndarray, unit_variance: np.ndarray, weight: np.ndarray, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`_sandwich` for each group's weighted sum of effects."""
-    error = weight * (effects - _means(effects, group, weight)[group])
+    error = weight * (effects - weighted_means(effects, group, weight)[group])
     leverage = weight / np.bincount(group, weight)[group]
     return _sandwich(error, leverage, weight**2 * unit_variance, group)
 
@@ -257,6 +269,16 @@ def _say(parts: Parts, each: np.ndarray, sites: int) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         freedom = np.fmin(total**2 / squares - 2, most)
         return np.nan_to_num(freedom * within * unit / weight)
+
+
+def _site_freedom(parts: Parts, sites: int) -> np.ndarray:
+    """(J,) `_welch` for each site's own standard error."""
+    total, squares, most = (
+        np.bincount(parts.site, x, sites)
+        for x in (parts.variance, parts.variance**2 / (parts.freedom + 2), parts.freedom)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmin(total**2 / squares - 2, most)
 
 
 def _welch(variances: np.ndarray, freedom: np.ndarray) -> float:

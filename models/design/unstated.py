@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverside.data.grouping import refuse_unstated_groups
-from riverside.models.design.experiment import adjusted_outcome
+from riverside.models.design.experiment import adjusted_outcomes
 from riverside.models.inputs.roles import Roles
 from riverside.models.inputs.trial import Trial
 
@@ -20,7 +20,7 @@ def refuse_unstated_design(table: pd.DataFrame, trial: Trial, roles: Roles) -> N
     """Look through every other column, with the outcome adjusted as the estimate adjusts it."""
     stated = [roles.outcome, roles.treatment, roles.site, roles.person, *roles.design.values()]
     rows = np.argsort(trial.position)
-    outcome = adjusted_outcome(replace(trial, block=None), trial.site)[0]
+    outcome = adjusted_outcomes(replace(trial, block=None), trial.site, trial.y[None])[0][0]
     refuse_unstated_groups(
         table.loc[:, ~table.columns.isin(stated)],
         trial.treated[rows],

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from riverside.models.design.experiment import adjusted_outcome, experimental_estimate
+from riverside.models.design.experiment import adjusted_outcomes, experimental_estimate
 from riverside.models.design.scales import intraclass_correlation
 from riverside.models.inputs.trial import Trial, once, run_starts, unit_means
 
@@ -42,7 +42,7 @@ def _heard(trial: Trial) -> np.ndarray:
     size = np.bincount(trial.unit)
     if size.min() == size.max():
         return np.ones(len(trial.y))
-    y = adjusted_outcome(replace(trial, block=None), trial.site)[0]
+    y = adjusted_outcomes(replace(trial, block=None), trial.site, trial.y[None])[0][0]
     residual = y - (np.bincount(trial.cell, y) / np.bincount(trial.cell).clip(1))[trial.cell]
     correlation = intraclass_correlation(residual, trial.unit)
     return 1 / (1 + (size - 1) * correlation)[trial.unit]

@@ -21,7 +21,7 @@ from riverside.models.inputs.roles import Encoding, Roles
 from riverside.models.inputs.trial import People, Trial, runs
 
 MAX_SITES = 20_000
-WHOLE = "the trial"  # the one site that stands for all, where whole sites were assigned
+WHOLE = "the trial"  # the one site that stands for all, if none or whole ones were assigned
 
 
 def read_trial(
@@ -39,7 +39,7 @@ def read_trial(
     else:
         c, z_rows = encoding.terms.matrix(table), encoding.site_terms.matrix(table)
 
-    site, sites = _label_codes(table[roles.site])
+    site, sites = _site_codes(table, roles)
     assigned_sites = 0
     if roles.cluster is not None and len(sites) > 1 and not _varying(treated, site).any():
         if _varying(_codes(table[roles.cluster]), site).any():
@@ -67,7 +67,7 @@ def read_people(table: pd.DataFrame, roles: Roles, encoding: Encoding) -> People
     absent: dict[str, Any] = {part: None for part, c in roles.design.items() if c not in table}
     roles = replace(roles, **absent)
     c, z_rows = encoding.terms.matrix(table), encoding.site_terms.matrix(table)
-    (site, sites), blank = _label_codes(table[roles.site]), np.zeros(len(table), dtype=bool)
+    (site, sites), blank = _site_codes(table, roles), np.zeros(len(table), dtype=bool)
     return _sort(table, roles, sites, site, c, z_rows, treated=None, y=blank)[0]
 
 
@@ -142,7 +142,7 @@ def _weights(table: pd.DataFrame, name: str | None) -> np.ndarray:
 
 
 def _require_constant(
-    values: np.ndarray, name: str, group: np.ndarray, group_name: str | None, where: str
+    values: np.ndarray, name: str | None, group: np.ndarray, group_name: str | None, where: str
 ) -> None:
     if (split := _varying(values, group)).any():
         raise ValueError(
@@ -166,6 +166,12 @@ def _codes(column: pd.Series) -> np.ndarray:
 def _within(site: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Number the combinations of a site and a code."""
     return np.unique(site * (codes.max() + 1) + codes, return_inverse=True)[1]
+
+
+def _site_codes(table: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, pd.Index]:
+    if roles.site is None:
+        return np.zeros(len(table), dtype=int), pd.Index([WHOLE], name="site")
+    return _label_codes(table[roles.site])
 
 
 def _label_codes(column: pd.Series) -> tuple[np.ndarray, pd.Index]:

@@ -12,7 +12,7 @@ class Roles:
 
     formula: str
     treatment: str
-    site: str
+    site: str | None
     site_covariates: tuple[str, ...] = ()
     person: str | None = None
     cluster: str | None = None
@@ -23,8 +23,7 @@ class Roles:
 
     def __post_init__(self) -> None:
         parts = {"outcome": self.outcome, "treatment": self.treatment, "site": self.site}
-        if self.person is not None:
-            parts["person"] = self.person
+        parts = {part: name for part, name in (parts | {"person": self.person}).items() if name}
         covariates = [*columns_in(self.right), *self.site_covariates]
         for part, column in parts.items():
             if list(parts.values()).count(column) > 1:

@@ -13,9 +13,7 @@ def require_support(
 ) -> None:
     """Raise a ValueError that names the column at fault. ``censored`` marks the trial's rows."""
     outcome, J = roles.outcome, len(trial.sites)
-    if np.ptp(trial.y) == 0:
-        raise ValueError(f"The outcome {outcome!r} is {trial.y[0]:g} in every row.")
-    _require_comparison(trial, roles)
+    require_comparison(trial, roles)
     require_independent(trial.c, encoding.terms.names, "the rows")
     seen = np.bincount(
         trial.cell, ~censored & (trial.compared | (trial.block is None)), 2 * J
@@ -46,7 +44,10 @@ def require_support(
         require_independent(trial.z, encoding.site_terms.names, "the sites' means")
 
 
-def _require_comparison(trial: Trial, roles: Roles) -> None:
+def require_comparison(trial: Trial, roles: Roles) -> None:
+    """Refuse a trial that gives no experimental estimate, or none with a standard error."""
+    if np.ptp(trial.y) == 0:
+        raise ValueError(f"The outcome {roles.outcome!r} is {trial.y[0]:g} in every row.")
     if not trial.cell_size.all(axis=1).any():
         raise ValueError(
             f"The treatment {roles.treatment!r} does not vary within any {roles.site!r}, so its "

@@ -8,8 +8,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
+from pathlib import Path
 
-from riverside.reports.cli import match, sites, wages
+from riverside.reports.cli import match, sites, study_file, wages
 from riverside.reports.cli.advice import in_flags
 from riverside.reports.cli.flags import Parser
 
@@ -24,12 +25,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="For a command's options and examples: riverside COMMAND --help",
     )
     parser.add_argument("--version", action="version", version=f"riverside {version('riverside')}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (sites, match, wages):
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    for module in (sites, match, wages, study_file):
         module.add_parser(commands)
     args, signals = argparse.Namespace(), [signal.SIGINT.value]
     try:
         parser.parse_args(argv, args)
+        checksums: dict[Path, str] = {}
+        if args.command == "run":
+            words, checksums = study_file.command_line(study := args.study, args.out)
+            if unknown := parser.parse_known_args(words, args := argparse.Namespace())[1]:
+                key = unknown[0].partition("=")[0].lstrip("-")
+                raise ValueError(f"In {study.name}, {key!r} is no setting of {args.command}.")
+        args.settings, args.checksums = study_file.settings_of(args), checksums
         from riverside.runtime.scratch import clear_abandoned
 
         clear_abandoned()

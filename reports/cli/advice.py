@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from riverside.reports.cli.flags import flag_of
 
 if TYPE_CHECKING:
-    from riverside.reports.page.report import Block, Report
+    from riverside.reports.page.blocks import Block
+    from riverside.reports.page.report import Report
 
 # Where a flag has another name than the argument.
 _FLAG_NAMES = {"n_bootstrap": "replicates", "n_neighbors": "neighbors", "n_jobs": "jobs"}
@@ -93,16 +94,14 @@ def in_flags(message: str, args: argparse.Namespace) -> str:
         else:
             value = re.sub("['(),]", "", value).lower()
         flag = f"{flag_of(name)} {value}".strip()
-        if name in args:
-            return flag
-        return f"{flag} (in riverside match)" if name in ("inference", "support") else found[0]
+        return flag if name in args else found[0]
 
     return _ADVICE.sub(reword, message)
 
 
 def report_in_flags(report: "Report", args: argparse.Namespace) -> "Report":
     """Reword where a report quotes the library: its checks, its gaps, and any ``problem``."""
-    from riverside.reports.page.report import Table
+    from riverside.reports.page.blocks import Table
 
     def reword(block: "Block") -> "Block":
         if not (isinstance(block, Table) and "problem" in block.numbers):

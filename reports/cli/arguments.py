@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from riverside.reports.cli.flags import COLUMNS, READING, add_shared
+from riverside.reports.cli.questions import arms_column
 from riverside.reports.cli.reporting import print_notes
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from riverside.data.missing import Filled
     from riverside.data.reading.layout import ReadOptions
     from riverside.reports.page.report import Report
 
@@ -45,15 +47,25 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a CSV, TSV, Excel, Stata, SPSS, SAS, R or Parquet file, compressed or not",
     )
-    parser.add_argument("--outcome", metavar="Y", required=True, help="the outcome's column")
+    parser.add_argument(
+        "--outcome",
+        metavar="Y",
+        nargs="+",
+        required=True,
+        help="the outcomes, the primary one first",
+    )
     parser.add_argument(
         "--treatment", metavar="T", required=True, help="who was treated: 1/0, yes/no or the like"
     )
-    parser.add_argument("--treated", metavar="LEVEL", help="the treated arm's label or code")
-    parser.add_argument("--control", metavar="LEVEL", help="the control arm's label or code")
+    parser.add_argument(
+        "--treated", metavar="LEVEL", nargs="+", help="each treated arm's label or code"
+    )
+    parser.add_argument(
+        "--control", metavar="LEVEL", help="the control arm's; alone, every other is an arm"
+    )
     add_shared(parser, "covariates", "out")
     group = parser.add_argument_group("reading the file")
-    add_shared(group, "drop_missing", "categorical", "numeric")
+    add_shared(group, "drop_missing", "drop_missing_outcomes", "categorical", "numeric")
     group.add_argument(
         "--missing",
         metavar="MARK",
@@ -96,10 +108,13 @@ def read_columns(
         index counts the file's rows from 0. ``attrs["rows_in_file"]`` says how many it had, and
         ``attrs["arms"]`` has any sentences on which arms those are.
     """
+    from riverside.data.joining import join_columns
     from riverside.data.reading.categories import as_codes, one_spelling, require_categories
     from riverside.data.reading.cells import is_text
 
-    places = list(places)
+    names = [*names, *args.outcomes]
+    dividing = [*args.by, *filter(None, [getattr(args, "period", None)])]
+    places = [*args.site_columns, *places, *(name for name in dividing if name not in names)]
     labels = list(dict.fromkeys([*labels, *places]))
     names = list(dict.fromkeys([*names, *labels]))
     for name in [*args.categorical, *args.numeric, *args.real, *dict(args.missing_in)]:
@@ -129,9 +144,11 @@ def read_columns(
         print_notes(args, [note] if note else [])
     for name in labels:
         table[name] = as_codes(table[name])
+    if len(args.site_columns) > 1:
+        table[args.site] = join_columns(table, args.site_columns)
     rows = len(table)
     table, arms = _two_arms(args, table) if args.treatment in table else (table, [])
-    table.attrs = {"rows_in_file": rows, "arms": arms}
+    table.attrs = {"rows_in_file": rows, "arms": arms, "read": names}
     return table
 
 
@@ -141,9 +158,12 @@ def _read(
     from riverside.data.reading.cells import MISSING
     from riverside.data.reading.tables import Meanings, read_as
 
-    amounts = [getattr(args, role, None) for role in _AMOUNTS] + (
-        getattr(args, "paths", None) or []
-    )
+    amounts = [getattr(args, role, None) for role in _AMOUNTS]
+    amounts += [
+        name
+        for role in ("outcomes", "baselines", "paths")
+        for name in getattr(args, role, None) or []
+    ]
     own = {name: [mark for column, mark in args.missing_in if column == name] for name in names}
     meanings = Meanings(
         text=text,
@@ -166,23 +186,31 @@ def _options(args: argparse.Namespace) -> "ReadOptions":
 
 def _two_arms(args: argparse.Namespace, table: "pd.DataFrame") -> tuple["pd.DataFrame", list[str]]:
     """The rows of the arms that the flags name, as 1 and 0, and sentences that say so."""
-    from riverside.data.arms import has_level, split_arms
+    from riverside.data.arms import count_levels, has_level, several_arms, split_arms
     from riverside.data.reading.cells import is_yes_no
 
-    name = args.treatment
-    given = {"treated": args.treated, "control": args.control}
-    given = {arm: level for arm, level in given.items() if level is not None}
+    name, treated, control = args.treatment, args.treated or [], args.control
+    given = [("treated", level) for level in treated] + [("control", control)] * (
+        control is not None
+    )
     if not given:
         return table, []
-    found = all(has_level(table[name], level) for level in given.values())
+    found = all(has_level(table[name], level) for _, level in given)
     # A file with value labels also has their codes. Yes would be read as 1, whatever its code.
     if not found and not is_yes_no(table[name].dropna().unique()):
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
             codes = _read(args, [name], [], [name])[name]
-            if all(has_level(codes, level) for level in given.values()):
+            if all(has_level(codes, level) for _, level in given):
                 table[name] = codes
-    table, aside = split_arms(table, name, args.treated, args.control)
-    which = " and ".join(f"the {arm} arm is “{level}”" for arm, level in given.items())
+    if len(treated) > 1 and control is None:
+        raise ValueError("With several --treated levels, also name the --control.")
+    if len(treated) > 1 or (not treated and count_levels(table[name]) > 2):
+        table, arm, aside = several_arms(table, name, treated, control)
+        table[arms_column(args)] = arm
+        which = f"the control arm is “{control}”, and {arm.nunique()} others are treated"
+    else:
+        table, aside = split_arms(table, name, treated[0] if treated else None, control)
+        which = " and ".join(f"the {arm} arm is “{level}”" for arm, level in given)
     return table, [f"In “{name}”, {which}.", *([aside] if aside else [])]
 
 
@@ -195,19 +223,35 @@ def in_lines(args: argparse.Namespace, table: "pd.DataFrame") -> Iterator[None]:
         yield
 
 
-def complete_rows(args: argparse.Namespace, table: "pd.DataFrame") -> "pd.DataFrame":
-    """The table, less its incomplete rows if ``--drop-missing`` allows that."""
+def complete_rows(
+    args: argparse.Namespace, table: "pd.DataFrame", needed: Iterable[str], trial: bool = False
+) -> "Filled":
+    """The rows to analyse, with their covariates' gaps filled. A gap elsewhere is an error, unless
+    a flag drops its row. ``needed`` are columns that must be complete even if they are covariates."""
     from riverside.data.checks import require_complete
+    from riverside.data.missing import fill_missing
 
-    if args.drop_missing:
-        table = _without_missing(table, args)
+    spared = {*args.by, arms_column(args), *([] if args.drop_missing else args.covariates)}
+    spared -= {*needed, *args.site_columns, *(args.covariates if args.drop_missing else [])}
+    required = [name for name in table if name not in spared]
+    if args.drop_missing or args.drop_missing_outcomes:
+        table = _without_missing(table, required, args)
     try:
-        require_complete(table)
+        require_complete(table[required])
     except ValueError as error:
         if not table.isna().any(axis=None):
             raise
-        raise ValueError(f"{error} --drop-missing drops those with missing values.") from None
-    return table
+        raise ValueError(
+            f"{error} --drop-missing-outcomes drops those rows, and --drop-missing also any that "
+            "lack a covariate."
+        ) from None
+    # A subgroup's column keeps its gaps, which make a subgroup of their own.
+    copies = {n: f"{n} filled" for n in args.by if n in args.covariates and table[n].hasnans}
+    table = table.assign(**{copy: table[name] for name, copy in copies.items()})
+    args.real = [*args.real, *(copy for name, copy in copies.items() if name in args.real)]
+    covariates = [copies.get(name, name) for name in args.covariates]
+    filled = fill_missing(table, covariates, randomized=args.treatment if trial else None)
+    return filled._replace(gaps=filled.gaps.rename(columns={c: n for n, c in copies.items()}))
 
 
 def source_notes(args: argparse.Namespace, table: "pd.DataFrame") -> dict[str, str]:
@@ -242,9 +286,13 @@ def with_rows_left_out(
     return replace(report, finding=[*report.finding, *sentences])
 
 
-def _without_missing(table: "pd.DataFrame", args: argparse.Namespace) -> "pd.DataFrame":
-    complete = table.dropna()
-    counts = ", ".join(f"{n:,} in {name!r}" for name, n in table.isna().sum().items() if n)
+def _without_missing(
+    table: "pd.DataFrame", required: list[str], args: argparse.Namespace
+) -> "pd.DataFrame":
+    complete = table.dropna(subset=required)
+    counts = ", ".join(
+        f"{n:,} in {name!r}" for name, n in table[required].isna().sum().items() if n
+    )
     if complete.empty:
         raise ValueError(f"Every row has a missing value: {counts}.")
     if counts:
@@ -252,4 +300,4 @@ def _without_missing(table: "pd.DataFrame", args: argparse.Namespace) -> "pd.Dat
         note = f"Dropped {gone:,} of {len(table):,} rows for missing values ({counts})."
         print_notes(args, [note])
     # Codes needed a nullable type only for their missing values.
-    return complete.astype({name: "int64" for name in complete if complete[name].dtype == "Int64"})
+    return complete.astype({name: "int64" for name in required if complete[name].dtype == "Int64"})

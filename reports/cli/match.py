@@ -15,26 +15,38 @@ from riverside.reports.cli.arguments import (
     with_rows_left_out,
 )
 from riverside.reports.cli.flags import add_shared, flag_of
-from riverside.reports.cli.method_flags import chosen_estimators, lead_of, with_jobs
+from riverside.reports.cli.method_flags import (
+    WHOM,
+    add_method_arguments,
+    chosen_estimators,
+    lead_of,
+    with_jobs,
+)
+from riverside.reports.cli.questions import (
+    add_question_arguments,
+    first_and_rest,
+    labels_of,
+    questions_of,
+)
 from riverside.reports.cli.reporting import (
     ALWAYS_WRITTEN,
     add_report_arguments,
     costs_of,
     print_failures,
     print_finding,
+    print_impacts,
     print_notes,
     print_outcome,
     print_table,
     step,
     write_report,
 )
-from riverside.reports.matching.methods import METHODS
+from riverside.reports.cli.study_file import write_study
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-_WHOM = {"att": "the treated", "atu": "the untreated", "ate": "everyone", "ato": "the overlap"}
 _EXAMPLES = """examples:
   riverside match people.csv --outcome earnings --treatment trained \\
       --covariates age education region --out results
@@ -58,26 +70,13 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     add_table_arguments(parser)
     matching = parser.add_argument_group("matching")
     add = matching.add_argument
-    add("--baseline", metavar="Y0", help="the outcome beforehand, for difference-in-differences")
-    add_shared(matching, "methods", "lead", "weights")
     add(
-        "--estimand",
-        choices=list(_WHOM),
-        default="att",
-        help="the effect on the treated (default), the untreated, everyone, or the overlap",
+        "--baseline",
+        metavar="Y0",
+        nargs="+",
+        help="each outcome beforehand, for difference-in-differences",
     )
-    add("--neighbors", metavar="K", type=int, help="matches for each treated person (default: 1)")
-    add("--exact", metavar="COLUMN", nargs="+", help="columns on which neighbours must agree")
-    add("--caliper", metavar="P", type=float, help="the largest gap in probability for a match")
-    add("--bandwidth", metavar="P", type=float, help="the kernel's half-width in probability")
-    add("--adjust", action="store_const", const=True, help="regression-adjust the score methods")
-    add(
-        "--support",
-        choices=["treated", "controls", "both"],
-        help="drop this group's people whose scores lie outside the other group's range",
-    )
-    add("--stepwise", action="store_const", const=True, help="add interactions to the logit")
-    add("--scores", metavar="COLUMN", help="your own propensity scores")
+    add_method_arguments(matching)
     before = parser.add_argument_group("before the program")
     add_shared(before, "balance_on")
     add = before.add_argument
@@ -88,41 +87,22 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     add_shared(parser.add_argument_group("local areas"), "site", "site_covariates")
     errors = parser.add_argument_group("standard errors")
     add_shared(errors, "person", "cluster", "independent")
-    errors.add_argument(
-        "--inference",
-        choices=["auto", "bootstrap", "none"],
-        default="auto",
-        help="auto picks a valid method for each estimator (default)",
-    )
     add_shared(errors, "replicates", "seed", "jobs")
+    add_question_arguments(parser)
     add_report_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     """Estimate, print and write."""
-    if args.methods is None and args.estimand == "ato":
-        args.methods = ["weighting"]
-    elif args.methods is None:  # without replacement, the larger group cannot all be matched
-        args.methods = [
-            method
-            for method, (_, _, settings) in METHODS.items()
-            if args.estimand != "ate" or settings.get("replace", True)
-        ]
-    covariates = _check(args)
-    extra = [name for name in (args.baseline, args.growth, args.scores, args.weights) if name]
-    names = [
-        args.outcome,
-        args.treatment,
-        *extra,
-        *covariates,
-        *(args.paths or []),
-        *args.site_covariates,
-        *args.balance_on,
-    ]
-    labels = filter(None, [args.person, args.cluster])
-    read = read_columns(args, names, labels, places=[args.site] if args.site else [])
-    table = complete_rows(args, read)
+    first_and_rest(args)
+    args.covariates = _check(args)
+    extra = [args.baseline, *args.baselines, args.growth, args.scores, args.weights]
+    needed = [*filter(None, extra), *(args.paths or []), *args.site_covariates, *args.balance_on]
+    needed += args.exact or []
+    names = [args.outcome, args.treatment, *filter(None, extra), *args.covariates, *needed]
+    read = read_columns(args, names, filter(None, [args.person, args.cluster]))
+    table, covariates, _ = filled = complete_rows(args, read, needed)
     costs, notes = costs_of(args), source_notes(args, table)
 
     from riverside.estimators import MatchingWarning
@@ -166,6 +146,9 @@ def run(args: argparse.Namespace) -> None:
         step("Matching")
         report = match_report(
             study,
+            questions=questions_of(args, table, args.treatment),
+            labels=labels_of(args, table),
+            filled=filled,
             estimators=with_jobs(chosen, args.jobs, len(table)),
             lead=lead_of(chosen, args),
             flow=_flow(args, read, table),
@@ -178,11 +161,12 @@ def run(args: argparse.Namespace) -> None:
         )
         report = with_rows_left_out(report_in_flags(report, args), args, read, table)
         write_report(report, draft, args.export)
+        write_study(args, draft)
     print_notes(args, [str(remark.message) for remark in remarks])
 
     kind = f", difference-in-differences from {args.baseline}" if args.baseline else ""
     treated = int(study.table[args.treatment].sum())
-    print(f"Effect of {args.treatment} on {args.outcome} for {_WHOM[args.estimand]}{kind}")
+    print(f"Effect of {args.treatment} on {args.outcome} for {WHOM[args.estimand]}{kind}")
     noun = "rows" if args.person else "people"
     print(f"{treated:,} treated and {len(table) - treated:,} comparison {noun}; 95% intervals")
     estimates, amounts = report.tables["estimates"], ["effect", "std_error", "lower", "upper"]
@@ -196,6 +180,7 @@ def run(args: argparse.Namespace) -> None:
             if why:
                 print(f"{area} is predicted from the others. {why}")
         print()
+    print_impacts(report)
     print_finding(report)
     print_outcome(report, draft)
 

@@ -85,7 +85,7 @@ def _suspects(args: argparse.Namespace, table: pd.DataFrame, site: str | None) -
 
 def _others(headers: list[str], table: pd.DataFrame) -> list[str]:
     """The headers that the table lacks. One that is repeated could not be named in a flag."""
-    used = {headers[find_column(headers, name)] for name in table} | set(table)
+    used = {headers[find_column(headers, name)] for name in table.attrs["read"]} | set(table)
     names = pd.Index(headers).drop_duplicates(keep=False)
     return [name for name in names if name not in used]
 

@@ -56,6 +56,10 @@ class Draft:
         self.files[name] = self._stack.enter_context(replacing(self.folder / name, private))
         return self.files[name]
 
+    def is_free(self, name: str) -> bool:
+        target = self.folder / name
+        return not target.exists() or (target.is_file() and self._is_ours(target))
+
     def require_free(self, *names: str) -> None:
         """Refuse to replace anything but what an earlier run wrote, as that run left it."""
         for target in (self.folder / name for name in names):
@@ -88,9 +92,9 @@ class Draft:
     def list_files(self) -> None:
         """Write the manifest. It lands first and also lists the files that are about to go, so it
         is true however few of the new ones land."""
-        listed = {name: [digest] for name, digest in self.earlier.items()}
+        listed = {name: [own] for name, own in self.earlier.items()}
         for name, path in self.files.items():
-            listed[name] = sorted({*listed.get(name, []), _digest(path)})
+            listed[name] = sorted({*listed.get(name, []), digest(path)})
         path = self._stack.enter_context(replacing(self.folder / MANIFEST))
         path.write_text(json.dumps(listed, indent=1), encoding="utf-8")
 
@@ -98,7 +102,7 @@ class Draft:
         return file.exists() and any(path.exists() and file.samefile(path) for path in self.inputs)
 
     def _is_ours(self, file: Path) -> bool:
-        return self.earlier.get(file.name) == _digest(file)
+        return self.earlier.get(file.name) == digest(file)
 
 
 @contextmanager
@@ -137,12 +141,12 @@ def _ours_in(folder: Path) -> dict[str, str]:
     except (OSError, ValueError, TypeError):
         return _unlisted_in(folder)
     files = [file for file in folder.iterdir() if file.name in listed and _can_read(file)]
-    return {file.name: digest for file in files if (digest := _digest(file)) in listed[file.name]}
+    return {file.name: own for file in files if (own := digest(file)) in listed[file.name]}
 
 
 def _unlisted_in(folder: Path) -> dict[str, str]:
     found = {
-        name: _digest(folder / name)
+        name: digest(folder / name)
         for name, start in _UNLISTED.items()
         if _can_read(folder / name) and re.match(start, (folder / name).read_bytes())
     }
@@ -153,9 +157,9 @@ def _can_read(file: Path) -> bool:
     return file.is_file() and os.access(file, os.R_OK)
 
 
-def _digest(file: Path) -> str:
+def digest(file: Path) -> str:
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return hashlib.filedigest(stream, "sha256").hexdigest()
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

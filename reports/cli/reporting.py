@@ -16,8 +16,14 @@ if TYPE_CHECKING:
     from riverside.reports.page.report import Report
 
 ALWAYS_WRITTEN = ("report.html", "impacts.csv", "estimates.csv")
+MOST_PRINTED = 60  # rows of a table; more would push the finding off the screen
 _COSTS = ("cost", "years", "discount", "decay", "start", "per_year")
-_EXPORTS = {"latex": "tables.tex", "markdown": "tables.md"}
+_EXPORTS = {
+    "latex": "tables.tex",
+    "markdown": "tables.md",
+    "excel": "tables.xlsx",
+    "word": "tables.docx",
+}
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +33,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=list(_EXPORTS),
         default=[],
-        help="also write the report's tables as tables.tex or tables.md",
+        help="also write the report's tables as tables.tex, .md, .xlsx or .docx",
     )
     parser.add_argument(
         "--min-cell",
@@ -70,17 +76,35 @@ def write_report(report: "Report", draft: "Draft", export: Sequence[str] = ()) -
     for name, table in report.tables.items():
         if name in report.csv:
             write_csv(table, draft.file(f"{name}.csv"))
-    for kind in export:
-        text = report.to_latex() if kind == "latex" else report.to_markdown()
-        draft.file(_EXPORTS[kind]).write_text(text, encoding="utf-8")
+    for kind in dict.fromkeys(export):
+        path, export_as = draft.file(_EXPORTS[kind]), getattr(report, f"to_{kind}")
+        if kind in ("excel", "word"):
+            export_as(path)
+        else:
+            path.write_text(export_as(), encoding="utf-8")
 
 
 def print_table(table: "pd.DataFrame", columns: Sequence[str]) -> None:
     """Those of the columns that the table has, and that are not empty."""
     from riverside.reports.page.export import rounded
 
-    text = rounded(table).filter(columns).rename_axis(index=None, columns=table.index.name)
+    text = rounded(table).filter(columns)
+    if table.index.nlevels == 1:
+        text = text.rename_axis(index=None, columns=table.index.name)
     print(f"\n{text.loc[:, (text != '').any()].replace('', '-').to_string()}\n")
+
+
+def print_impacts(report: "Report", always: bool = False) -> None:
+    """Each outcome, arm and subgroup, if there is more than the finding."""
+    table = report.tables["impacts"].query("period == 'all'")
+    if always or len(table) > 1:
+        levels = [name for name in ("arm", "group") if table[name].nunique() > 1]
+        shown = table.set_index(["outcome", *levels]).head(MOST_PRINTED)
+        columns = ["effect", "std_error", "lower", "upper", "p_value", "p_adjusted", "people"]
+        print(
+            "The impacts, with 95% intervals" + "; impacts.csv has more" * (len(table) > len(shown))
+        )
+        print_table(shown, [*columns, *["reliable"] * (not shown["reliable"].all())])
 
 
 def print_failures(report: "Report") -> None:

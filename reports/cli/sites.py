@@ -4,7 +4,7 @@ import argparse
 import textwrap
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from riverside.reports.cli.advice import report_in_flags
 from riverside.reports.cli.arguments import (
@@ -15,27 +15,41 @@ from riverside.reports.cli.arguments import (
     source_notes,
     with_rows_left_out,
 )
-from riverside.reports.cli.flags import add_shared
+from riverside.reports.cli.flags import add_shared, flag_of
+from riverside.reports.cli.questions import (
+    add_question_arguments,
+    first_and_rest,
+    labels_of,
+    questions_of,
+)
 from riverside.reports.cli.reporting import (
     ALWAYS_WRITTEN,
+    MOST_PRINTED,
     add_report_arguments,
     costs_of,
     print_finding,
+    print_impacts,
     print_outcome,
     print_table,
     step,
     write_report,
 )
+from riverside.reports.cli.study_file import write_study
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from riverside.models import Fit
+    from riverside.reports.cli.output import Draft
     from riverside.reports.page.report import Report
 
 FAMILIES = {"tobit": "Tobit", "linear": "Linear", "probit": "Probit", "two-part": "TwoPart"}
-MOST_PRINTED = 60  # sites; more would push the finding off the screen
 MOST_VARYING = 8  # covariate terms, as in the paper; with more, the sites share their slopes
+# The flags that only a model of the sites can use, with their defaults.
+_OF_SITES: dict[str, Any] = {
+    **dict.fromkeys(["group", "power", "lower", "upper", "varying", "smoothing"]),
+    **{"site_covariates": [], "model": "auto", "pooling": "partial", "sampler": "nuts"},
+}
 
 EXAMPLES = """\
 examples:
@@ -47,21 +61,23 @@ examples:
       --quick --cost 2500 --years 5 --discount 0.03 --export latex --out results
   riverside sites pupils.csv --outcome score --treatment treated --site school \\
       --cluster classroom --blocks grade --weights weight --drop-missing --out results
+  riverside sites quarters.csv --outcome earnings hours --treatment arm --control none \\
+      --person id --period quarter --by sex --took-part enrolled --out results
 """
 
 
 def add_parser(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
         "sites",
-        help="each site's effect in a randomized trial",
-        description="Estimate each site's effect in a randomized trial, and at the next site.\n"
+        help="the effects of a randomized trial, in all and at each site",
+        description="Estimate the effects of a randomized trial, at each site and at the next.\n"
         "Prints the effects, and writes report.html and its tables as CSV.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add_table_arguments(parser)
     add = parser.add_argument
-    add_shared(parser, "site", required=True, help="the site's column")
+    add_shared(parser, "site", help="the site's column, or several that name it together")
     add_shared(parser, "site_covariates")
     add("--group", metavar="COLUMN", help="predict each site without its whole group")
     add("--quick", action="store_true", help="skip the rival models and leaving sites out")
@@ -73,6 +89,8 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     design.add_argument("--blocks", metavar="COLUMN", help="the groups that each had a lottery")
     design.add_argument("--weights", metavar="COLUMN", help="sampling or nonresponse weights")
     add_shared(design, "independent")
+
+    add_question_arguments(parser, trial=True)
 
     add = parser.add_argument_group("the model").add_argument
     add(
@@ -113,7 +131,12 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace) -> None:
+def _check(args: argparse.Namespace) -> None:
+    """Refuse flags that contradict each other, before the file is read."""
+    given = [name for name in _OF_SITES if getattr(args, name) != _OF_SITES[name]]
+    given += [name for name in ("cross_check", "save_fit") if getattr(args, name)]
+    if given and not args.site:
+        raise ValueError(f"{flag_of(given[0])} applies only with --site, as no model is fitted.")
     if args.model not in ("auto", "tobit") and _shape(args):
         raise ValueError(
             f"--power, --lower and --upper apply to the Tobit, not to --model {args.model}."
@@ -124,45 +147,102 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("Under --pooling complete nothing differs by site: leave out --varying.")
     if args.pooling == "none" and args.group:
         raise ValueError("--group predicts sites from others, which --pooling none cannot do.")
+
+
+def run(args: argparse.Namespace) -> None:
+    first_and_rest(args)
+    _check(args)
     labels = filter(None, [args.person, args.cluster])
-    places = filter(None, [args.site, args.blocks, args.group])
-    names = [args.outcome, args.treatment, *args.covariates, *args.site_covariates]
-    names += [args.weights] if args.weights else []
+    places = filter(None, [args.blocks, args.group])
+    needed = [*args.site_covariates, *filter(None, [args.weights, args.took_part])]
+    names = [args.outcome, args.treatment, *args.covariates, *needed]
     randomized = read_columns(args, names, labels, places)
-    data = complete_rows(args, randomized)
-    costs = costs_of(args)
+    filled = complete_rows(args, randomized, needed, trial=True)
+    data, args.covariates, costs = filled.table, filled.covariates, costs_of(args)
+    randomized = _with_filling(randomized, data)
 
     from riverside.reports.cli.output import publishing
     from riverside.runtime.compiled import fewer_collections
 
-    with fewer_collections(), publishing(args.out, (args.file,)) as draft:
+    with fewer_collections(), publishing(args.out, (args.file,)) as draft, in_lines(args, data):
         draft.require_free(*ALWAYS_WRITTEN)  # before the fit, not after
-        step("Fitting the model")
-        with in_lines(args, data):
-            fit, reason = _fit(args, data)
-        if args.save_fit:  # it may be refused, so it goes before the slow report
-            fit.save(draft.file("fit.nc"), min_cell=args.min_cell)
-
-        from riverside.reports.trial.report import site_report
-
-        step("Making the report" if args.quick else "Fitting rivals and folds (--quick skips this)")
-        notes = source_notes(args, data) | {"Why this model": reason}
-        options = {
-            name: getattr(args, name) for name in ("group", "quick", "cross_check", "min_cell")
+        asked: dict[str, Any] = {
+            "questions": questions_of(args, data, args.treatment, trial=True),
+            "labels": labels_of(args, data),
+            "notes": source_notes(args, data),
         }
-        report = site_report(fit, costs=costs, notes=notes, randomized=randomized, **options)
+        asked["labels"].require_known(data)
+        asked["questions"].require_columns(data, args.outcome, args.treatment)
+        asked |= {"filled": filled, "costs": costs, "min_cell": args.min_cell}
+        if args.site:
+            report = _with_sites(args, data, randomized, draft, asked)
+        else:
+            report = _without_sites(args, data, randomized, asked)
         report = with_rows_left_out(report_in_flags(report, args), args, randomized, data)
         write_report(report, draft, args.export)
+        write_study(args, draft)
 
     print_finding(report)
-    print(f"Effect of {args.treatment} on {args.outcome}, with 95% intervals")
-    print(textwrap.fill(reason, 100))
-    _print_effects(report)
+    print_impacts(report, always=not args.site)
+    if args.site:
+        print(f"Effect of {args.treatment} on {args.outcome}, with 95% intervals")
+        print(textwrap.fill(report.settings["Why this model"], 100))
+        _print_effects(report)
     if args.group:
         print(f"Each site predicted without its {args.group}")
         columns = ["group", "effect", "lower", "upper", "experimental", "covered", "outside"]
         print_table(report.tables["leave_out"], [*columns, "reliable"])
     print_outcome(report, draft)
+
+
+def _with_filling(randomized: "pd.DataFrame", data: "pd.DataFrame") -> "pd.DataFrame":
+    """Everyone who was randomized, with the analysed rows as they were analysed."""
+    import pandas as pd
+
+    lost = randomized.drop(index=data.index)
+    whole = pd.concat([data, lost]).loc[randomized.index] if len(lost) else data.copy(deep=False)
+    whole.attrs = randomized.attrs
+    return whole
+
+
+def _design(args: argparse.Namespace, *more: str) -> dict[str, Any]:
+    names = ("person", "cluster", "blocks", "weights", "independent", *more)
+    used = [args.outcome, args.treatment, args.site, *args.covariates, *args.site_covariates]
+    used += [args.person, args.cluster, args.blocks, args.weights]
+    real = [args.site if name in args.site_columns else name for name in args.real]
+    return {name: getattr(args, name) for name in names} | {"real": [n for n in real if n in used]}
+
+
+def _without_sites(
+    args: argparse.Namespace, data: "pd.DataFrame", randomized: "pd.DataFrame", asked: dict
+) -> "Report":
+    from riverside.reports.cli.other_columns import with_suspects
+    from riverside.reports.trial.report import trial_report
+    from riverside.reports.trial.study import RandomizedStudy
+
+    design = _design(args, "treatment", "outcome", "covariates")
+    if (wider := with_suspects(args, data, None)) is not data:
+        RandomizedStudy(wider, **design)  # for its check of the design
+    return trial_report(RandomizedStudy(data, randomized=randomized, **design), **asked)
+
+
+def _with_sites(
+    args: argparse.Namespace,
+    data: "pd.DataFrame",
+    randomized: "pd.DataFrame",
+    draft: "Draft",
+    asked: dict,
+) -> "Report":
+    step("Fitting the model")
+    fit, asked["notes"]["Why this model"] = _fit(args, data)
+    if args.save_fit:  # it may be refused, so it goes before the slow report
+        fit.save(draft.file("fit.nc"), min_cell=args.min_cell)
+
+    from riverside.reports.trial.report import site_report
+
+    step("Making the report" if args.quick else "Fitting rivals and folds (--quick skips this)")
+    options = {name: getattr(args, name) for name in ("group", "quick", "cross_check")}
+    return site_report(fit, randomized=randomized, **asked, **options)
 
 
 def _print_effects(report: "Report") -> None:
@@ -191,11 +271,7 @@ def _fit(args: argparse.Namespace, data: "pd.DataFrame") -> tuple["Fit", str]:
     prior: models.LKJ | models.Wishart = models.LKJ()
     if args.smoothing is not None or args.sampler == "gibbs":
         prior = models.Wishart(1.0 if args.smoothing is None else args.smoothing)
-    design = ("person", "cluster", "blocks", "weights", "independent")
-    shared = {
-        name: getattr(args, name) for name in ("site_covariates", "varying", "pooling", *design)
-    }
-    shared["real"] = [name for name in args.real if name != args.group or name == args.site]
+    shared = _design(args, "site_covariates", "varying", "pooling")
     kind = getattr(models, f"Hierarchical{FAMILIES.get(args.model, 'Tobit')}")
     model = kind(formula, args.treatment, args.site, prior=prior, **shared, **_shape(args))
     if (wider := with_suspects(args, data, args.site)) is not data:

@@ -75,7 +75,7 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     sample = parser.add_argument_group("who is in the sample")
     add = sample.add_argument
     add("--keep", metavar="RULE", default=[], help="such as '22 <= age <= 64'", nargs="+")
-    add_shared(sample, "drop_missing")
+    add_shared(sample, "drop_missing", "drop_missing_outcomes")
     add("--drop-unknown", action="store_true", help="remove people whose quarters are not covered")
     add(
         "--ids",
@@ -127,11 +127,8 @@ def add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     add("--month-first", dest="day_first", nargs=0, const=False, help="or in March")
 
 
-def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], AnalysisSample]":
-    """Check the flags against the files' headers, and return the call that builds the sample.
-
-    ``groups`` are more columns of categories.
-    """
+def plan_sample(args: argparse.Namespace) -> "Callable[[], AnalysisSample]":
+    """Check the flags against the files' headers, and return the call that builds the sample."""
     from riverside.data import Columns, WageFile, build_sample
     from riverside.data.wages.linking import named_files
     from riverside.data.wages.lists.people import require_list_columns
@@ -140,19 +137,20 @@ def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], An
         name: getattr(args, name) for name in ("person", "entry", "employed", "age", "education")
     }
     covariates = [*args.covariates, *args.numeric]
-    named = [*roles.values(), *covariates]
+    named, options = [*roles.values(), *covariates], _reading_options(args)
+    by = [name for name in args.by if name not in named and _in_both(args, name, options)]
+    groups = [name for name in (*by, *args.site_columns, *(args.exact or ())) if name not in named]
     columns = Columns(
         **roles,
         covariates=covariates,
-        categories=[*args.categorical, *(name for name in groups if name not in named)],
-        missing_as_level=args.missing_as_level,
+        categories=[*args.categorical, *groups],
+        missing_as_level=[*args.missing_as_level, *([] if args.drop_missing else by)],
         day_first=args.day_first,
         birth=args.birth,
         exit=args.exit,
         date_format=args.date_format,
         missing=args.missing or (),
     )
-    options = _reading_options(args)
     for flag, role in _WAGE_COLUMNS.items():
         for own, name in _each(flag, getattr(args, flag), options[2:], "wage files"):
             own[role] = name or None
@@ -170,7 +168,8 @@ def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], An
         wages,
         columns,
         rules={rule: rule for rule in args.keep},
-        drop_missing=args.drop_missing,
+        drop_missing=args.drop_missing or args.drop_missing_outcomes,
+        keep_missing=not args.drop_missing,
         drop_unknown=args.drop_unknown,
         windows=windows_of(args),
         span=args.span,
@@ -182,6 +181,19 @@ def plan_sample(args: argparse.Namespace, groups: list[str]) -> "Callable[[], An
         top_code=args.top_code,
         accept=args.accept,
     )
+
+
+def _in_both(args: argparse.Namespace, name: str, options: list[dict[str, Any]]) -> bool:
+    """Whether a column of the participants varies among the comparison group, as no service does."""
+    from riverside.data import read_table
+    from riverside.data.wages.lists.people import in_list
+
+    with in_list("participant", args.participants):
+        read_table(args.participants, [name], text=[name], **options[0])
+    try:
+        return read_table(args.comparison, [name], text=[name], **options[1])[name].nunique() > 1
+    except ValueError:  # any other fault of that file shows when the lists are read
+        return False
 
 
 def windows_of(args: argparse.Namespace) -> "Windows":

@@ -5,18 +5,31 @@ import shlex
 import textwrap
 import warnings
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from riverside.reports.cli.advice import report_in_flags
-from riverside.reports.cli.flags import PEOPLE_FILES, add_shared
-from riverside.reports.cli.method_flags import chosen_estimators, lead_of, with_jobs
+from riverside.reports.cli.flags import COLUMNS, PEOPLE_FILES, add_shared, flag_of
+from riverside.reports.cli.method_flags import (
+    add_method_arguments,
+    chosen_estimators,
+    lead_of,
+    with_jobs,
+)
+from riverside.reports.cli.questions import (
+    add_question_arguments,
+    first_and_rest,
+    labels_of,
+    questions_of,
+)
 from riverside.reports.cli.reporting import (
     ALWAYS_WRITTEN,
     add_report_arguments,
     costs_of,
     print_failures,
     print_finding,
+    print_impacts,
     print_left_over,
     print_notes,
     print_outcome,
@@ -24,27 +37,24 @@ from riverside.reports.cli.reporting import (
     step,
     write_report,
 )
+from riverside.reports.cli.study_file import write_study
 from riverside.reports.cli.wage_arguments import add_sample_arguments, plan_sample, windows_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from riverside.data import AnalysisSample
+    from riverside.data.missing import Filled
     from riverside.estimators import Estimator
     from riverside.models import CostBenefit
     from riverside.reports.cli.output import Draft
     from riverside.reports.page.report import Report
 
-_REPORT_FLAGS: tuple[str, ...] = (
-    "methods",
-    "lead",
-    "by",
-    "site",
-    "cluster",
-    "weights",
-    "balance_on",
+_REPORT_FLAGS = (
+    "methods lead by site site_covariates cluster weights balance_on outcome neighbors exact "
+    "caliper bandwidth adjust support stepwise scores replicates seed jobs export cost title "
+    "labels units"
 )
-_REPORT_FLAGS += ("replicates", "seed", "jobs", "export", "cost")
 _BUILT = ("treated", "pre_earnings", "pre_growth", "post_earnings", "earnings_change")
 _DESCRIPTION = """Build the analysis table from raw files, and estimate the effect on earnings.
 
@@ -75,22 +85,23 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add_sample_arguments(parser)
-    group = parser.add_argument_group(
-        "the report", "For more choices, give the people.csv of --people to riverside match."
-    )
+    group = parser.add_argument_group("the report", "Its columns are those of the lists.")
     add = group.add_argument
     add("--people", metavar="FOLDER", type=Path, help="also write the files about people, here")
     add("--table-only", action="store_true", help="write only those, by default in --out")
-    add("--by", metavar="COLUMN", help="analyse each of its groups on its own, such as sex")
-    add_shared(group, "methods", "lead", "site", "cluster", "weights", "balance_on")
+    add("--outcome", **COLUMNS, help="further outcomes, beside earnings and employment")
+    add_method_arguments(group)
+    add_shared(group, "site", "site_covariates", "cluster", "balance_on")
     add_shared(group, "replicates", "jobs")
     add_shared(group, "seed", default=None)  # so that --table-only can tell if it was given
+    add_question_arguments(parser)
     add_report_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     """Build the sample, estimate, print and write."""
+    first_and_rest(args)
     _check(args)
     from riverside.reports.cli.output import publishing, write_csv
 
@@ -105,7 +116,7 @@ def run(args: argparse.Namespace) -> None:
         people.require_free(*(PEOPLE_FILES if private else ()))
         remarks = stack.enter_context(warnings.catch_warnings(record=True))
         warnings.simplefilter("always", UserWarning)
-        build_sample = plan_sample(args, [name for name in (args.by, args.site) if name])
+        build_sample = plan_sample(args)
         costs, report = costs_of(args), None
         costs = costs and costs.for_period(windows_of(args).per_year)
         chosen = {} if args.table_only else chosen_estimators(args)
@@ -119,8 +130,10 @@ def run(args: argparse.Namespace) -> None:
         counts = _counts(sample, report, args.min_cell)
         for name, table in counts.items():
             write_csv(table, draft.file(f"{name}.csv"))
+        write_study(args, draft)
         if private:
-            named = [args.by, args.site, args.age, args.cluster, args.weights, *args.balance_on]
+            named = [args.age, args.cluster, args.weights, args.scores, *args.balance_on, *args.by]
+            named += [*args.site_columns, *args.site_covariates, *args.outcomes]
             _write_people(sample, args.person, named, people)
     cautions = sample.delivery.cautions if report is None else ()  # or else among its checks
     print_notes(args, [*(str(remark.message) for remark in remarks), *sample.notes, *cautions])
@@ -131,8 +144,11 @@ def run(args: argparse.Namespace) -> None:
         print(f"\nWrote {', '.join(draft.files)} to {args.out}")
         print_left_over(draft)
     else:
-        _print_estimates(report.tables["estimates"], args.by, sample.windows.period)
+        _print_estimates(
+            report.tables["estimates"], report.settings.get("Groups"), sample.windows.period
+        )
         print_failures(report)
+        print_impacts(report)
         print_finding(report)
         print_outcome(report, draft)
     if private is None:
@@ -147,19 +163,22 @@ def run(args: argparse.Namespace) -> None:
 
 def _check(args: argparse.Namespace) -> None:
     """Refuse flags that contradict each other, before any file is read."""
-    for flag in _REPORT_FLAGS if args.table_only else ():
+    for flag in _REPORT_FLAGS.split() if args.table_only else ():
         if getattr(args, flag) not in (None, []):
-            raise ValueError(f"--{flag} does not apply with --table-only.")
-    if args.by and args.site:
-        raise ValueError("--by does not go with --site. Use --keep to run each group on its own.")
+            raise ValueError(f"{flag_of(flag)} does not apply with --table-only.")
     if args.price_base and not args.prices:
         raise ValueError("--price-base applies only with --prices.")
 
 
 def _require_known(sample: "AnalysisSample") -> None:
     """No estimator can use a person whose earnings are unknown, and nobody is dropped unasked."""
-    outcomes = ["pre_earnings", "pre_growth", "post_earnings"]
-    if unknown := sample.table[[*outcomes, *sample.covariates]].isna().any(axis=1).sum():
+    built = ["pre_earnings", "pre_growth", "post_earnings", "transition"]
+    if (
+        unknown := sample.table[[*built, *sample.covariate_groups.get("recent earnings", [])]]
+        .isna()
+        .any(axis=1)
+        .sum()
+    ):
         covers = "; ".join(f"{name}: {text}" for name, text in sample.wage_files["covers"].items())
         raise ValueError(
             f"Of {len(sample.table):,} people, {unknown:,} have unknown earnings: a blank amount, "
@@ -224,10 +243,17 @@ def _report(
     if sample.notes:
         notes["Notes on the sample"] = "\n".join(sample.notes)
     estimators = with_jobs(chosen, args.jobs, len(sample.table))
-    roles = {name: getattr(args, name) for name in ("cluster", "weights", "balance_on")}
-    study = Study.from_sample(sample, by=args.by, random_state=args.seed or 0, **roles)
+    sample, filled = _with_gaps_filled(args, sample)
+    questions = questions_of(args, sample.table, "treated")
+    by = questions.by[0] if questions.by and not args.site else None  # as the paper does, by sex
+    roles = {name: getattr(args, name) for name in ("cluster", "weights", "balance_on", "scores")}
+    study = Study.from_sample(sample, by=by, random_state=args.seed or 0, **roles)
     return match_report(
         study,
+        questions=questions,
+        labels=labels_of(args, sample.table),
+        filled=filled,
+        site_covariates=args.site_covariates,
         estimators=estimators,
         lead=lead_of(chosen, args),
         flow=sample.flow,
@@ -236,6 +262,27 @@ def _report(
         notes=notes,
         min_cell=args.min_cell,
     )
+
+
+def _with_gaps_filled(
+    args: argparse.Namespace, sample: "AnalysisSample"
+) -> "tuple[AnalysisSample, Filled]":
+    from riverside.data import fill_missing, join_columns
+    from riverside.data.checks import require_columns, require_complete
+
+    require_columns(sample.table, [*args.by, *args.site_columns])
+    dividing = [*args.by, *args.site_columns, *(args.exact or ())]  # no value may be guessed
+    require_complete(sample.table[[name for name in sample.covariates if name in dividing]])
+    table, covariates, _ = filled = fill_missing(sample.table, sample.covariates)
+    if len(args.site_columns) > 1:
+        table[args.site] = join_columns(table, args.site_columns)
+    groups = {
+        group: [name for name in names if name in covariates]
+        for group, names in sample.covariate_groups.items()
+    }
+    groups["missing values"] = [name for name in covariates if name not in sample.covariates]
+    groups = {group: names for group, names in groups.items() if names}
+    return replace(sample, table=table, covariate_groups=groups), filled
 
 
 def _print_estimates(estimates: "pd.DataFrame", by: str | None, period: str) -> None:

@@ -10,10 +10,10 @@ import pandas as pd
 from riverside.data.checks import as_numbers, examples
 from riverside.estimators import Estimator
 from riverside.estimators.inputs.settings import draw_seed
+from riverside.reports.impacts.questions import WHOLE
 from riverside.reports.matching.small_cells import area_rules
 from riverside.reports.page.disclosure import Disclosure
-from riverside.reports.page.effect_sections import Sites
-from riverside.reports.page.impacts import WHOLE, posterior_figures
+from riverside.reports.page.effect_sections import Sites, posterior_figures
 from riverside.reports.papers.study import Study
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ class Areas:
     weights: np.ndarray  # each row's, in its area's match
     population_mean: pd.Series
     tests: pd.DataFrame | None  # rows for `specification_tests`
-    quarters: dict[str, pd.Series]  # the average effect in each quarter of a wage study
 
 
 def pool_areas(
@@ -42,7 +41,7 @@ def pool_areas(
     person: np.ndarray,
     min_cell: int,
 ) -> Areas:
-    """``outcomes`` are the study's own, then the ``tests``, then any quarters."""
+    """``outcomes`` are the study's own, and then the ``tests``."""
     from riverside.models import pool_estimates  # slow to load, and only areas need it
 
     areas = study.column(site)
@@ -68,7 +67,7 @@ def pool_areas(
     kept = own[["n_controls", "n_treated"]].to_numpy()
     rules = area_rules(study, own.index.get_indexer(areas), kept, pooled, person, min_cell)
     sites = Sites(pooled, "area", Disclosure(min_cell, rules))
-    rows = {(WHOLE, WITHIN, name): averages.pop(name) for name in tests}
+    rows = {(WHOLE, WITHIN, name): averages[name] for name in tests}
     tested = pd.DataFrame(rows).T.rename_axis(["group", "estimator", "test"]) if rows else None
     return Areas(
         own,
@@ -76,7 +75,6 @@ def pool_areas(
         _as_pooled(study, weights, own, areas),
         pooled.population_mean(),
         tested,
-        averages,
     )
 
 

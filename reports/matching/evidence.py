@@ -1,7 +1,7 @@
 """The calculations behind a matching report: every estimator once, and which of them leads."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,21 +10,25 @@ import pandas as pd
 
 from riverside import estimators as rs
 from riverside.estimators.design.balance import weighted_balance
-from riverside.estimators.design.estimands import covered
 from riverside.estimators.together import with_problems
+from riverside.reports.impacts.brief import Brief
+from riverside.reports.impacts.questions import WHOLE, Questions
+from riverside.reports.impacts.small_cells import screened
 from riverside.reports.matching import small_cells
 from riverside.reports.matching.areas import WITHIN, Areas, pool_areas
+from riverside.reports.matching.impacts import Matches, group_sizes
+from riverside.reports.matching.measures import Measures, read_measures
 from riverside.reports.matching.runs import UNMATCHED, Run, in_precedence, run_groups
+from riverside.reports.page.blocks import Verdict
 from riverside.reports.page.disclosure import Disclosure
-from riverside.reports.page.impacts import FIGURES, WHOLE, adding_up, over_groups, posterior_figures
-from riverside.reports.page.report import Verdict
+from riverside.reports.page.effect_sections import posterior_figures
+from riverside.reports.page.labels import Labels, listed, quoted
 from riverside.reports.papers.study import CROSS_SECTION, DIFFERENCES, Study
 
 if TYPE_CHECKING:
     from riverside.models import CostBenefit
 
 MOST_PANELS = 6  # groups drawn; the tables hold them all
-IMBALANCED = 0.25  # the standardised difference beyond which a match has failed
 _WHOM = {"att": "participants", "atu": "non-participants", "ate": "people"}
 _WHOM["ato"] = "people who could well have been in either group"
 
@@ -41,11 +45,14 @@ class Request:
     costs: "CostBenefit | None"
     person: str | None
     min_cell: int
+    questions: Questions
+    labels: Labels
+    lacking: pd.DataFrame | None  # which rows' covariates were filled in
 
 
 def gather(study: Study, asked: Request) -> "Evidence":
     """Run the methods, and set aside the groups that are too small or that defeat the lead."""
-    people = np.arange(len(study.table))
+    people, measures = np.arange(len(study.table)), read_measures(study, asked.questions)
     if asked.person is not None:
         people = pd.factorize(study.column(asked.person))[0]
     small = small_cells.small_groups(study, people, asked.min_cell)
@@ -63,7 +70,7 @@ def gather(study: Study, asked: Request) -> "Evidence":
             "its result would give them away. Choose another, or pass min_cell=1."
         )
     study = small_cells.without(study, [*small, *failed])
-    return Evidence(study, asked, people, runs, lead, small, failed)
+    return Evidence(study, asked, measures, people, runs, lead, small, failed)
 
 
 @dataclass
@@ -75,6 +82,7 @@ class Evidence:
 
     study: Study
     asked: Request
+    measures: Measures
     people: np.ndarray  # each row's person, from 0
     runs: dict[Hashable, Run]
     lead: str
@@ -195,41 +203,59 @@ class Evidence:
 
     @cached_property
     def sizes(self) -> pd.Series:
-        """How many people each group's effect is the mean of, or how many they stand for."""
-        weights, sizes = self.study.table.get(self.study.weights), {}
-        for group, match in self.leads.items():
-            design = match.design_
-            counts = np.where(design.lost, 0.0, covered(design.estimand, design.sample.treated))
-            if self.estimand == "ato":
-                counts = design.weights / design.sample.mass
-            mass = 1 if weights is None else weights.to_numpy(float)[self.study.rows[group]]
-            sizes[group] = np.sum(counts * mass)
-        return pd.Series(sizes)
+        return group_sizes(self.study, self.leads)
 
     @cached_property
-    def impacts(self) -> pd.DataFrame:
-        """The finding's figures by group and period, the whole first."""
+    def brief(self) -> Brief:
+        study, asked = self.study, self.asked
+        matches = Matches(
+            study, asked.questions, self.measures, self.leads, self.people, asked.site, checked=True
+        )
+        impacts = matches.impacts()
         if self.areas is not None:
-            rows = {WHOLE: posterior_figures(self.areas.sites.average), **self.areas.quarters}
-            return pd.concat({WHOLE: pd.DataFrame(rows).T}, names=["group", "period"])
-        periods = {group: self._periods(run) for group, run in self.runs.items()}
-        table = pd.concat(periods, names=["group", "period"])
-        if self.study.by is None:
-            return table
-        if WHOLE in self.study.rows:
-            raise ValueError(f"Rename the group {WHOLE!r} of {self.study.by!r}: it means everyone.")
-        independent = self.study.clusters is None
-        whole = {
-            (WHOLE, period): over_groups(rows.droplevel("period"), self.sizes, independent)
-            for period, rows in table.groupby("period", sort=False)
-        }
-        return pd.concat([pd.DataFrame(whole).T, table]).rename_axis(["group", "period"])
+            impacts = impacts.with_headline(posterior_figures(self.areas.sites.average))
+        shown, rules = screened(impacts, asked.min_cell)
+        return Brief(
+            impacts=shown,
+            rules=rules,
+            questions=asked.questions,
+            labels=asked.labels,
+            treatment=study.treatment,
+            randomized=False,
+            methods=self._methods(),
+            costs=asked.costs,
+            lacking=asked.lacking,
+            during=study.during,
+        )
 
-    def _periods(self, run: Run) -> pd.DataFrame:
-        """The lead's effect in all and in any quarters."""
-        table = run.effects.loc[self.lead, FIGURES].rename({self.design: WHOLE})
-        quarters = table.loc[run.quarters]
-        return pd.concat([table.loc[[WHOLE]], adding_up(quarters, table.at[WHOLE, "effect"])])
+    def _methods(self) -> list[str]:
+        """Sentences on the design and the estimator."""
+        study, name = self.study, self.asked.labels.name
+        treated = study.table[study.treatment].to_numpy()[np.concatenate([*study.rows.values()])]
+        noun = "people" if self.asked.person is None else "rows"
+        text = [
+            f"This study compares {treated.sum():,} participating {noun} with {(~treated).sum():,} "
+            f"others, by the method {quoted(self.lead)}, and estimates the effect for {self.whom}.",
+            f"It adjusts for {listed(map(name, study.covariates), 30)}.",
+        ]
+        if study.by is not None:
+            text.append(f"The whole is the mean of the groups of {name(study.by)}, by their sizes.")
+        changes = [name(y) for y, baseline in self.measures.baselines.items() if baseline]
+        if changes:
+            text.append(
+                f"For {listed(changes)} it compares changes from a baseline ({DIFFERENCES})."
+            )
+        if levels := self.measures.without_baseline:
+            text.append(f"For {listed(map(name, levels))} it compares levels, with no baseline.")
+        if self.asked.site is not None:
+            text.append(
+                f"The opening estimate is matched within each {name(self.asked.site)} and pooled. "
+                "Any other in these first tables has the areas among its covariates."
+            )
+        if study.weights is not None:
+            text.append(f"People are weighted by {name(study.weights)}.")
+        errors = self.headline["inference"].iloc[0]
+        return [*text, f"Standard errors: {errors}. Intervals also allow for any poor overlap."]
 
     @cached_property
     def areas(self) -> Areas | None:
@@ -237,9 +263,9 @@ class Evidence:
             return None
         run, asked = self.runs[WHOLE], self.asked
         tests = [] if self.tests is None else list(self.tests.index.unique("test"))
-        outcomes = run.outcomes[[self.design, *tests, *run.quarters]]
+        outcomes = run.outcomes[[self.design, *tests]]
         estimator = asked.estimators[self.lead]
-        return pool_areas(
+        areas = pool_areas(
             self.study,
             estimator,
             outcomes,
@@ -249,6 +275,8 @@ class Evidence:
             self.people,
             asked.min_cell,
         )
+        sites = replace(areas.sites, labels=asked.labels, outcome=self.study.outcome)
+        return replace(areas, sites=sites)
 
     def by_group(self, check: Callable[[Hashable], list[Verdict]]) -> list[Verdict]:
         """A check of each group, which names it if there are several."""

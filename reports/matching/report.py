@@ -1,20 +1,23 @@
 """The report of a study that builds its comparison group by matching."""
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from riverside.data.checks import examples
+from riverside.data.missing import Filled
 from riverside.data.small_cells import MIN_CELL, require_min_cell
 from riverside.estimators.together import Estimators, named
+from riverside.reports.impacts.brief import gaps_of
+from riverside.reports.impacts.questions import Questions
+from riverside.reports.impacts.report import impact_report
 from riverside.reports.matching.evidence import Evidence, Request, gather
+from riverside.reports.matching.measures import EMPLOYMENT
 from riverside.reports.matching.methods import METHODS, build
-from riverside.reports.page.effect_sections import quoted
-from riverside.reports.page.impacts import WHOLE, with_impacts
+from riverside.reports.page.labels import NO_LABELS, Labels
 from riverside.reports.page.report import Outline, Report
 from riverside.reports.papers.study import Study
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from riverside.models import CostBenefit
 
 UNRELIABLE = "A check failed, so this study does not show what the program did. For the record:"
+_WAGE_NAMES = {"treated": "the program", "post_earnings": "earnings", EMPLOYMENT: "employment"}
 OUTLINE = Outline(
     "riverside.reports.matching.sections",
     [
@@ -44,6 +48,9 @@ def match_report(
     study: Study,
     path: str | os.PathLike[str] | None = None,
     *,
+    questions: Questions | None = None,
+    labels: Labels = NO_LABELS,
+    filled: Filled | None = None,
     estimators: Estimators | None = None,
     lead: str | None = None,
     flow: pd.DataFrame | None = None,
@@ -62,6 +69,10 @@ def match_report(
         What the page reports on.
     path : path, optional
         Where to write the page.
+    questions : Questions, optional
+        Further outcomes, services and subgroups, which the leading estimator answers.
+    labels, filled
+        As in `site_report`.
     estimators : list, or dict by name
         By default, those of ``riverside match``.
     lead : str, optional
@@ -90,33 +101,24 @@ def match_report(
         raise ValueError(f"match_report needs a Study, not a {type(study).__name__}.")
     if costs is not None and study.windows is not None:
         costs = costs.for_period(study.windows.per_year)
-    asked = Request(chosen, lead, flow, site, site_covariates, costs, person, min_cell)
+    labels.require_known(study.source.columns)
+    if study.windows is not None:
+        labels = replace(
+            labels,
+            names=_WAGE_NAMES | {**labels.names},
+            units={EMPLOYMENT: "share", **labels.units},
+        )
+    further = questions or Questions(), labels, gaps_of(filled, study.table)
+    asked = Request(chosen, lead, flow, site, site_covariates, costs, person, min_cell, *further)
     _require_sense(study, asked)
     evidence = gather(study, asked)
-    title = f"Effect of {quoted(study.treatment)} on {quoted(study.outcome)}{study.during}"
-    report = OUTLINE.report(
-        title, evidence, evidence.disclosure, {**(notes or {}), **_settings(evidence)}
+    settings = {**(notes or {}), **_settings(evidence)}
+    report = impact_report(
+        OUTLINE, evidence, evidence.disclosure, evidence.brief, settings, study.by
     )
-    report = with_impacts(report, study.outcome, _impacts(evidence, report))
     if not report.ok:
         report = replace(report, finding=[UNRELIABLE, *report.finding])
-    if path is not None:
-        report.save(path)
-    return report
-
-
-def _count_people(evidence: Evidence) -> dict[Hashable, int]:
-    """Participants and comparison people together, in all and in each group."""
-    rows = evidence.study.rows | {WHOLE: np.concatenate(list(evidence.study.rows.values()))}
-    return {group: len(np.unique(evidence.people[own])) for group, own in rows.items()}
-
-
-def _impacts(evidence: Evidence, report: Report) -> pd.DataFrame:
-    """A group's figures are reliable if none of its checks failed, and the whole's if none did."""
-    groups, people = evidence.impacts.index.get_level_values("group"), _count_people(evidence)
-    failed = {check.group for check in report.checks if check.status == "failed"}
-    reliable = [not failed if g == WHOLE else failed.isdisjoint({None, g}) for g in groups]
-    return evidence.impacts.assign(people=[people[g] for g in groups], reliable=reliable)
+    return report.saved(path)
 
 
 def _require_sense(study: Study, asked: Request) -> None:
@@ -135,7 +137,7 @@ def _require_sense(study: Study, asked: Request) -> None:
     if any(estimator.estimand == "ato" for estimator in chosen.values()):
         raise ValueError("estimand='ato' does not go with site, as each area's overlap is its own.")
     if study.by is not None:
-        raise ValueError("site does not go with a study's by. Make a report for each group.")
+        raise ValueError("site does not go with a study's by. Name the groups in the questions.")
     for name in (site, *asked.site_covariates):
         if name in (study.outcome, study.treatment):
             raise ValueError(f"The outcome or treatment {name!r} cannot also describe the areas.")

@@ -8,7 +8,7 @@ import pandas as pd
 from riverside import estimators as rs
 from riverside.estimators.together import effects_of, match_all
 from riverside.reports.papers.study import Study
-from riverside.reports.papers.study_tables import changes_by_quarter, placebos
+from riverside.reports.papers.study_tables import placebos
 
 # Which method leads, unless one is named. It is settled before any data are seen.
 _PRECEDENCE = (
@@ -29,8 +29,7 @@ class Run:
     """One group's results. A method is in ``matched`` and ``effects``, or in ``problems``."""
 
     matched: dict[str, rs.Estimator]
-    outcomes: pd.DataFrame  # with the placebos and the quarters, which so share each bootstrap
-    quarters: list[str]
+    outcomes: pd.DataFrame  # with the placebos, which so share each bootstrap
     effects: pd.DataFrame
     problems: dict[str, str]
     untested: str  # why there are no placebos, if there are none
@@ -43,12 +42,11 @@ def run_group(study: Study, group: Hashable, estimators: Mapping[str, rs.Estimat
         parts.append(placebos(study, group))
     except ValueError as error:
         untested = str(error)
-    parts.append(changes_by_quarter(study).iloc[study.rows[group]].set_axis(parts[0].index))
     outcomes, problems = pd.concat(parts, axis=1), dict[str, str]()
     matched = match_all(estimators, study.sample(group), study.seed, problems)
     effects = effects_of(matched, outcomes, problems)
     matched = {name: match for name, match in matched.items() if name not in problems}
-    return Run(matched, outcomes, list(parts[-1]), effects, problems, untested)
+    return Run(matched, outcomes, effects, problems, untested)
 
 
 def run_groups(

@@ -57,8 +57,11 @@ def without(study: Study, groups: Collection[Hashable]) -> Study:
 
 def uses_few(weights: np.ndarray, treated: np.ndarray, person: np.ndarray, min_cell: int) -> bool:
     """Whether a match gives weight to only a few people in an arm."""
-    arms = _used(weights, np.array([treated, ~treated]))
-    return min(count_people(rows, person) for rows in arms) < min_cell
+    return min(people_used(weights, treated, person)) < min_cell
+
+
+def people_used(weights: np.ndarray, treated: np.ndarray, person: np.ndarray) -> list[int]:
+    return [count_people(rows, person) for rows in _used(weights, np.array([treated, ~treated]))]
 
 
 def _used(weights: np.ndarray, arms: np.ndarray) -> np.ndarray:

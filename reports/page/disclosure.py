@@ -1,6 +1,6 @@
 """The one gate between a report's numbers and its readers.
 
-`Outline.report` passes every table through `Disclosure.screen` before it is shown, exported,
+`Outline.sections` passes every table through `Disclosure.screen` before it is shown, exported,
 printed or drawn. A rule finds its rows by the names of the table's index, and blanks every column
 that it does not spare. So a new table or column is covered without being told.
 """

@@ -1,23 +1,30 @@
 """The sentences and sections that both reports share: an effect, its sites, and value."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from scipy.special import ndtr
 
+from riverside.reports.page.blocks import Block, Headings, Section, Table
 from riverside.reports.page.disclosure import Disclosure
-from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Block, Headings, Section, Table
-from riverside.reports.plots.effects import draw_forest, effect_label, rows_height
+from riverside.reports.page.labels import NO_LABELS, Amount, Labels, Unit, capital
+from riverside.reports.plots.effects import draw_forest, rows_height
+from riverside.reports.style import tick
 from riverside.runtime.display import readable
 
 if TYPE_CHECKING:
     from riverside.models import CostBenefit, SiteResults
 
-type Amount = Callable[[float], str]
+VALUE: Headings = {
+    "npv": "Net present value",
+    ("npv_lower", "npv_upper"): "95% interval",
+    "irr": "Rate of return",
+    ("irr_lower", "irr_upper"): "Its 95% interval",
+    "prob_pays": "Chance it pays",
+}
 
 
 @dataclass
@@ -28,6 +35,8 @@ class Sites:
     noun: str  # what the report calls a site
     disclosure: Disclosure
     trusted: bool = True  # False if a check beyond the fit's own has failed
+    labels: Labels = NO_LABELS
+    outcome: str | None = None
 
     @property
     def reliable(self) -> bool:
@@ -83,20 +92,19 @@ class Sites:
     @cached_property
     def amount(self) -> Amount:
         """The rounding of the finding, which suits the average."""
-        return amount_format(self.overview.tail(1))
+        return self.unit.amount(self.overview.tail(1))
+
+    @property
+    def unit(self) -> Unit:
+        return self.labels.unit(self.outcome)
 
     def forest(self) -> Figure:
         def draw(effects: pd.DataFrame, ax: Any) -> None:
-            draw_forest(effects, ax, self.average, effect_label(self.fit))
-            ax.set_ylabel(self.noun.title())
+            name = self.outcome and f" on {tick(self.labels.heading(self.outcome), 50)}"
+            draw_forest(effects.rename_axis(self.noun), ax, self.average, f"Effect{name or ''}")
 
         caption = f"Each {self.noun}'s effect. The band is the 95% interval of the average effect."
         return Figure(caption, self.effects, draw, rows_height(len(self.effects)))
-
-
-def quoted(name: Hashable) -> str:
-    """A column's or a site's name inside a sentence."""
-    return f"“{name}”"
 
 
 def counted(count: int, noun: str) -> str:
@@ -123,49 +131,55 @@ def span(row: pd.Series, amount: Amount) -> str:
     return f"95% interval {amount(row['lower'])} to {amount(row['upper'])}"
 
 
-def effect_sentence(treatment: str, outcome: str, whom: str, row: pd.Series, amount: Amount) -> str:
+def effect_sentence(
+    treatment: str, outcome: str, whom: str, row: pd.Series, labels: Labels = NO_LABELS
+) -> str:
     """An average effect in words, which say "raised" only if its interval leaves out zero."""
+    program, name, unit = labels.program(treatment), labels.name(outcome), labels.unit(outcome)
+    amount = unit.amount(row)
     if row["lower"] > 0 or row["upper"] < 0:
-        verb = "raised" if row["lower"] > 0 else "lowered"
         return (
-            f"The program ({quoted(treatment)}) {verb} {quoted(outcome)} by about "
-            f"{amount(abs(row['effect']))} on average {whom} ({span(row, amount)})."
+            f"{capital(program)} {verb(row['effect'])} {name} by about "
+            f"{amount(abs(row['effect']))}{unit.after} on average {whom} ({span(row, amount)})."
         )
     estimate = (
-        f"The effect of the program ({quoted(treatment)}) on {quoted(outcome)} is estimated at "
-        f"{amount(row['effect'])} on average {whom}"
+        f"The effect of {program} on {name} is estimated at {amount(row['effect'])}{unit.after} on "
+        f"average {whom}"
     )
     if pd.isna(row["lower"]):
         return f"{estimate}. Its uncertainty was not computed."
     return f"{estimate}, but it could be zero ({span(row, amount)})."
 
 
-def cost_clause(costs: "CostBenefit") -> str:
+def verb(effect: float) -> str:
+    return "raised" if effect > 0 else "lowered"
+
+
+def posterior_figures(row: pd.Series) -> pd.Series:
+    """A posterior's summary as an estimate's. Its p-value takes the posterior as normal."""
+    figures = row[["effect", "sd", "lower", "upper"]].astype(float).rename({"sd": "std_error"})
+    return pd.Series({**figures, "p_value": 2 * ndtr(-abs(row["effect"] / row["sd"]))})
+
+
+def cost_clause(costs: "CostBenefit", unit: Unit) -> str:
     return (
-        f"At a cost of {readable(costs.cost)} a person and with benefits over "
+        f"At a cost of {unit.before}{readable(costs.cost)} a person and with benefits over "
         f"{counted(int(costs.years), 'year')}, the chance that the program pays is"
     )
 
 
-def value_section(costs: "CostBenefit", effect: Any, new: bool = False) -> Section:
+def value_section(costs: "CostBenefit", effect: Any, unit: Unit, new: bool = False) -> Section:
     """Whether the program pays. The last row of ``effect`` is the whole."""
     table = costs.evaluate(effect)
-    sentence = f"{cost_clause(costs)} {chance(table['prob_pays'].iloc[-1])}"
+    sentence = f"{cost_clause(costs, unit)} {chance(table['prob_pays'].iloc[-1])}"
     if list(table.index) == ["all"]:
         table = table.rename_axis("across").rename({"all": "The program"})
     if new:
         table = pd.concat([table, costs.evaluate(effect, new=True)])
         sentence += f" overall, and {chance(table['prob_pays'].iloc[-1])} at a new site"
-    headings: Headings = {
-        "npv": "Net present value",
-        ("npv_lower", "npv_upper"): "95% interval",
-        "irr": "Rate of return",
-        ("irr_lower", "irr_upper"): "Its 95% interval",
-        "prob_pays": "Chance it pays",
-    }
     caption = "For each person served. A return of -100% means that the effect is not positive."
     blocks: list[Block] = [
         f"{costs.timing} These are assumptions: the data say nothing of how long benefits last.",
-        Table("value", caption, table, headings),
+        Table("value", caption, table, VALUE),
     ]
     return Section("Does it pay?", blocks, finding=[f"{sentence}."])

@@ -12,6 +12,7 @@ from riverside.runtime.display import decimals_for, readable
 _AMOUNT = re.compile(
     r"(cross_section_|benchmark_)?(effect|std_error)|(plain_)?(lower|upper)|least|most|sd|error"
     r"|difference|(treated|control)(_lower|_upper)?|(experimental|raw)(_se)?|npv(_lower|_upper)?"
+    r"|band_(lower|upper)"
 )
 _OTHER_ERRORS = ("experimental_se", "raw_se", "cross_section_std_error")
 _NUMBER = re.compile(r"([-<>(]?[\d,.]+(e[-+]\d+)?[%)]?( to | |$))*(\[N=.*|\*)?")
@@ -69,11 +70,19 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Each value as text. A missing one is blank."""
-    amounts = _row_formats(table)
+    amounts = np.empty(len(table), dtype=object)
+    outcomes = table.index.get_level_values("outcome") if "outcome" in table.index.names else None
+    outcome = np.zeros(len(table)) if outcomes is None else pd.factorize(outcomes)[0]
+    for rows in (outcome == own for own in np.unique(outcome)):  # each is in its own units
+        amounts[rows] = _row_formats(table[rows])
 
     def text(name: Hashable, column: pd.Series) -> list[str]:
-        is_amount = _AMOUNT.fullmatch(str(name)) and column.dtype.kind == "f"
-        formats = amounts if is_amount else [_format_of(str(name), column)] * len(column)
+        formats = [_format_of(str(name), column)] * len(column)
+        if "p_adjusted" in table and name in ("p_value", "p_adjusted"):
+            formats = [lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"] * len(column)
+        is_amount = _AMOUNT.fullmatch(str(name)) or (name == "control_mean" and "effect" in table)
+        if is_amount and column.dtype.kind == "f":
+            formats = list(amounts)
         pairs = zip(formats, column.astype(object), strict=True)
         return ["" if pd.isna(value) else show(value) for show, value in pairs]
 
@@ -111,7 +120,7 @@ def _uncertainties(table: pd.DataFrame, *names: str) -> list[np.ndarray]:
     for of in ("", "npv_"):
         if f"{of}lower" in table and f"{of}upper" in table:
             sizes.append((table[f"{of}upper"] - table[f"{of}lower"]) / 4)
-    return [size.to_numpy(float, na_value=np.nan) for size in sizes]
+    return [np.nan_to_num(size.to_numpy(float, na_value=np.nan), posinf=0) for size in sizes]
 
 
 def _to_two_digits_of(uncertainty: float) -> Callable[[float], str]:
@@ -153,11 +162,11 @@ def _format_of(name: str, column: pd.Series) -> Callable:
         return "{:z,.0%}".format
     if name == "times":
         return lambda times: ">100" if times > 100 else f"{times:.1f}"
-    if name in ("share_lost", "outcome_share", "treatment_share"):
+    if name in ("share_lost", "outcome_share", "treatment_share") or "take_up" in name:
         return "{:z.1%}".format
     if name == "r_hat":
         return "{:.3f}".format
-    if re.fullmatch(r".*smd.*|variance_ratio.*|z(_mean|_sd)?|pareto_k|effect_gap", name):
+    if re.fullmatch(r".*smd.*|variance_ratio.*|z(_mean|_sd)?|pareto_k|effect_(gap|size)", name):
         return "{:z.2f}".format
     whole = name.startswith(("ess_", "elpd", "dse")) or (column.dropna() % 1 == 0).all()
     return "{:z,.0f}".format if whole else readable

@@ -4,10 +4,11 @@ from collections.abc import Hashable, Sequence
 
 import pandas as pd
 
-from riverside.reports.page.effect_sections import Sites, counted, p_text, quoted, span
+from riverside.reports.page.blocks import INTERVAL, Block, Headings, Section, Table
+from riverside.reports.page.effect_sections import Sites, counted, p_text, span
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import INTERVAL, Block, Headings, Section, Table
+from riverside.reports.page.labels import quoted
 from riverside.reports.plots.effects import plot_league, rows_height
 from riverside.runtime.display import readable
 
@@ -19,8 +20,8 @@ def league_section(sites: Sites, more_finding: Sequence[str] = (), more_text: st
     if spread is None:
         text = f"Fewer than two {noun}s have an estimate and error to show, so none are compared."
         return Section(f"Do the {noun}s differ?", [text])
-    amount = amount_format(league)
-    size = f"{amount(spread['sd'])} ({span(spread, amount)})"
+    amount = sites.unit.amount(league)
+    size = f"{amount(spread['sd'])}{sites.unit.after} ({span(spread, amount)})"
     test = (
         f"The standard deviation of the {noun}s' true effects is estimated at {size}. That of "
         f"their own estimates, which include chance, is {amount(spread['raw_sd'])}. The test of no "
@@ -37,7 +38,8 @@ def league_section(sites: Sites, more_finding: Sequence[str] = (), more_text: st
     else:
         finding = [
             f"The {noun}s may not differ at all ({p_text(spread['p_value'])}), though a standard "
-            f"deviation of up to {amount(spread['upper'])} in their true effects is not ruled out."
+            f"deviation of up to {amount(spread['upper'])}{sites.unit.after} in their true effects "
+            "is not ruled out."
         ]
         blocks.append(
             f"The interval reaches zero, so the {noun}s may not differ, and any order of them "

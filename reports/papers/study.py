@@ -1,6 +1,7 @@
 """The data of a study like Mueser, Troske and Gorislavsky's (2004)."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -148,8 +149,8 @@ class Study:
         if weights is not None:
             as_weights(table[weights])
         self.paths = None if paths is None else paths.copy()
-        self._source = table.copy(deep=False)  # pandas copies on write
-        self.clusters = None if cluster is None else _labels(self._source, cluster)
+        self.source = table.copy(deep=False)  # pandas copies on write
+        self.clusters = None if cluster is None else _labels(self.source, cluster)
         self.random_state = as_seed(random_state)
         self.seed = draw_seed(self.random_state)
         self.rows: dict[Hashable, np.ndarray] = {"all": np.arange(len(table))}
@@ -167,7 +168,7 @@ class Study:
             self._refuse_unstated_clusters()
 
     def _refuse_doubtful_values(self) -> None:
-        require_used(self.real, self._source.columns)
+        require_used(self.real, self.source.columns)
         if self.by is not None:
             self.check_areas(self.by)
         amounts = [name for name in (self.outcome, self.baseline) if name is not None]
@@ -185,6 +186,18 @@ class Study:
 
         refuse_deciding_rows(columns, shift)
 
+    def check_outcome(self, outcome: str, baseline: str | None, real: Real) -> None:
+        """Refuse in a further outcome what would be refused in the study's own."""
+        other, names = copy(self), [name for name in (outcome, baseline) if name is not None]
+        other.outcome, other.baseline = outcome, baseline
+        other.table = self.table.assign(**{name: as_numbers(self.column(name)) for name in names})
+        judged = [name for name in self.source if name not in names]
+        other.real = [*judged, *(n for n in names if is_real(n, real) or is_real(n, self.real))]
+        other.each(other.outcomes)
+        Study._refuse_doubtful_values(other)
+        if not self.independent:
+            Study._refuse_unstated_clusters(other)
+
     def check_areas(self, labels: str, covariates: Sequence[str] = ()) -> None:
         """Refuse a group that is spelled in two ways, or a code in what describes the groups."""
         column = self.column(labels)
@@ -195,7 +208,7 @@ class Study:
     def _refuse_unstated_clusters(self) -> None:
         table, treated = self.table, self.table[self.treatment].to_numpy()
         stated = [self.treatment, self.outcome, self.by, self.cluster, self.weights]
-        others = self._source.loc[:, ~self._source.columns.isin(stated)]
+        others = self.source.loc[:, ~self.source.columns.isin(stated)]
         site = None if self.by is None else pd.factorize(table[self.by])[0]
         found = suspects(others, treated, table.columns, site)
         if found.empty:
@@ -294,9 +307,9 @@ class Study:
 
     def column(self, name: str) -> pd.Series:
         """Any complete column of the table that was given."""
-        require_columns(self._source, [name])
-        require_complete(self._source[[name]])
-        return self._source[name]
+        require_columns(self.source, [name])
+        require_complete(self.source[[name]])
+        return self.source[name]
 
     def people(self, group: Hashable) -> pd.DataFrame:
         """A group's rows of the table."""

@@ -109,18 +109,6 @@ def placebos(study: Study, group: Hashable) -> pd.DataFrame:
     return columns.set_axis(list(tests), axis=1)
 
 
-def changes_by_quarter(study: Study) -> pd.DataFrame:
-    """Earnings in each quarter of a wage study's outcome, less one quarter's baseline.
-
-    They sum to the outcome's change. Any other study has no such columns.
-    """
-    if (windows := study.windows) is None or study.paths is None:
-        return study.table[[]]
-    quarters = study.paths[list(windows.outcome_quarters)]
-    changes = quarters.sub(study.table[study.baseline] / quarters.shape[1], axis=0)
-    return changes.rename(columns=lambda quarter: f"quarter {quarter} after {windows.after}")
-
-
 def read_tests(tests: pd.DataFrame, alpha: float = 0.05) -> pd.DataFrame:
     """Which design the `specification_tests` support, for each group and estimator.
 

@@ -14,12 +14,15 @@ if TYPE_CHECKING:
     from riverside.models import SiteResults
 
 MOST_LABELS = 60
+WILD = 3.0  # times the typical interval's width, from which one is cut short
 _RANKS = ("rank", "rank_lower", "rank_upper", "raw_rank")
 _OWN = {"experimental": "Experiment alone", "raw": "Own estimate"}
 
 
 def plot_forest(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
     """Each row's effect and interval, beside its own unpooled estimate where there is one.
+
+    The highest effect is at the top. An arrow ends an interval that would dwarf the rest.
 
     Parameters
     ----------
@@ -34,19 +37,35 @@ def plot_forest(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None)
 
 
 def draw_forest(
-    table: pd.DataFrame, ax: "Axes | None", average: pd.Series | None = None, label: str = "Effect"
+    table: pd.DataFrame,
+    ax: "Axes | None",
+    average: pd.Series | None = None,
+    label: str = "Effect",
+    by_effect: bool = True,
 ) -> "Axes":
     """`plot_forest` of a table, with a band for the interval of any ``average``."""
+    table = table.sort_values("effect", ascending=False, kind="stable") if by_effect else table
     ax = axes(ax, (7, rows_height(len(table))))
     place, size = _rows(ax, table.index)
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.hlines(place, table["lower"], table["upper"], color=BLUE, linewidth=size / 2.5)
-    ax.plot(table["effect"], place, "o", color=BLUE, markersize=size, label="Model")
-    own = next((name for name in _OWN if f"{name}_se" in table), None)
-    if own:
-        seen, reach = table[own], 1.96 * table[f"{own}_se"]
-        ax.hlines(place + 0.3, seen - reach, seen + reach, color=GREY, linewidth=size / 6)
-        ax.plot(seen, place + 0.3, "D", color=GREY, markersize=0.6 * size, label=_OWN[own])
+    lines = {"Model": (table[["effect", "lower", "upper"]].to_numpy(float, na_value=np.nan), 0.0)}
+    if own := next((name for name in _OWN if f"{name}_se" in table), None):
+        seen, error = table[[own, f"{own}_se"]].to_numpy(float, na_value=np.nan).T
+        reach = 1.96 * error * (len(table) <= MOST_LABELS)  # hundreds of bars would hide the rest
+        lines[_OWN[own]] = np.column_stack([seen, seen - reach, seen + reach]), 0.3
+    left, right = _view([ends for ends, _ in lines.values()])
+    for (name, (ends, down)), first in zip(lines.items(), (True, False), strict=False):
+        style: dict = {"color": BLUE if first else GREY, "markersize": size * (1 if first else 0.6)}
+        width = size / (2.5 if first else 6)
+        ax.hlines(place + down, *ends.T[1:].clip(left, right), color=style["color"], lw=width)
+        ax.plot(ends[:, 0], place + down, "o" if first else "D", label=name, **style)
+        for edge, beyond, arrow in (
+            (left, ends[:, 1] < left, "<"),
+            (right, ends[:, 2] > right, ">"),
+        ):
+            if beyond.any():
+                ax.plot(np.full(beyond.sum(), edge), place[beyond] + down, arrow, **style)
+    ax.set_xlim(left - 0.03 * (right - left), right + 0.03 * (right - left))
     ax.set_xlabel(label)
     if average is not None:
         lower, upper = average[["lower", "upper"]]
@@ -56,6 +75,21 @@ def draw_forest(
         legend_above(ax)
     flag_unreliable(ax, table)
     return ax
+
+
+def _view(lines: list[np.ndarray]) -> tuple[float, float]:
+    """The range that holds zero and every (rows, 3) point and interval, except for wild ones."""
+    ends, model = np.vstack(lines), lines[0]
+    widths = [np.diff(line[:, 1:])[:, 0] for line in lines]
+    typical = [np.median(w[np.isfinite(w)]) for w in widths if np.isfinite(w).any()]
+    tame = ends[~(np.concatenate(widths) > WILD * max(typical, default=0))]
+    if len(model) > MOST_LABELS and len(lines) > 1:  # nor may a few own estimates set the scale
+        own = lines[1][np.isfinite(lines[1][:, 0]), 0]
+        tame = np.append(
+            model[~(widths[0] > WILD * typical[0])], np.quantile([*own, 0], [0.02, 0.98])
+        )
+    shown = np.append(tame[np.isfinite(tame)], 0)
+    return (shown.min(), shown.max()) if np.ptp(shown) else (-1.0, 1.0)
 
 
 def plot_league(league: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
@@ -115,7 +149,7 @@ def draw_shrinkage(
 
 def rows_height(rows: int) -> float:
     """In inches, for a plot with a row for each site."""
-    return min(1.4 + 0.29 * rows, 12)
+    return min(1.4 + 0.29 * rows, 12) if rows <= MOST_LABELS else 6.5
 
 
 def flag_unreliable(ax: "Axes", table: pd.DataFrame) -> None:
@@ -123,22 +157,23 @@ def flag_unreliable(ax: "Axes", table: pd.DataFrame) -> None:
         ax.set_xlabel(f"{ax.get_xlabel()}\nNOT RELIABLE: see the fit's checks", color=RED)
 
 
-def _rows(ax: "Axes", labels: pd.Index) -> tuple[np.ndarray, int]:
+def _rows(ax: "Axes", labels: pd.Index) -> tuple[np.ndarray, float]:
     """Label the rows from the top, and give their places and a size for their markers."""
-    place, every = np.arange(len(labels)), -(-len(labels) // MOST_LABELS)
-    shown = labels
+    place, shown = np.arange(len(labels)), labels
+    noun = labels.name if labels.name in ("site", "area") else ""
+    ax.set(ylabel=noun.title(), ylim=(len(labels) - 0.2, -0.7))
+    if len(labels) > MOST_LABELS:  # the table names them
+        ax.set(yticks=[], ylabel=f"{len(labels):,} {noun or 'row'}s, in order")
+        return place, 2 if len(labels) < 200 else 1.2
     if isinstance(labels, pd.MultiIndex):  # a level that never changes tells nothing
         same = [n for n in range(1, labels.nlevels) if labels.get_level_values(n).nunique() == 1]
         shown = labels.droplevel(same)
-    text = [", ".join(map(str, key)) if isinstance(key, tuple) else key for key in shown[::every]]
+    text = [", ".join(map(str, key)) if isinstance(key, tuple) else key for key in shown]
     ticks = [tick(label) for label in text]
-    ax.set_yticks(place[::every], ticks)
+    ax.set_yticks(place, ticks)
     if ax.figure.bbox.width < 4.5 * ax.figure.dpi and max(map(len, ticks)) > 14:  # as on a phone
-        ax.set_yticks(
-            place[::every], [fill(label, 15) for label in ticks], fontsize=8, linespacing=0.9
-        )
-    ax.set(ylabel="Site" if labels.name == "site" else "", ylim=(len(labels) - 0.2, -0.7))
-    return place, 5 if every == 1 else 2
+        ax.set_yticks(place, [fill(label, 15) for label in ticks], fontsize=8, linespacing=0.9)
+    return place, 5
 
 
 def effect_label(fit: "SiteResults") -> str:

@@ -1,24 +1,20 @@
-"""The calculations behind a trial's report: its headline, attrition, and the further fits."""
+"""The calculations behind a report on a trial's sites: the fit's checks, and the further fits."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from riverside import models
 from riverside.models.checks.diagnostics import CrossCheck
 from riverside.models.checks.loo import LOO_DRAWS
-from riverside.models.design.attrition import Attrition, count_losses, measure_attrition
-from riverside.models.inputs.trial import Trial
 from riverside.models.selection import Choice
 from riverside.reports.page.disclosure import Disclosure
-from riverside.reports.page.effect_sections import Sites
-from riverside.reports.page.impacts import FIGURES, posterior_figures
-from riverside.reports.trial.small_cells import BOUNDS, trial_disclosure
+from riverside.reports.page.effect_sections import Sites, posterior_figures
+from riverside.reports.trial.basics import Basics
+from riverside.reports.trial.small_cells import design_rules, fit_rules
 from riverside.runtime.seeds import Stream, generator
 
 if TYPE_CHECKING:
@@ -34,34 +30,30 @@ POOLING: dict[Any, str] = {
 }
 
 
-@dataclass
-class Evidence:
-    """What a report was asked for, and what follows from it, computed on first use.
-
-    A part that the data cannot support is left out, with its reason in ``gaps``.
-    """
+@dataclass(kw_only=True)
+class Evidence(Basics):
+    """The `Basics`, with a fit of the sites."""
 
     fit: models.Fit
     group: "Grouping | None"
-    costs: models.CostBenefit | None
     quick: bool
     cross_check: bool
-    randomized: pd.DataFrame
-    analysed: np.ndarray  # which of those rows were fitted
-    min_cell: int
-    gaps: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.fit, "site", self.disclosure, self.model_passed and not self.undermined)
+        trusted = self.model_passed and not self.undermined
+        outcome = self.study.roles.outcome
+        return Sites(self.fit, "site", self.disclosure, trusted, self.labels, outcome)
 
     @cached_property
     def disclosure(self) -> Disclosure:
-        return trial_disclosure(self.fit, self.attrition, self.losses, self.min_cell)
+        design = design_rules(self.study, self.attrition, self.losses, self.min_cell)
+        return Disclosure(self.min_cell, [*fit_rules(self.fit, self.min_cell), *design])
 
     @property
-    def trial(self) -> Trial:
-        return self.fit.rows().trial
+    def small_sites(self) -> list[Hashable]:
+        effects = pd.DataFrame({"people": 0}, self.fit.sites.rename("site"))
+        return list(effects.index[self.disclosure.hidden(effects)["people"]])
 
     @property
     def model_passed(self) -> bool:
@@ -73,60 +65,20 @@ class Evidence:
         return self.fit.model.benchmark or not self.model_passed
 
     @cached_property
-    def described(self) -> Trial:
-        """The rows whose average effect the estimate is."""
-        return self.trial.take(self.trial.compared) if self.by_experiment else self.trial
-
-    @property
-    def people(self) -> int:
-        return int(self.described.size.sum())
-
-    @cached_property
     def estimate(self) -> pd.Series:
-        """The average effect among those analysed."""
-        if not self.by_experiment:
-            return posterior_figures(self.sites.average)
-        found = self.fit.experiment
-        return pd.Series([found.effect, found.std_error, *found.interval(), found.p_value], FIGURES)
+        return super().estimate if self.by_experiment else posterior_figures(self.sites.average)
 
     @property
-    def headline(self) -> dict[str, float]:
-        """The estimate, with the interval and p-value of the bounds if attrition undermines it."""
-        row = {**self.estimate, "people": self.people, "reliable": not self.undermined}
-        if self.attrition is not None and self.undermined:
-            row["lower"], row["upper"] = self.attrition.bounds.interval()
-            row["p_value"] = self.attrition.bounds.p_value
-        return row
-
-    @cached_property
-    def losses(self) -> pd.DataFrame:
-        return count_losses(self.randomized, self.analysed, self.fit.model.roles)
-
-    @cached_property
-    def attrition(self) -> Attrition | None:
-        """None if no row was lost, or if the lost rows contradict the design."""
-        if not self.analysed.all():
-            with self.trying("Attrition"):
-                return measure_attrition(self.randomized, self.analysed, self.fit.model.roles)
-        return None
-
-    @property
-    def undermined(self) -> bool:
-        return self.attrition is not None and self.attrition.undermines(self.fit.experiment)
-
-    @property
-    def bounds_withheld(self) -> bool:
-        return self.disclosure.withholds("least", method=BOUNDS)
-
-    @property
-    def loss_in_words(self) -> str:
-        """Each arm's share that was lost, unless it stands for only a few."""
-        assert self.attrition is not None
-        control, treated = (
-            "only a few" if self.disclosure.withholds("share_lost", arm=arm) else f"{rate:.1%}"
-            for arm, rate in zip(("control", "treated"), self.attrition.rates, strict=True)
+    def methods(self) -> list[str]:
+        outcome, model = self.labels.name(self.study.roles.outcome), name_of(self.fit.model)
+        own = "" if self.by_experiment else " So does the overall effect on it."
+        sites = (
+            f"Each site's effect on {outcome} comes from a Bayesian {model.replace(', ', ' with ')}, "
+            f"after Dehejia (2003).{own}"
         )
-        return f"treated arm lost {treated} and the control arm {control}"
+        if self.fit.assigned_sites:
+            sites = f"The overall effect on {outcome} comes from a Bayesian {self.fit.model.name}."
+        return [*super().methods, *([] if self.fit.assigned_sites and not own else [sites])]
 
     @cached_property
     def left_out(self) -> pd.DataFrame | None:
@@ -178,14 +130,6 @@ class Evidence:
     @cached_property
     def samplers(self) -> CrossCheck | None:
         return _both_samplers(self.fit) if self.cross_check else None
-
-    @contextmanager
-    def trying(self, part: str) -> Iterator[None]:
-        """Note a ValueError in ``gaps``, and go on."""
-        try:
-            yield
-        except ValueError as error:
-            self.gaps[part] = str(error)
 
 
 def name_of(model: "Specification") -> str:

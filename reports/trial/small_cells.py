@@ -7,6 +7,7 @@ from riverside.data.checks import examples
 from riverside.data.small_cells import (
     people_behind,
     rare_terms,
+    require_enough,
     to_withhold,
     too_few,
 )
@@ -15,40 +16,47 @@ from riverside.models.checks.checking import measures
 from riverside.models.design.attrition import Attrition
 from riverside.models.effects.summaries import ALL
 from riverside.models.inputs.trial import Trial
-from riverside.reports.page.disclosure import MEANS, Disclosure, Rule, rows_named, site_rules
+from riverside.reports.page.disclosure import MEANS, Rule, rows_named, site_rules
+from riverside.reports.trial.study import RandomizedStudy
 
 BOUNDS = "Lee bounds"
 _ARMS = ("control", "treated")
 
 
-def trial_disclosure(
-    fit: Fit, attrition: Attrition | None, losses: pd.DataFrame, min_cell: int
-) -> Disclosure:
-    """Raises if the finding itself would rest on too few."""
-    trial = fit.rows().trial
-    compared, small = trial.take(trial.compared), fit.small_sites(min_cell)
-    people = fit.people_behind[1].sum(axis=0)
-    whole = rows_named("site", [ALL] * bool(too_few(people, min_cell).any()))
+def fit_rules(fit: Fit, min_cell: int) -> list[Rule]:
+    """For the tables of the sites and of the model's checks."""
+    small = fit.small_sites(min_cell)
+    whole = rows_named("site", [ALL] * bool(too_few(fit.people_behind[1].sum(0), min_cell).any()))
+    return [
+        *site_rules("site", fit.sites, small),
+        Rule(whole, "The arms' means over all sites.", only=MEANS),
+        _checks(fit, small.means, len(whole) > 0, min_cell),
+    ]
+
+
+def design_rules(
+    study: RandomizedStudy, attrition: Attrition | None, losses: pd.DataFrame, min_cell: int
+) -> list[Rule]:
+    """For attrition and balance. Raises if the finding itself would rest on too few."""
+    compared = study.trial.take(study.trial.compared)
+    people = people_behind(compared.y, compared.treated.astype(int), compared.person, 2)
+    require_enough(people[None], study.roles.treatment, study.roles.outcome, min_cell)
     # The estimate less a bound is the sum of the outcomes that were trimmed.
     trimmed = 0 if attrition is None else attrition.bounds.trimmed * people[:, 0].min()
     bounds = rows_named("method", [BOUNDS] * bool(1e-6 < trimmed < min_cell))
-    if attrition is not None and len(bounds) and attrition.undermines(fit.experiment):
+    if attrition is not None and len(bounds) and attrition.undermines(study.experiment):
         raise ValueError(
             f"So many were lost from one arm that only Lee's bounds hold, but they trim fewer than "
             f"{min_cell} people and would give them away. If it is for your eyes only, pass "
             "min_cell=1."
         )
     few_lost = too_few(losses["rows"] - losses["analysed"], min_cell)
-    rules = [
-        *site_rules("site", fit.sites, small),
-        Rule(whole, "The arms' means over all sites.", only=MEANS),
+    return [
         Rule(bounds, "Lee's bounds, which trim only a few people."),
         Rule(losses.index[few_lost], only=["share_lost"]),
         Rule(rows_named("group", [])),
-        _checks(fit, small.means, len(whole) > 0, min_cell),
-        _terms(compared, fit.encoding.terms.names[1:], min_cell),
+        _terms(compared, study.encoding.terms.names[1:], min_cell),
     ]
-    return Disclosure(min_cell, rules)
 
 
 def _checks(fit: Fit, means: np.ndarray, whole: bool, min_cell: int) -> Rule:

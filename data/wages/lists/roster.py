@@ -28,7 +28,10 @@ class Roster:
         ids: IdRule,
         findings: Findings,
         drop_missing: bool,
+        keep_missing: bool,
     ) -> None:
+        covariates = [columns.birth, columns.age, columns.education, *columns.further]
+        self._optional = covariates if keep_missing else []
         self._columns, self._findings, self._drop = columns, findings, drop_missing
         self._sources = {1: participants, 0: comparison}
         self.people, self.notes = people, notes = read_people(participants, comparison, columns)
@@ -57,7 +60,8 @@ class Roster:
         """Remove other entries and incomplete rows. Returns a row for each person who is left."""
         people, columns, flow = self.people, self._columns, self.flow
         exits = keep_one_entry(people, self.person, columns, rules, entries, flow)
-        needed, treated = people[columns.required], people["treated"] == 1
+        needed = people[[name for name in columns.required if name not in self._optional]]
+        treated = people["treated"] == 1
         dealt = bool(columns.exit) and exits[~treated].isna().all()
         if columns.exit:
             needed[columns.exit] = exits.mask(dealt & ~treated, 0)

@@ -2,14 +2,12 @@
 
 import pandas as pd
 
-from riverside.reports.matching.evidence import IMBALANCED, Evidence
-from riverside.reports.page.effect_sections import (
-    counted,
-    effect_sentence,
-    quoted,
-)
+from riverside.reports.matching.evidence import Evidence
+from riverside.reports.matching.impacts import IMBALANCED
+from riverside.reports.page.blocks import INTERVAL, Headings, Section, Table, Verdict
+from riverside.reports.page.effect_sections import counted, effect_sentence
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import INTERVAL, Headings, Section, Table, Verdict
+from riverside.reports.page.labels import quoted
 from riverside.reports.plots.effects import draw_shrinkage
 
 CSV = ["areas"]
@@ -54,7 +52,7 @@ def section(evidence: Evidence) -> Section | None:
             ),
         ],
         finding=[
-            effect_sentence(study.treatment, study.outcome, whom, sites.average, sites.amount)
+            effect_sentence(study.treatment, study.outcome, whom, sites.average, sites.labels)
         ],
         verdicts=_verdicts(own, sites.average, evidence.headline["effect"].item()),
         settings={"Areas": f"{evidence.asked.site}, by {method}; pooled with {predictors}"},

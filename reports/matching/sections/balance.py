@@ -5,10 +5,11 @@ from collections.abc import Hashable
 import pandas as pd
 
 from riverside import estimators as rs
-from riverside.reports.matching.evidence import IMBALANCED, MOST_PANELS, Evidence, ungrouped
-from riverside.reports.page.effect_sections import quoted
+from riverside.reports.matching.evidence import MOST_PANELS, Evidence, ungrouped
+from riverside.reports.matching.impacts import IMBALANCED
+from riverside.reports.page.blocks import Block, Headings, Section, Table, Verdict
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
+from riverside.reports.page.labels import quoted
 from riverside.reports.plots.matching import draw_balance, draw_overlap, overlap_bars
 
 CSV = ["balance", "unmatched"]

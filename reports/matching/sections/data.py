@@ -3,8 +3,8 @@
 import pandas as pd
 
 from riverside.reports.matching.evidence import Evidence
+from riverside.reports.page.blocks import Block, Headings, Section, Table, Verdict
 from riverside.reports.page.effect_sections import counted
-from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
 
 _GROUPS: Headings = {"participants": "Participants", "comparison": "Comparison"}
 

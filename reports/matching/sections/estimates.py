@@ -4,12 +4,13 @@ from collections.abc import Hashable
 
 import pandas as pd
 
-from riverside.reports.matching.evidence import IMBALANCED, Evidence, ungrouped
-from riverside.reports.page.effect_sections import Amount, counted, effect_sentence, quoted
+from riverside.reports.matching.evidence import Evidence, ungrouped
+from riverside.reports.matching.impacts import IMBALANCED
+from riverside.reports.page.blocks import INTERVAL, Headings, Section, Table, Verdict
+from riverside.reports.page.effect_sections import counted, effect_sentence
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.impacts import WHOLE
-from riverside.reports.page.report import INTERVAL, Headings, Section, Table, Verdict
+from riverside.reports.page.labels import Amount, quoted
 from riverside.reports.plots.effects import plot_forest, rows_height
 
 CSV = ["estimates"]
@@ -48,7 +49,6 @@ def section(evidence: Evidence) -> Section:
             Table("estimates", caption, table, headings),
             Table("methods", "How each standard error was found.", drawn, notes),
             *_failures(evidence),
-            *_quarters(evidence),
         ],
         finding=_finding(evidence) if evidence.asked.site is None else [],
         verdicts=[
@@ -84,30 +84,27 @@ def _failure_verdicts(evidence: Evidence) -> list[Verdict]:
     return found
 
 
-def _quarters(evidence: Evidence) -> list[Table]:
-    table = evidence.impacts[~evidence.impacts.index.isin([WHOLE], level="period")]
-    caption = "The finding, quarter by quarter."
-    return [Table("by_quarter", caption, ungrouped(table), INTERVAL)] if len(table) else []
-
-
 def _finding(evidence: Evidence) -> list[str]:
-    study, rows, amount = evidence.study, evidence.headline, amount_format(evidence.headline)
-    finding = []
+    study, rows, labels = evidence.study, evidence.headline, evidence.asked.labels
+    finding, amount = [], labels.unit(study.outcome).amount(rows)
     if len(rows) > 1:
         partial = evidence.small_groups or evidence.failed_groups
         shown = " in the groups that are shown" if partial else ""
-        whole, people = evidence.impacts.iloc[0], f"for all {evidence.whom}{shown}{study.during}"
-        finding.append(effect_sentence(study.treatment, study.outcome, people, whole, amount))
+        whole, people = (
+            evidence.brief.impacts.headline,
+            f"for all {evidence.whom}{shown}{study.during}",
+        )
+        finding.append(effect_sentence(study.treatment, study.outcome, people, whole, labels))
     if len(rows) > MOST_SENTENCES:
         return [
             *finding,
-            f"Across the {len(rows)} groups of {quoted(study.by)}, the estimated effect runs "
+            f"Across the {len(rows)} groups of {labels.name(study.by)}, the estimated effect runs "
             f"from {amount(rows['effect'].min())} to {amount(rows['effect'].max())}.",
         ]
     for group, row in rows.iterrows():
-        where = "" if study.by is None else f" whose {quoted(study.by)} is {quoted(group)}"
-        people = f"for {evidence.whom}{where or study.during}"
-        finding.append(effect_sentence(study.treatment, study.outcome, people, row, amount))
+        where = "" if study.by is None else f" whose {labels.name(study.by)} is {quoted(group)}"
+        people = f"for {labels.value(study.by, group) or evidence.whom + (where or study.during)}"
+        finding.append(effect_sentence(study.treatment, study.outcome, people, row, labels))
         if row["overlap_allowance"] > 0:
             finding[-1] += (
                 " Many have no counterpart, and without a bound for that the interval would be "

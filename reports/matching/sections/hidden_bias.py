@@ -7,9 +7,9 @@ import numpy as np
 from riverside import estimators as rs
 from riverside.estimators.inference.sensitivity import strongest
 from riverside.reports.matching.evidence import Evidence
-from riverside.reports.page.effect_sections import quoted
+from riverside.reports.page.blocks import Block, Headings, Section, Table
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Block, Headings, Section, Table
+from riverside.reports.page.labels import quoted
 from riverside.reports.plots.sensitivity import draw_sensitivity, sensitivity_points
 
 CSV = ["sensitivity"]
@@ -60,7 +60,7 @@ def _of_finding(evidence: Evidence) -> rs.Sensitivity:
     largest = evidence.sizes.idxmax()
     sample, outcome = evidence.study.sample(largest), outcomes[largest][:, 0]
     chosen = strongest(_shown_covariates(evidence), sample, outcome)
-    effect, lower, upper = evidence.impacts.iloc[0][["effect", "lower", "upper"]]
+    effect, lower, upper = evidence.brief.impacts.headline[["effect", "lower", "upper"]]
     parts = [
         lead.sensitivity_to(outcomes[group], (effect, lower, upper), chosen)
         for group, lead in evidence.leads.items()

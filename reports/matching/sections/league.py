@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from riverside.reports.matching.evidence import Evidence
+from riverside.reports.page.blocks import Section
 from riverside.reports.page.effect_sections import span
-from riverside.reports.page.report import Section
 from riverside.reports.page.site_sections import league_section
 
 CSV = ["league", "spread", "population_mean"]

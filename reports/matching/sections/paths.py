@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from riverside.reports.matching.evidence import MOST_PANELS, Evidence
+from riverside.reports.page.blocks import Section
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Section
 from riverside.reports.papers.study_tables import earnings_paths
 from riverside.reports.plots.matching import plot_paths
 

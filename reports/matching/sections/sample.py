@@ -6,8 +6,8 @@ import pandas as pd
 
 from riverside import estimators as rs
 from riverside.reports.matching.evidence import Evidence, ungrouped
-from riverside.reports.page.effect_sections import quoted
-from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
+from riverside.reports.page.blocks import Block, Headings, Section, Table, Verdict
+from riverside.reports.page.labels import quoted
 
 
 def section(evidence: Evidence) -> Section:

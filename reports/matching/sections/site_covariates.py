@@ -1,7 +1,7 @@
 """What each covariate of the local areas does to the effect."""
 
 from riverside.reports.matching.evidence import Evidence
-from riverside.reports.page.report import Section
+from riverside.reports.page.blocks import Section
 from riverside.reports.page.site_sections import site_covariate_section
 
 CSV = ["site_covariates"]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from riverside.reports.matching.areas import WITHIN
 from riverside.reports.matching.evidence import Evidence, ungrouped
-from riverside.reports.page.report import Headings, Section, Table, Verdict
+from riverside.reports.page.blocks import Headings, Section, Table, Verdict
 from riverside.reports.papers.study_tables import read_tests
 
 CSV = ["tests"]

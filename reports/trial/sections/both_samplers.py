@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from riverside.reports.page.blocks import Block, Headings, Section, Table, Verdict
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
 from riverside.reports.style import BLUE, axes
 from riverside.reports.trial.evidence import Evidence
 

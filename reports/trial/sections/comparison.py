@@ -5,8 +5,8 @@ import pandas as pd
 from riverside.models import compare
 from riverside.models.checks.checking import failed
 from riverside.models.checks.folds import MAX_R_HAT
+from riverside.reports.page.blocks import Block, Headings, Section, Table
 from riverside.reports.page.export import amount_format
-from riverside.reports.page.report import Block, Headings, Section, Table
 from riverside.reports.trial.evidence import Evidence, name_of
 
 CSV = ["models"]

@@ -1,24 +1,15 @@
-"""The finding, the average effect, and each site's."""
+"""The model's average effect, and each site's."""
 
-import numpy as np
 import pandas as pd
 
-from riverside.reports.page.effect_sections import (
-    counted,
-    effect_sentence,
-    people_count,
-    quoted,
-    span,
-)
-from riverside.reports.page.export import amount_format
-from riverside.reports.page.report import INTERVAL, Block, Headings, Section, Table
+from riverside.reports.page.blocks import INTERVAL, Block, Headings, Section, Table
 from riverside.reports.trial.evidence import Evidence, name_of
 
 CSV = ["estimates", "average"]
 
 
 def section(evidence: Evidence) -> Section:
-    fit, sites, trial = evidence.fit, evidence.sites, evidence.trial
+    fit, sites = evidence.fit, evidence.sites
     headings: Headings = {
         "people": "People",
         "control": "Mean without",
@@ -38,15 +29,10 @@ def section(evidence: Evidence) -> Section:
         blocks.append(sites.forest())
         details["estimates"] = sites.effects
     blocks.append(Table("effects", caption, _overview(evidence), headings))
-    places = counted(fit.assigned_sites or len(fit.sites), "site")
     return Section(
         "The average effect" if fit.assigned_sites else "Each site",
         blocks,
-        finding=_finding(evidence),
-        settings={
-            "Data": f"{len(trial.y):,} rows, {people_count(trial.size.sum())}, {places}",
-            "Model": repr(fit.model),
-        },
+        settings={"Model": repr(fit.model)},
         details=details,
     )
 
@@ -79,38 +65,3 @@ def _description(evidence: Evidence) -> str:
             "to add up to the experiment's, so the average rests on no model."
         )
     return text
-
-
-def _finding(evidence: Evidence) -> list[str]:
-    """The estimate and then any bounds, or the bounds first if attrition undermines it."""
-    roles, estimate, attrition = evidence.fit.model.roles, evidence.estimate, evidence.attrition
-    amount, trial = amount_format(estimate.to_frame().T), evidence.trial
-    places = _sites_behind(evidence) if trial.assigned_sites else evidence.described.site
-    whom = f"for {people_count(evidence.people)} at {counted(len(np.unique(places)), 'site')}"
-    sentence = effect_sentence(roles.treatment, roles.outcome, whom, estimate, amount)
-    if not evidence.model_passed:
-        sentence += " That is by the experiment alone, because the model failed a check."
-    if attrition is None or evidence.bounds_withheld:
-        return [sentence]
-    bounds = attrition.bounds
-    ends = pd.Series(bounds.interval(), ["lower", "upper"])
-    between = (
-        f"between {amount(bounds.least.effect)} and {amount(bounds.most.effect)} "
-        f"(Lee bounds; {span(ends, amount)})"
-    )
-    if not evidence.undermined:
-        return [f"{sentence} Allowing for the rows that were lost, it lies {between}."]
-    zero = ", and it could be zero" if ends["lower"] <= 0 <= ends["upper"] else ""
-    return [
-        f"The effect of the program ({quoted(roles.treatment)}) on {quoted(roles.outcome)} can "
-        f"only be placed {between}{zero}.",
-        f"That is because the {evidence.loss_in_words}. "
-        f"Comparing the {people_count(evidence.people)} who are left "
-        f"gives {amount(estimate['effect'])}, which may reflect who was lost.",
-    ]
-
-
-def _sites_behind(evidence: Evidence) -> np.ndarray:
-    """Each described row's site, from the table, since the trial holds whole sites as one."""
-    site = evidence.fit.rows().table[evidence.fit.model.site]
-    return pd.factorize(site)[0][evidence.described.position]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from riverside.models.checks.checking import level_problem
 from riverside.models.effects.summaries import ALL
+from riverside.reports.page.blocks import Headings, Section, Table, Verdict
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Headings, Section, Table, Verdict
 from riverside.reports.plots.trial import plot_check
 from riverside.reports.trial.evidence import Evidence
 

@@ -1,7 +1,7 @@
 """How the sites differ, and what to expect at a new one."""
 
+from riverside.reports.page.blocks import Section, Verdict
 from riverside.reports.page.effect_sections import chance, span
-from riverside.reports.page.report import Section, Verdict
 from riverside.reports.page.site_sections import league_section
 from riverside.reports.trial.evidence import Evidence
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
+from riverside.reports.page.blocks import Headings, Section, Table, Verdict
 from riverside.reports.page.effect_sections import counted
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Headings, Section, Table, Verdict
 from riverside.reports.plots.trial import plot_predicted
 from riverside.reports.trial.evidence import Evidence
 

@@ -1,6 +1,6 @@
 """What the sections before this one had to leave out, and why."""
 
-from riverside.reports.page.report import Section
+from riverside.reports.page.blocks import Section
 from riverside.reports.trial.evidence import Evidence
 
 

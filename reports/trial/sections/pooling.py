@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from riverside.reports.page.blocks import Section
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Section
 from riverside.reports.plots.effects import draw_shrinkage
 from riverside.reports.trial.evidence import POOLING, Evidence, name_of
 

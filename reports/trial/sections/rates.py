@@ -1,15 +1,15 @@
 """What a probit or a two-part model says of a rate."""
 
 from riverside.models import HierarchicalProbit, HierarchicalTwoPart
-from riverside.reports.page.effect_sections import quoted
-from riverside.reports.page.report import Headings, Section, Table
+from riverside.reports.page.blocks import Headings, Section, Table
+from riverside.reports.page.labels import capital
 from riverside.reports.trial.evidence import Evidence
 
 CSV = ["rates", "effect_parts"]
 
 
 def section(evidence: Evidence) -> Section | None:
-    fit, outcome = evidence.fit, quoted(evidence.fit.model.roles.outcome)
+    fit, outcome = evidence.fit, evidence.labels.name(evidence.study.roles.outcome)
     warning = "" if evidence.sites.reliable else " Not reliable."
     if isinstance(fit.model, HierarchicalProbit):
         headings: Headings = {
@@ -19,7 +19,7 @@ def section(evidence: Evidence) -> Section | None:
             ("ratio_lower", "ratio_upper"): "Its 95% interval",
         }
         text = (
-            f"{outcome} is yes or no, so its effect is a difference between two rates. The ratio "
+            f"{capital(outcome)} is yes or no, so its effect is a difference between two rates. The ratio "
             "is the rate with the program over the rate without."
         )
         table = evidence.sites.flagged(fit.rate_effects())

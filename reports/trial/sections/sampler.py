@@ -6,9 +6,9 @@ import pandas as pd
 
 from riverside.models.checks.diagnostics import MAX_R_HAT, MIN_ESS
 from riverside.models.results.fitted import SAMPLERS
+from riverside.reports.page.blocks import Headings, Section, Table, Verdict
 from riverside.reports.page.effect_sections import counted
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Headings, Section, Table, Verdict
 from riverside.reports.style import BLUE, GREEN, ORANGE, PURPLE, axes
 from riverside.reports.trial.evidence import Evidence
 

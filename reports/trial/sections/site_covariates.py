@@ -1,6 +1,6 @@
 """What each site covariate does to the effect."""
 
-from riverside.reports.page.report import Section
+from riverside.reports.page.blocks import Section
 from riverside.reports.page.site_sections import site_covariate_section
 from riverside.reports.trial.evidence import Evidence
 

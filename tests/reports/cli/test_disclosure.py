@@ -17,9 +17,9 @@ import xarray as xr
 from pages import Page
 
 from riverside.reports.cli import main
+from riverside.reports.page.blocks import Section, Table
 from riverside.reports.page.disclosure import Disclosure, Rule
 from riverside.reports.page.figures import Figure
-from riverside.reports.page.report import Section, Table
 
 EVERY_EXPORT = "--export latex markdown --cost 100 --years 2 --discount 0.03 --jobs 1 --out out"
 TELLTALE = [4321.87, 1234.56]

@@ -148,7 +148,7 @@ def test_a_full_report_reads_and_screens_the_rows_once(monkeypatch):
 
 
 TOY = """
-from riverside.reports.page.report import Section, Table, Verdict
+from riverside.reports.page.blocks import Section, Table, Verdict
 
 CSV = ["toy"]
 

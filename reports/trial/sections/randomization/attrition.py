@@ -3,9 +3,9 @@
 import pandas as pd
 
 from riverside.models.design.attrition import BEYOND_CHANCE, Attrition
+from riverside.reports.page.blocks import Block, Headings, Section, Table, Verdict
 from riverside.reports.page.effect_sections import counted, p_text
-from riverside.reports.page.report import Block, Headings, Section, Table, Verdict
-from riverside.reports.trial.evidence import Evidence
+from riverside.reports.trial.basics import Basics
 from riverside.reports.trial.small_cells import BOUNDS
 
 CSV = ["attrition", "bounds"]
@@ -23,7 +23,7 @@ HEADINGS = {
 }
 
 
-def section(evidence: Evidence) -> Section:
+def section(evidence: Basics) -> Section:
     counts, found = evidence.losses, evidence.attrition
     if found is not None:
         counts = counts.assign(share_lost=pd.Series(found.rates, ["control", "treated"]))
@@ -32,7 +32,7 @@ def section(evidence: Evidence) -> Section:
     if found is not None:
         caption += " The share lost is weighted by the design, and counts each person once."
     table = Table("attrition", caption, counts, headings)
-    if evidence.analysed.all():
+    if evidence.study.analysed.all():
         return Section("Attrition", [f"No row lacked an outcome. {UNSEEN}", table])
     if found is None:
         text = f"Rows were lost, and that could not be tested. {evidence.gaps['Attrition']}"
@@ -61,7 +61,7 @@ def section(evidence: Evidence) -> Section:
     )
 
 
-def _bounds(evidence: Evidence, found: Attrition) -> Table:
+def _bounds(evidence: Basics, found: Attrition) -> Table:
     estimate, bounds = evidence.estimate, found.bounds
     rows = {
         "Estimate, from those seen": [estimate["effect"]] * 2 + [*estimate[["lower", "upper"]]],
