@@ -101,6 +101,7 @@ class Posterior:
         like = given.offset, given.gamma, given.omega, common, 0.0
         found = [np.empty((len(x), *np.shape(each))) for each in like]
 
+        @np.errstate(invalid="ignore")  # as in `_candidates`
         def complete(task: tuple[slice, np.random.Generator]) -> None:
             block, rng = task
             beta, *rest, log_ratio, own = self._candidates(x[block], pairs, rng)

@@ -227,7 +227,7 @@ def complete_rows(
     args: argparse.Namespace, table: "pd.DataFrame", needed: Iterable[str], trial: bool = False
 ) -> "Filled":
     """The rows to analyse, with their covariates' gaps filled. A gap elsewhere is an error, unless
-    a flag drops its row. ``needed`` are columns that must be complete even if they are covariates."""
+    a flag drops its row. ``needed`` columns must be complete even if they are covariates."""
     from riverside.data.checks import require_complete
     from riverside.data.missing import fill_missing
 

@@ -159,7 +159,7 @@ def _can_read(file: Path) -> bool:
 
 def digest(file: Path) -> str:
     with file.open("rb") as stream:
-        return hashlib.filedigest(stream, "sha256").hexdigest()
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -184,7 +184,7 @@ def plan_sample(args: argparse.Namespace) -> "Callable[[], AnalysisSample]":
 
 
 def _in_both(args: argparse.Namespace, name: str, options: list[dict[str, Any]]) -> bool:
-    """Whether a column of the participants varies among the comparison group, as no service does."""
+    """Whether a participants' column varies among the comparison group, as no service does."""
     from riverside.data import read_table
     from riverside.data.wages.lists.people import in_list
 

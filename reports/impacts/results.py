@@ -79,7 +79,7 @@ class Impacts:
 
     @cached_property
     def contrasts(self) -> pd.DataFrame:
-        """By ``outcome``, ``arm`` and ``against``: how much more the one arm does than the other."""
+        """By ``outcome``, ``arm`` and ``against``: how much more one arm does than the other."""
         rows: dict[tuple, dict[str, Any]] = {}
         for pair, estimate in self.pairs.items():
             reliable = estimate is not None and self._reliable(sides_of(pair))

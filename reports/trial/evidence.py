@@ -73,8 +73,8 @@ class Evidence(Basics):
         outcome, model = self.labels.name(self.study.roles.outcome), name_of(self.fit.model)
         own = "" if self.by_experiment else " So does the overall effect on it."
         sites = (
-            f"Each site's effect on {outcome} comes from a Bayesian {model.replace(', ', ' with ')}, "
-            f"after Dehejia (2003).{own}"
+            f"Each site's effect on {outcome} comes from a Bayesian "
+            f"{model.replace(', ', ' with ')}, after Dehejia (2003).{own}"
         )
         if self.fit.assigned_sites:
             sites = f"The overall effect on {outcome} comes from a Bayesian {self.fit.model.name}."

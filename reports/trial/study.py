@@ -84,7 +84,7 @@ class RandomizedStudy:
     def from_fit(cls, fit: Fit, randomized: pd.DataFrame | None = None) -> Self:
         """The trial behind a ``fit`` that holds its rows. ``randomized`` is as above."""
         study = cls.__new__(cls)
-        study._hold(fit.rows(), fit.model.roles, as_pandas(randomized))
+        RandomizedStudy._hold(study, fit.rows(), fit.model.roles, as_pandas(randomized))
         study.independent, study.real = fit.model.independent, fit.model.real
         return study
 

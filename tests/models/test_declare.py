@@ -29,7 +29,7 @@ INTERCEPTS, LOG_PRECISIONS = np.linspace(-9, 9, 181), np.linspace(-4, 4, 101)
 
 
 def pymc_values(model, problem, density, x):
-    """The free variables of the declared model that x stands for, by the way that a fit has them."""
+    """The free variables of the declared model that x stands for, as a fit works them out."""
     p, labels = parameters(density, x), {"site": range(len(problem.scaling.site_scale))}
     draws = Draws(**{name: values[None, None] for name, values in p.items()})
     labels |= {dim: range(p["beta"].shape[1]) for dim in (*DIMS["Sigma"], "term", "gamma_term")}

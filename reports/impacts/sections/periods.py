@@ -95,7 +95,8 @@ def _finding(brief: Brief) -> list[str]:
     name, parts = brief.labels.name(brief.outcome), []
     for sign, rows in clear_periods(brief):
         largest = rows.iloc[int(np.argmax(rows["effect"].abs()))]
-        size = f"{'about' if len(rows) == 1 else 'reaching'} {brief.size(brief.outcome, largest, True)}"
+        size = "about " if len(rows) == 1 else "reaching "
+        size += brief.size(brief.outcome, largest, signed=True)
         parts.append(
             f"clearly {'positive' if sign > 0 else 'negative'} {_when(brief, rows)} ({size})"
         )

@@ -31,8 +31,9 @@ def section(brief: Brief) -> Section | None:
     if periods > seen:
         fading = f"fading by {100 * costs.decay:.3g}% a year" if costs.decay else "without fading"
         text += (
-            f" The effect of the last measured year then goes on for {counted(periods - seen, 'period')}, "
-            f"{fading}. That is an assumption: the data say nothing of it."
+            f" The effect of the last measured year then goes on for "
+            f"{counted(periods - seen, 'period')}, {fading}. That is an assumption: the data say "
+            "nothing of it."
         )
     assumed = ", if the last year's effect goes on" * (periods > seen)
     sentence = (

@@ -19,8 +19,8 @@ def section(evidence: Evidence) -> Section | None:
             ("ratio_lower", "ratio_upper"): "Its 95% interval",
         }
         text = (
-            f"{capital(outcome)} is yes or no, so its effect is a difference between two rates. The ratio "
-            "is the rate with the program over the rate without."
+            f"{capital(outcome)} is yes or no, so its effect is a difference between two rates. "
+            "The ratio is the rate with the program over the rate without."
         )
         table = evidence.sites.flagged(fit.rate_effects())
         caption = f"The effect on the rate.{warning}"
