@@ -27,8 +27,12 @@ INTERNAL = {
     "LKJ": "describe resolve",
     "Wishart": "describe resolve",
     "Columns": "coded further required",
-    "Report": "table_blocks",
-    "Study": "check_areas column each in_group matched outcomes people sample stack unmatched",
+    "Report": "table_blocks saved",
+    "Impacts": "arms doubting headline heeding joint outcomes paths with_headline",
+    "Labels": "heading name program require_known unit value",
+    "Questions": "baselines require_columns",
+    "RandomizedStudy": "check_outcome roles_for",
+    "Study": "check_areas check_outcome column each in_group matched outcomes people sample stack unmatched",
 }
 FIRST = "HierarchicalTobit"  # of the families, so that their shared methods stand under it
 NOTICE = "<!-- Written by docs/make_api.py from the docstrings. Edit those, and run it again. -->"

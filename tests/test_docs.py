@@ -5,7 +5,10 @@ See ``doc_examples.py`` for what counts as an example, and how it gets its input
 
 import doctest
 import importlib
+import os
 import re
+import shutil
+from pathlib import Path
 from types import ModuleType
 from urllib.parse import unquote
 
@@ -79,6 +82,10 @@ def broken_links(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=name_of)
 def test_examples_run(page, scratch):
+    if page.name == "job-corps.md":
+        if not (data := Path(os.environ.get("RIVERSIDE_DATA", "")) / "jobcorps.csv.gz").exists():
+            pytest.skip("RIVERSIDE_DATA does not name a folder with jobcorps.csv.gz")
+        shutil.copy(data, ".")
     run_page(page)
 
 

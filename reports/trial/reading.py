@@ -38,7 +38,7 @@ def read_answers(study: RandomizedStudy, asked: Questions) -> Answers:
             f"{asked.took_part!r} came after the lottery, so it cannot be a covariate."
         )
     if asked.period is not None and roles.person is None:
-        raise ValueError("Periods need person=ID, to link each person's rows.")
+        raise ValueError("Periods need person=, to link each person's rows.")
     for outcome in asked.outcomes:
         study.check_outcome(outcome, asked.real)
     named = [*asked.by, *filter(None, [asked.arms, asked.period])]

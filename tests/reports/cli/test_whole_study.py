@@ -94,7 +94,7 @@ def test_a_covariates_gaps_make_a_subgroup_of_their_own(data):
 def test_periods_before_and_after_get_a_band_and_a_value(data):
     long = data.reset_index(names="id").merge(pd.DataFrame({"q": [-1, 0, 1, 2]}), how="cross")
     noise = np.random.default_rng(1).normal(0, 100, len(long))
-    long["y"] = (500 + long["t"] * long["q"].map({-1: 0, 0: -80, 1: 60, 2: 60}) + noise).round()
+    long["y"] = (500 + long["t"] * long["q"].map({-1: 0, 0: -120, 1: 60, 2: 60}) + noise).round()
     long.to_csv("data.csv", index=False)
     words = "--person id --period q --cost 10 --years 3 --discount 0"
     assert run(f"sites data.csv --outcome y --treatment t {words} --out out") == 0

@@ -57,9 +57,8 @@ def test_every_cell_of_a_trial_is_the_comparison_of_its_own_rows():
     found = trial_impacts(RandomizedStudy(data, treatment="t", outcome="y"), asked)
     assert len(found.table) == 2 * 3 * 3 and found.table.index[0] == ("y", "all", "all", "all")
     for outcome, arm, group, period in found.table.index:
-        rows = data.query(
-            "(@arm == 'all' or arm in ('none', @arm)) and (@group == 'all' or sex == @group)"
-        )
+        rows = data if arm == "all" else data[data["arm"].isin(["none", arm])]
+        rows = rows if group == "all" else rows[rows["sex"] == group]
         expected = gap(rows, outcome, rows["t"] == 1)
         assert figures(found.table, outcome, arm, group, period) == pytest.approx(expected)
     both = data.query("t == 1")

@@ -71,7 +71,10 @@ def test_a_ratios_interval_holds_every_value_that_is_not_rejected():
 
 
 def test_the_paths_value_counts_early_losses_and_carries_the_last_year_on():
-    path, costs = joint_of([-100.0, 50, 80], np.eye(3)), CostBenefit(40, 5, 0.05, decay=0.5)
+    path, costs = (
+        joint_of([-100.0, 50, 80], np.eye(3)),
+        CostBenefit(40, years=5, discount=0.05, decay=0.5),
+    )
     flows = np.array([-100, 50, 80, 40, 20])
     found = path_value(costs, 1, path)
     assert found["npv"] == pytest.approx(flows @ 1.05 ** -np.arange(1, 6) - 40)
