@@ -3,6 +3,7 @@
 python benchmarks/report_speed.py calls       # in one warm process
 python benchmarks/report_speed.py commands    # each in a new process
 python benchmarks/report_speed.py covariates  # a trial with 5 covariates, and with 50
+python benchmarks/report_speed.py study       # one outcome, and ten in four subgroups
 """
 
 import subprocess
@@ -85,6 +86,32 @@ def commands(folder):
         run(folder, name, words)
 
 
+def study(folder):
+    """One outcome beside ten outcomes in four subgroups, by each command that takes them."""
+    rng, others = np.random.default_rng(0), [f"y{k}" for k in range(9)]
+
+    def widened(table, outcome):
+        more = {name: table[outcome] * rng.lognormal(0, 0.5, len(table)) for name in others}
+        return table.assign(**more, part=rng.integers(4, size=len(table))).round(2)
+
+    sample = data.simulate_missouri(scale=0.55, random_state=0).sample()
+    trial, terms = "--treatment treated --covariates age grade", " ".join(sample.covariates)
+    gain = data.simulate_gain(6, quarters=1, random_state=0)
+    rand, cps = data.load_rand_hie().query("year == 1"), data.load_lalonde("cps")
+    cases = {
+        "sites, RAND": (rand, "outpdol", "--treatment free --site site --covariates xage female"),
+        "sites --quick": (gain, "earnings", f"{trial} --site site --quick"),
+        "sites, with no site": (gain, "earnings", trial),
+        "match, CPS": (cps, "re78", "--treatment treat --covariates age educ black marr re75"),
+        "match": (sample.table, "post_earnings", f"--treatment treated --covariates {terms}"),
+    }
+    for name, (table, outcome, words) in cases.items():
+        widened(table, outcome).to_csv(folder / "study.csv", index=False)
+        words = f"{name[:5]} study.csv {words} --outcome {outcome}"
+        run(folder, f"{name}, {len(table):,} people", words)
+        run(folder, "  ten outcomes, four subgroups", f"{words} {' '.join(others)} --by part")
+
+
 def covariates(folder):
     for count in (5, 50):
         trial(24, 500, 1, count + 2, 0.5).to_csv(folder / "trial.csv", index=False)
@@ -96,5 +123,5 @@ def covariates(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        jobs = {job.__name__: job for job in (calls, commands, covariates)}
+        jobs = {job.__name__: job for job in (calls, commands, covariates, study)}
         jobs[sys.argv[1]](Path(scratch))

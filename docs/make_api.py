@@ -32,7 +32,8 @@ INTERNAL = {
     "Labels": "heading name program require_known unit value",
     "Questions": "baselines require_columns",
     "RandomizedStudy": "check_outcome roles_for",
-    "Study": "check_areas check_outcome column each in_group matched outcomes people sample stack unmatched",
+    "Study": "check_areas check_outcome column each in_group matched outcomes people sample stack "
+    "unmatched",
 }
 FIRST = "HierarchicalTobit"  # of the families, so that their shared methods stand under it
 NOTICE = "<!-- Written by docs/make_api.py from the docstrings. Edit those, and run it again. -->"

@@ -61,10 +61,10 @@ class Declaration:
         scaling, data, M = self.problem.scaling, self.problem.data, len(self.coords["term"])
         parts = [_hierarchy(*part) for part in zip(self._parts, self.spec.prefixes, strict=True)]
         places = np.eye(M)[positions(M, len(parts))]  # each takes a part's terms to the model's
-        beta, gamma, root = (
-            [part[i] @ at for part, at in zip(parts, places, strict=True)] for i in range(3)
-        )
-        beta, gamma, root = sum(beta), sum(gamma), pt.concatenate(root) @ scaling.beta_map
+        placed = [[x @ at for x in part[:3]] for part, at in zip(parts, places, strict=True)]
+        betas, gammas, roots = zip(*placed, strict=True)
+        beta, gamma = pt.sum(betas, axis=0), pt.sum(gammas, axis=0)
+        root = pt.concatenate(roots) @ scaling.beta_map
         shared = pt.concatenate([part[3] for part in parts])
         shared = shared[positions(len(self.labels["shared_term"]), len(parts)).argsort(axis=None)]
         shift = scaling.beta_shift(shared)

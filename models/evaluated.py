@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -42,11 +43,12 @@ class Evaluated:
             result[above] = np.log(-np.expm1(under.clip(max=-np.finfo(float).tiny)))
         return result
 
-    def _call(self, function: Callable, *arguments: np.ndarray | np.random.Generator) -> np.ndarray:
+    def _call(self, function: Callable, *arguments: Any) -> np.ndarray:
         with self.lock:
-            return np.array(function(*np.broadcast_arrays(*arguments[:3]), *arguments[3:]))  # type: ignore[arg-type]
+            arrays = map(np.array, np.broadcast_arrays(*arguments[:3]))
+            return np.array(function(*arrays, *arguments[3:]))
 
-    def _function(self, output: pt.TensorVariable, *more: object) -> Callable:
+    def _function(self, output: pt.TensorVariable, *more: Any) -> Callable:
         inputs = [self.y, self.eta, self.sigma, *more]
         return pytensor.function(inputs, output, mode="FAST_COMPILE", on_unused_input="ignore")
 

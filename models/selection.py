@@ -116,7 +116,7 @@ def fit_chosen(model: Specification, data: pd.DataFrame, **options: Any) -> tupl
 
 
 def _allowed(model: Specification, trial: Trial) -> list[Candidate]:
-    y, lower, upper = trial.y, model.floor or 0.0, model.ceiling
+    y, lower, upper = trial.y, model.floor or 0.0, getattr(model, "upper", None)
     if ((y == 0) | (y == 1)).all():
         return [model.recast(HierarchicalProbit)]
     at_limit = (y == lower) | (y == upper)

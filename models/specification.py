@@ -220,7 +220,7 @@ class Specification(Family):
             return idata["posterior"].to_dataset()[names], statistics(idata)
         if settings.sampler == "gibbs" and not self.has_gibbs:
             raise ValueError(f"{type(self).__name__} has no Gibbs sampler. Use sampler='nuts'.")
-        draws = joined([model.sample(*rest) for model, *rest in self.parts(problem, settings)])
+        draws = joined([part.sample(own, run) for part, own, run in self.parts(problem, settings)])
         return self.labelled(problem, draws, coords, settings.seed), draws.stats
 
     def labelled(

@@ -72,7 +72,7 @@ class HierarchicalTwoPart(HierarchicalModel):
         return 0.0
 
     @cached_property
-    def part_models(self) -> tuple[Amounts, HierarchicalProbit]:  # type: ignore[override]
+    def part_models(self) -> tuple[Amounts, HierarchicalProbit]:
         return self.recast(Amounts), self.recast(_Rate)
 
     def declare(self, pieces: "Declaration") -> "Tensor":

@@ -1,9 +1,11 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
+gc.set_threshold(100_000)  # compiling makes millions of objects, and searches for garbage crawl
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,8 @@ def with_products(matrix: Floats, pattern: Ints, gradient: Floats, hessian: Floa
         both = np.hstack([matrix, terms[:, pairs[0]] * terms[:, pairs[1]]])
         products, scores = gram(both, weights), np.bincount(pattern, gradient, size) @ both
         products += 1e-6 * np.eye(len(products))  # for a category that nobody here is in
-        kept = _enter(products, scores, matrix.shape[1], gradient @ gradient / hessian.sum())
+        dispersion = float(gradient @ gradient / hessian.sum())
+        kept = _enter(products, scores, matrix.shape[1], dispersion)
         if len(kept) == matrix.shape[1]:
             break
         new = both.take(kept[matrix.shape[1] :], 1)  # may be factors in their turn

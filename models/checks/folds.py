@@ -146,7 +146,7 @@ def _briefly(model: Specification, problem: Problem, seed: int) -> tuple[Draws |
 
 def _mixed(draws: Draws) -> bool:
     watched = (draws.gamma, np.linalg.diagonal(draws.precision), draws.log_sd)
-    chains = np.dstack([x.reshape(CHAINS, DRAWS * REPEATS, -1) for x in watched])
+    chains = np.dstack([x.reshape(*x.shape[:2], x[0, 0].size) for x in watched])
     chains = chains[..., np.ptp(chains, axis=(0, 1)) > 0]
     return not draws.stats["diverging"].any() and not (
         chains.size and worst_r_hat(chains) >= MAX_R_HAT

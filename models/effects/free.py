@@ -45,7 +45,7 @@ def free_coefficients(
     to_std, shared = np.linalg.inv(scaling.beta_map), np.zeros((*posterior["beta"].shape[:2], 0))
     if "shared" in posterior:
         shared = posterior["shared"].to_numpy() / np.diag(scaling.shared_map)
-    shift, found = scaling.beta_shift(shared), {}
+    shift, found = scaling.beta_shift(shared), dict[str, np.ndarray]()
     beta = posterior["beta"].to_numpy()[:, :, : 1 if pooling == "complete" else None] - shift
     beta = beta @ to_std
     if pooling == "partial":
@@ -72,9 +72,10 @@ def free_coefficients(
 def _hierarchy(
     prior: LKJ | Wishart, gamma: np.ndarray, Sigma: np.ndarray, offset: np.ndarray
 ) -> dict[str, np.ndarray]:
-    tau, M = np.sqrt(np.linalg.diagonal(Sigma)), Sigma.shape[-1]
-    # Rounding may have left Sigma a hair short of positive definite.
-    Sigma = Sigma + 1e-10 * np.eye(M) * (tau**2).max(axis=-1)[..., None, None]
+    # Rounding in the user's units may have left Sigma short of positive definite.
+    values, vectors = np.linalg.eigh(Sigma)
+    Sigma = vectors * np.maximum(values, 1e-12 * values[..., -1:])[..., None, :] @ vectors.mT
+    M = Sigma.shape[-1]
     if isinstance(prior, Wishart):
         precision = np.linalg.inv(Sigma)
         root = np.linalg.cholesky(precision)

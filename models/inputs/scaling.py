@@ -152,7 +152,7 @@ class Scaling:
 def positions(size: int, parts: int) -> np.ndarray:
     """(parts, size / parts) where each part's coefficients stand among those of a model in several
     parts. Every part's terms come first, and then all their interactions with the treatment."""
-    return np.hstack(np.arange(size).reshape(2, parts, size // (2 * parts)))
+    return np.hstack([*np.arange(size).reshape(2, parts, size // (2 * parts))])
 
 
 def uncentre(beta: np.ndarray, share: np.ndarray) -> np.ndarray:

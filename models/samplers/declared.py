@@ -8,6 +8,7 @@ import xarray as xr
 from riverside.models.samplers.nuts import STATS
 from riverside.models.samplers.sampling import Sampling
 from riverside.models.samplers.site_draws import evenly, flat
+from riverside.runtime.compiled import fewer_collections
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -16,6 +17,7 @@ TARGET_ACCEPT = 0.9
 TESTED = 5  # draws at which two log densities are compared
 
 
+@fewer_collections()
 def sample_declared(model: "pm.Model", settings: Sampling) -> xr.DataTree:
     import pymc as pm
 
@@ -50,7 +52,7 @@ def drawn_from(model: "pm.Model", idata: xr.DataTree) -> bool:
     import pytensor
     from pytensor.graph import graph_replace
 
-    posterior, recorded = idata["posterior"], statistics(idata).get("lp")
+    posterior, recorded = idata["posterior"].to_dataset(), statistics(idata).get("lp")
     if recorded is None or any(rv.name not in posterior for rv in model.free_RVs):
         return False
     inputs, values = [rv.type() for rv in model.free_RVs], {}

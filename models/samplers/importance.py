@@ -13,20 +13,21 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from riverside.models.kernels.likelihood import Likelihood
 from riverside.models.samplers.density import Exact
 from riverside.models.samplers.nuts import sample_nuts
 from riverside.models.samplers.psis import smooth
 from riverside.models.samplers.sampling import Draws, Problem, Sampling
-from riverside.models.samplers.stand_in import fit_stand_in
+from riverside.models.samplers.stand_in import covering, fit_stand_in
 from riverside.models.samplers.target import Target
 from riverside.runtime.parallel import checkpoint, map_threads
 from riverside.runtime.progress import progress_bar
 from riverside.runtime.seeds import Stream, generator
 
 TRIAL_DRAWS = 32  # which tell how many pairs of candidates are needed
+PROBED = 3  # draws, and pairs of candidates, at each point of a probe
 NOISE = 0.15  # the variance that the candidates should add to a log weight
 MOST_PAIRS = 32  # more would cost as much as the exact density
 
@@ -44,6 +45,7 @@ class Posterior:
         self.target = Target(likelihood, problem.data, problem.shared_sd)
         self.rng = generator(settings.seed, Stream.RESAMPLING)
         self.marginal, self.peak = fit_stand_in(self.target, problem, self.rng, settings.n_jobs)
+        self.marginal, self.peak = covering(self.marginal, self.peak, self._probe)
         self.pareto_k = math.nan  # of the weights, once they are made
 
     def sample(self, settings: Sampling) -> Draws:
@@ -81,6 +83,15 @@ class Posterior:
         picks = resample(weight.reshape(len(x), -1), self.rng)[:, : settings.draws * repeats]
         stats = {name: values[:, : settings.draws] for name, values in stats.items()}
         return self._draws(found, picks, stats)
+
+    @np.errstate(all="ignore")
+    def _probe(self, x: np.ndarray) -> np.ndarray:
+        """Roughly the log weight at each row of x."""
+        size, x, found = max(1, self.target.width // (2 * PROBED)), x.repeat(PROBED, axis=0), []
+        for start in range(0, len(x), size):
+            *_, log_ratio, own = self._candidates(x[start : start + size], PROBED, self.rng)
+            found.append(own + logsumexp(log_ratio, axis=-1).sum(axis=0))
+        return np.concatenate(found).reshape(-1, PROBED).mean(axis=1)
 
     def _pairs(self) -> int:
         """How many pairs of candidates each site needs, or 0 if too many."""

@@ -4,8 +4,11 @@ Its gradient is a regression of the exact gradient on draws from its own posteri
 Knowles 2013). An expansion at the peak would be slightly off at every site, and that adds up.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_softmax, logsumexp
 
 from riverside.models.priors import SitePrior
 from riverside.models.samplers.density import Marginal, Quadratic
@@ -19,6 +22,9 @@ SPARE_PAIRS = 16  # of draws, beyond the number of slopes in each regression
 LARGEST_STEP = 0.5  # in a log standard deviation
 HALVINGS = 15  # of a move that goes too far
 NEARBY = 1e-3  # the spread of draws that only expand the likelihood about a point
+LOOSE = 0.1  # the posterior SD of a log SD, from which its tails are probed
+PROBES = np.linspace(-8, 8, 33)  # these and the next are in that posterior SD
+SHIFTS, WIDTHS = np.linspace(-3, 3, 25), np.linspace(1, 3, 21)
 
 type Point = tuple[np.ndarray, np.ndarray]  # beta and the common parameters
 
@@ -60,6 +66,34 @@ def fit_stand_in(
         in_sds = np.append(move / beta.std(axis=0), common_move / common.std(axis=0))
         if turn and np.abs(in_sds).max() < SETTLED:
             break
+    return marginal, peak
+
+
+def covering(
+    marginal: Marginal, peak: np.ndarray, log_weight: Callable[[np.ndarray], np.ndarray]
+) -> tuple[Marginal, np.ndarray]:
+    """The same, moved and widened in each log SD that is loosely known, to suit its weights.
+
+    With few people to an intercept, its SD has a long tail toward zero. A Gaussian would seldom go
+    there, and so the weights would not show what was missed.
+    """
+    G, target = len(marginal.centre), marginal.target
+    for s in range(target.S):
+        if (sd := np.linalg.norm(marginal.basis[s])) < LOOSE:
+            continue
+        x = peak + np.outer(PROBES, np.pad(marginal.basis[s] / sd, (0, len(peak) - G)))
+        ours = np.array([marginal.condition(point) for point in x])
+        exact = np.nan_to_num(ours + log_weight(x), nan=-np.inf)
+        # Of these changes, take the one with the least mean square weight.
+        shift, width = (grid.reshape(-1, 1) for grid in np.meshgrid(SHIFTS, WIDTHS))
+        changed = log_softmax(ours + (PROBES**2 - ((PROBES - shift) / width) ** 2) / 2, axis=1)
+        best = np.argmin(logsumexp(2 * exact - changed, axis=1))
+        centre, own = marginal.common(peak), np.eye(G)[:, [s]]
+        bend, lean = (width[best] ** -2 - 1) / sd**2, shift[best] / width[best] ** 2 / sd
+        K, k = marginal.stand_in.K + bend * own * own.T, marginal.stand_in.k
+        stand_in = marginal.stand_in._replace(K=K, k=k + (bend * centre[s] + lean) * own)
+        marginal = _whitened(stand_in, target, marginal.prior, centre, peak[G:])
+        peak = _climb(marginal, np.append(np.zeros(G), peak[G:]), 0)
     return marginal, peak
 
 

@@ -100,8 +100,8 @@ class Brief:
             return capital(self.labels.value(column, value) or "") or (
                 f"{self.labels.heading(column)}: {value}"
             )
-        column = self.impacts.timeline.noun if level == "period" else self.questions.arms
-        return capital(self.labels.value(column, label) or "") or str(label)
+        source = self.impacts.timeline.noun if level == "period" else self.questions.arms
+        return capital(self.labels.value(source, label) or "") or str(label)
 
     def arm(self, arm: Hashable) -> str:
         return self.labels.value(self.questions.arms, arm) or quoted(arm)

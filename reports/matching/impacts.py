@@ -121,8 +121,8 @@ class Matches:
         asked, by = self.questions, self.study.by
         if by is not None:
             asked = replace(asked, by=[by, *(name for name in asked.by if name != by)])
-        arrays = (each[self.kept] for each in (self.treated, self.person))
-        return read_people(self.study.source.iloc[self.kept], *arrays, asked)
+        treated, person = self.treated[self.kept], self.person[self.kept]
+        return read_people(self.study.source.iloc[self.kept], treated, person, asked)
 
     @cached_property
     def _lead(self) -> rs.Estimator:
@@ -183,7 +183,7 @@ class Matches:
         # What the match fixes, or is the same for all, has no noise but rounding.
         figures[figures[:, 1] <= 1e-8 * values.std(axis=0)] = 0, 0, 0, 0, np.nan
         estimates = {
-            key: Estimate(*figures[k], freedom, influence[k]) for k, key in enumerate(keys)
+            key: Estimate(*[*figures[k], freedom, influence[k]]) for k, key in enumerate(keys)
         }
         arm = design.sample.treated.astype(int)
         weights = design.weights / np.bincount(arm, design.weights)[arm]

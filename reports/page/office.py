@@ -78,7 +78,7 @@ def write_word(opening: list[str], sections: list[Section], path: Path) -> None:
     for sentence in opening[1:]:
         document.add_paragraph(_legible(sentence))
     for part in sections:
-        if not (blocks := part.tables or [b for b in part.blocks if part.title == "Methods"]):
+        if not (blocks := part.blocks if part.title == "Methods" else part.tables):
             continue
         document.add_heading(part.title, 2)
         for block in blocks:

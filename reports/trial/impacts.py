@@ -74,7 +74,7 @@ def trial_impacts(study: RandomizedStudy | Fit, questions: Questions | None = No
 def _pairs(study: RandomizedStudy, answers: Answers) -> dict[Pair, Estimate | None]:
     """Two arms were randomized against each other too, so they are compared directly. The gap
     between their effects would mislead where they were offered at different sites."""
-    people, found = answers.people, {}
+    people, found = answers.people, dict[Pair, Estimate | None]()
     for _, arm, against in pairs_of(answers.outcomes[:1], people.arm_names):
         own = people.in_arm(arm)
         part = _Comparison(study.trial, answers, own | people.in_arm(against), own)

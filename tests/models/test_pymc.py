@@ -73,19 +73,19 @@ def counts():
     model = SlowCounts("y ~ 1", "treated", "site")
     data = outcome_for(model, DATA)
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        return model, data, model.fit(data, draws=500, chains=2, random_state=0, n_jobs=1)
+        return model, data, model.fit(data, draws=3000, chains=2, random_state=0, n_jobs=1)
 
 
 def test_pymc_and_the_fast_sampler_agree(counts):
     model, data, fit = counts
     assert fit.settings.sampler == "pymc" and "by PyMC" in fit.title
-    assert cross_check(fit, quick_fit(model.recast(Counts), data, draws=1000)).ok
+    assert cross_check(fit, quick_fit(model.recast(Counts), data, draws=3000)).ok
     assert fit.next_site()["sd"] > fit.average_effect()["sd"]
 
 
 def sampled(model):
     run = {"tune": 300, "chains": 2, "cores": 1, "random_seed": 0, "quiet": True}
-    return pm.sample(300, model=model, **run)
+    return pm.sample(2000, model=model, **run)
 
 
 def test_draws_of_the_built_model_become_a_whole_fit(counts):

@@ -20,7 +20,7 @@ ARGS.dash, ARGS.real, ARGS.missing_in = None, [], []
         ("The model's fit: try pooling='none', and", "The model's fit: try --pooling none, and"),
         ("Set inference=None for", "Set --inference none for"),
         ("Give person=.", "Give --person."),
-        ("set support='treated' to", "set --support treated (in riverside match) to"),
+        ("set support='treated' to", "set support='treated' to"),
         ("by='Sex (M,F)' makes", "--by 'Sex (M,F)' makes"),
         ("Raise tune and draws or thin.", "Raise --tune and --draws or --thin."),
         ("pass person='ID' or independent=True.", "pass --person ID or --independent."),

@@ -14,9 +14,11 @@ def read(tmp_path):
         path.write_text(content)
         parser = argparse.ArgumentParser()
         add_table_arguments(parser)
+        parser.set_defaults(outcomes=[], by=[], site_columns=[])
         usual = [str(path), "--outcome", "y", "--treatment", "d", "--out", str(tmp_path)]
         args = parser.parse_args([*usual, *flags])
-        return complete_rows(args, read_columns(args, names, labels))
+        (args.outcome,) = args.outcome
+        return complete_rows(args, read_columns(args, names, labels), []).table
 
     return read
 

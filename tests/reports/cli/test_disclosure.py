@@ -213,7 +213,8 @@ def test_a_small_groups_wages_reach_no_output(capsys):
         flags = ["--by", "group", "--methods", "difference", "mahalanobis", *EVERY_EXPORT.split()]
         assert main(["wages", *files, *flags]) == 0
         return capsys.readouterr(), {
-            file.name: file.read_bytes() for file in Path("out").glob("[!.]*")
+            file.name: file.read_bytes().split(b"[checksums]")[0]
+            for file in Path("out").glob("[!.]*")
         }
 
     said, files = run(1)

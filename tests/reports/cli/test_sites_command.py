@@ -59,7 +59,7 @@ def test_the_command_writes_what_the_library_gives(tmp_path, capsys):
     [
         (make_trial(size=1000), [], "The Tobit leads"),
         (make_trial(censor=False), [], "The linear model leads"),
-        (DATA, ["--power", "0.5", "--sampler", "gibbs"], "Tobit at power 0.5 was asked for"),
+        (DATA, ["--power", "0.5", "--sampler", "gibbs"], "square-root Tobit was asked for"),
         (make_trial(rows=2), ["--model", "linear", "--person", "id"], "linear model was asked for"),
     ],
 )
@@ -109,7 +109,7 @@ def fit():
 
 
 def test_the_forest_shows_the_table_and_its_warning(fit):
-    table, ax = fit.site_effects(), plot_forest(fit)
+    table, ax = fit.site_effects().sort_values("effect", ascending=False), plot_forest(fit)
     ax.figure.canvas.draw()  # would fail if the label were typeset
     np.testing.assert_allclose(ax.lines[1].get_xdata(), table["effect"])
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]

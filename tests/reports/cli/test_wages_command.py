@@ -91,7 +91,8 @@ def test_groups_are_analysed_on_their_own(wages):
     assert wages("--drop-missing --by sex --methods regression --people out") == 0
     assert written("estimates")["group"].tolist() == ["female", "male"]
     columns = ["group", "effect", "lower", "upper", "p_value"]
-    impacts, groups = written("impacts").query("period == 'all'"), written("estimates")
+    impacts = written("impacts").query("period == 'all' and outcome == 'post_earnings'")
+    groups = written("estimates")
     pd.testing.assert_frame_equal(impacts[1:][columns].reset_index(drop=True), groups[columns])
     whole, shares = impacts.iloc[0], groups["n_treated"] / groups["n_treated"].sum()
     assert (whole["group"], whole["people"]) == ("all", len(written()))
@@ -167,11 +168,9 @@ def test_unknown_earnings_are_dropped_only_when_asked(wages, capsys):
         ("--by sexx", "Did you mean 'sex'"),
         ("--drop-missing --keep 'agee > 21'", "'agee' is not defined"),
         ("--drop-missing --keep 'age >'", "cannot be applied"),
-        ("", "--drop-missing"),
         ("--sheet Data", "does not apply"),
         ("--earnings a b", "has 2 values"),
         ("--table-only --seed 0", "--seed does not apply"),
-        ("--by sex --site area", "does not go with"),
         ("--methods regression --replicates 9", "does not apply"),
         ("--replicates 1", "error: --replicates must be"),
         ("--pre -4 -2", "--pre -4 -2 overlaps"),

@@ -39,12 +39,13 @@ def test_the_period_and_the_data_are_stated_with_the_effect(run, capsys):
         assert "for participants in quarters 3 to 4 after entry" in text
         assert "100 wage records of participants and 300 of the comparison group" in text
     assert "The data</h2>" in page
-    impacts = pd.read_csv("out/impacts.csv")
-    assert impacts["period"].tolist() == ["all", "quarter 3 after entry", "quarter 4 after entry"]
+    impacts = pd.read_csv("out/impacts.csv").query("outcome == 'post_earnings'").set_index("period")
+    assert list(impacts.index) == ["all", *map(str, range(-8, 5))]
     whole = impacts.iloc[0]
     assert whole["lower"] < 1000 < whole["upper"]
-    assert impacts["effect"][1:].sum() == pytest.approx(whole["effect"])
-    assert pd.read_csv("out/value.csv")["npv"][0] == pytest.approx(2 * whole["effect"] - 900)
+    assert impacts["effect"][["3", "4"]].sum() == pytest.approx(whole["effect"])
+    first_year = impacts["effect"][["0", "1", "2", "3"]].sum()
+    assert pd.read_csv("out/value.csv")["npv"][0] == pytest.approx(first_year - 900)
     quarters = pd.read_csv("out/quarters.csv", index_col="quarter")
     assert quarters.loc["2020Q1"].tolist() == [800, 100, 100, 300, 300, "delivered again"]
 

@@ -127,8 +127,10 @@ def test_the_section_on_hidden_bias_is_the_estimators():
 def test_a_wage_studys_quarters_add_up_and_its_earlier_ones_are_reviewed():
     sample = simulate_missouri(scale=0.03, random_state=0).sample()
     report = match_report(Study.from_sample(sample), estimators={"Lead": FEW["Lead"]})
-    effects = report.tables["impacts"].effect
-    assert effects[1:].sum() == pytest.approx(effects[0])
+    effects = (
+        report.tables["impacts"].query("outcome == 'post_earnings'").set_index("period").effect
+    )
+    assert effects.loc[[5, 6, 7, 8]].sum() == pytest.approx(effects["all"])
     terms = set(report.tables["unmatched"].index)
     assert {"pre_earnings", "earnings in period -5"} <= terms
     assert "earnings in period -1" not in terms

@@ -55,6 +55,9 @@ def test_it_has_every_part_and_the_librarys_numbers():
     )
     page = Page(report.html())
     assert page.headings == [
+        "The impacts",
+        "Over time",
+        "Methods",
         "All methods",
         "Does it pay?",
         "The sample",
@@ -138,7 +141,7 @@ def test_areas_are_matched_within_and_pooled(tmp_path, capsys):
     assert "0 comparison people" in areas.loc[HOSTILE[0], "problem"] and "'=1+1" in areas.index
 
     page = Page((tmp_path / "report.html").read_text("utf-8"))
-    assert page.headings[:2] == ["Each area", "Do the areas differ?"]
+    assert page.headings[2:4] == ["Each area", "Do the areas differ?"]
     assert set(HOSTILE) <= page.labels and "may not differ" in page.opening
     assert all(words in page.text for words in ("Q = ", "I²", "population of areas"))
     assert pd.read_csv(tmp_path / "league.csv")["rank"].isna().sum() == 1

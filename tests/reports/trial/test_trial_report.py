@@ -45,6 +45,8 @@ def report(fit):
 def test_it_has_every_part_and_opens_with_the_finding(fit, report):
     page, average = Page(report.html()), fit.average_effect()
     assert page.headings == [
+        "The impacts",
+        "Methods",
         "Each site",
         "League table",
         "Does it pay?",
@@ -109,15 +111,15 @@ def test_other_pooling_makes_no_forecast(pooling, tmp_path):
 @pytest.mark.parametrize(
     ("numbers", "said"),
     [
-        ((5, 1, 9), "raised “y” by about 5 "),
-        ((-5, -9, -1), "lowered “y” by about 5 "),
+        ((5, 1, 9), "raised “y” by about 5"),
+        ((-5, -9, -1), "lowered “y” by about 5"),
         ((5, -1, 11), "could be zero"),
         ((5, float("nan"), float("nan")), "not computed"),
     ],
 )
 def test_the_finding_claims_no_more_than_its_interval(numbers, said):
     row = pd.Series(numbers, ["effect", "lower", "upper"])
-    assert said in effect_sentence("t", "y", "for all", row, "{:g}".format)
+    assert said in effect_sentence("t", "y", "for all", row)
 
 
 def test_a_gibbs_fit_gets_its_linear_rival():
@@ -144,7 +146,7 @@ def test_a_full_report_reads_and_screens_the_rows_once(monkeypatch):
         fit, _ = selection.fit_chosen(tobit("y ~ 1"), DATA, **run)
     assert len(site_report(fit).tables["models"]) == 4
     assert spies["read_trial"].call_count == 1
-    assert spies["_gaps"].call_count == len(selection.POWERS)
+    assert spies["_gaps"].call_count == len(selection.POWERS) + 1  # and the two-part model
 
 
 TOY = """
