@@ -18,7 +18,7 @@ settle_pytensor()
 
 
 class Evaluated:
-    """PyTensor runs its graphs as NumPy calls, so nothing waits for a compiler."""
+    """A distribution's functions, each compiled on first use."""
 
     def __init__(self, distribution: Callable) -> None:
         self.y, self.eta, self.sigma = pt.dmatrices("y", "eta", "sigma")
@@ -50,7 +50,7 @@ class Evaluated:
 
     def _function(self, output: pt.TensorVariable, *more: Any) -> Callable:
         inputs = [self.y, self.eta, self.sigma, *more]
-        return pytensor.function(inputs, output, mode="FAST_COMPILE", on_unused_input="ignore")
+        return pytensor.function(inputs, output, on_unused_input="ignore")
 
     @cached_property
     def _draw(self) -> tuple[Callable, int]:

@@ -11,6 +11,7 @@ import pytest
 SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_api.py"))
 # Users never construct these classes, so their arguments need no explanation.
 NOT_CONSTRUCTED = {
+    "Impacts",
     "AnalysisSample",
     "Check",
     "Estimator",

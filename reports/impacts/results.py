@@ -30,13 +30,7 @@ type Pair = tuple[str, Hashable, Hashable]  # an outcome, an arm, and the arm th
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Impacts:
-    """What `trial_impacts` and `match_impacts` return. Unlike a report, it withholds nothing.
-
-    Attributes
-    ----------
-    cells, groups, timeline, pairs, uptake
-        What the tables below are made from.
-    """
+    """What `trial_impacts` and `match_impacts` return. Unlike a report, it withholds nothing."""
 
     cells: dict[Cell, Found]  # the headline first
     groups: dict[Hashable, tuple[str, Hashable]]  # each one's column and label

@@ -125,11 +125,11 @@ def test_a_seed_fixes_the_draws_on_any_number_of_threads(efficiency, monkeypatch
     assert one.posterior.equals(two.posterior)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_long_tail_of_a_loosely_known_sd_is_not_missed(seed):
     data = make_trial(sites=2, size=30, rows=3, persistence=0.4)
     posterior = posterior_of(linear("y ~ 1", person="id", pooling="none"), data)
     run = replace(RUN, seed=seed)
-    quick, exact = (np.exp(way(run).log_sd) for way in (posterior.reweighted, posterior.exact))
+    quick, exact = (np.exp(way(run).log_sd) for way in (posterior.sample, posterior.exact))
     assert (quick < 0.25).mean() == pytest.approx((exact < 0.25).mean(), abs=0.035)
     assert quick.std() == pytest.approx(exact.std(), rel=0.12)

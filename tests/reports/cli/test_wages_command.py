@@ -92,7 +92,7 @@ def test_groups_are_analysed_on_their_own(wages):
     assert written("estimates")["group"].tolist() == ["female", "male"]
     columns = ["group", "effect", "lower", "upper", "p_value"]
     impacts = written("impacts").query("period == 'all' and outcome == 'post_earnings'")
-    groups = written("estimates")
+    impacts, groups = impacts.astype({"p_value": float}), written("estimates")
     pd.testing.assert_frame_equal(impacts[1:][columns].reset_index(drop=True), groups[columns])
     whole, shares = impacts.iloc[0], groups["n_treated"] / groups["n_treated"].sum()
     assert (whole["group"], whole["people"]) == ("all", len(written()))
