@@ -27,6 +27,7 @@ from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR
 STEP = 1.25  # between nodes, in SDs of the integrand
 NEGLIGIBLE = 7.0  # a tail ends where the log integrand is this far below its peak
 NEAR = 0.4  # rows within this many sigmas of their mean share one Taylor series
+OUTLYING = 4.0  # a row this many sigmas below their mean decides where the peak is
 MAX_NODES = 2000  # reached only at absurd parameters
 LANES = 64  # integrals that advance together, so that the compiler can use vector instructions
 
@@ -155,9 +156,9 @@ def _integrate(
     work, place, D = np.zeros((12, LANES)), np.zeros((2, LANES), np.int64), t.shape[1]
     centre, precision, peak, stride, gap, top = work[0], work[1], work[2], work[3], work[4], work[5]
     height, weight, mass, first, second = work[6], work[7], work[8], work[9], work[10]
-    own = np.zeros((13, 2, LANES))  # for each side's rows
+    own = np.zeros((14, 2, LANES))  # for each side's rows
     zeros, middle, m2, m3, m4, far, at = own[0], own[1], own[2], own[3], own[4], own[5], own[6]
-    f0, f1, e1, e2, e3, e4 = own[7], own[8], own[9], own[10], own[11], own[12]
+    f0, f1, e1, e2, e3, e4, low = own[7], own[8], own[9], own[10], own[11], own[12], own[13]
     at_node, d_t, move = np.empty(t.shape), np.zeros(t.shape if slopes else (0, 0)), work[11]
     for begin in range(0, len(people) * D, LANES):
         lanes, scattered = min(LANES, len(people) * D - begin), False
@@ -168,16 +169,17 @@ def _integrate(
             precision[i], mass[i], first[i], second[i] = 1 / variance[p, d], 0.0, 0.0, 0.0
             for s in range(sides):
                 found = _moments(t, count, starts, sides * p + s, d)
-                zeros[s, i], middle[s, i], m2[s, i], m3[s, i], m4[s, i], far[s, i] = found
+                zeros[s, i], middle[s, i], m2[s, i], m3[s, i], m4[s, i], below, above = found
+                far[s, i], low[s, i] = max(below, above), middle[s, i] - max(below - OUTLYING, 0.0)
                 e1[s, i] = e2[s, i] = e3[s, i] = e4[s, i] = 0.0
                 scattered = scattered or far[s, i] > NEAR
 
-        for _ in range(50):  # Newton's method for the peak, with all rows at their middle
+        for _ in range(50):  # Newton's method for the peak, with all rows at one place
             for i in range(lanes):
                 move[i], stride[i] = (centre[i] - peak[i]) * precision[i], precision[i]
             for s in range(sides):
                 for i in range(lanes):
-                    x = middle[s, i] - (1 - 2 * s) * peak[i]
+                    x = low[s, i] - (1 - 2 * s) * peak[i]
                     slope = _log_cdf(table, x)[1]
                     stride[i] += zeros[s, i] * min(max(slope * (x + slope), 0.0), 1.0)
                     move[i] -= (1 - 2 * s) * zeros[s, i] * slope
@@ -254,18 +256,18 @@ def _integrate(
 def _moments(
     t: np.ndarray, count: np.ndarray, starts: np.ndarray, g: int, d: int
 ) -> tuple[float, ...]:
-    """A group's rows, their mean t, the Taylor series' sums of powers 2 to 4 about it, and the
-    furthest row's distance."""
+    """A group's rows, their mean t, the Taylor series' sums of powers 2 to 4 about it, and how
+    far its rows reach below and above it."""
     rows = range(np.uint64(starts[g]), np.uint64(starts[g + 1]))
-    n = middle = m2 = m3 = m4 = far = 0.0
+    n = middle = m2 = m3 = m4 = below = above = 0.0
     for row in rows:
         n, middle = n + count[row], middle + count[row] * t[row, d]
     middle /= n if n else 1.0
     for row in rows:
         gap = t[row, d] - middle
-        square, far = count[row] * gap * gap, max(far, abs(gap))
+        square, below, above = count[row] * gap * gap, max(below, -gap), max(above, gap)
         m2, m3, m4 = m2 + square, m3 + square * gap, m4 + square * gap * gap
-    return n, middle, m2 / 2, m3 * (1 / 6), m4 * (1 / 24), far
+    return n, middle, m2 / 2, m3 * (1 / 6), m4 * (1 / 24), below, above
 
 
 @step
@@ -286,7 +288,7 @@ def _derivatives(t: float, f1: float) -> tuple[float, float, float]:
 def _exp(x: float) -> float:
     """Taylor's series at x / 256, squared eight times, which unlike `math.exp` takes vector
     instructions. It is good to 1e-9 for x within 10 of zero, where the integrand counts."""
-    small, power = max(x, -100.0) / 256, 1.0
+    small, power = min(max(x, -100.0), 100.0) / 256, 1.0
     for inverse in (1 / 5, 1 / 4, 1 / 3, 1 / 2, 1.0):
         power = 1 + power * small * inverse
     for _ in range(8):

@@ -83,7 +83,8 @@ def covering(
             continue
         x = peak + np.outer(PROBES, np.pad(marginal.basis[s] / sd, (0, len(peak) - G)))
         ours = np.array([marginal.condition(point) for point in x])
-        exact = np.nan_to_num(ours + log_weight(x), nan=-np.inf)
+        exact = ours + log_weight(x)
+        exact[~np.isfinite(exact)] = -np.inf  # the likelihood overflows at absurd parameters
         # Of these changes, take the one with the least mean square weight.
         shift, width = (grid.reshape(-1, 1) for grid in np.meshgrid(SHIFTS, WIDTHS))
         changed = log_softmax(ours + (PROBES**2 - ((PROBES - shift) / width) ** 2) / 2, axis=1)
@@ -92,8 +93,10 @@ def covering(
         bend, lean = (width[best] ** -2 - 1) / sd**2, shift[best] / width[best] ** 2 / sd
         K, k = marginal.stand_in.K + bend * own * own.T, marginal.stand_in.k
         stand_in = marginal.stand_in._replace(K=K, k=k + (bend * centre[s] + lean) * own)
-        marginal = _whitened(stand_in, target, marginal.prior, centre, peak[G:])
-        peak = _climb(marginal, np.append(np.zeros(G), peak[G:]), 0)
+        wider = _whitened(stand_in, target, marginal.prior, centre, peak[G:])
+        top = _climb(wider, np.append(np.zeros(G), peak[G:]), 0)
+        if np.abs(top[:G]).max() < PROBES[-1]:  # a stand-in that never settled may have no peak
+            marginal, peak = wider, top
     return marginal, peak
 
 

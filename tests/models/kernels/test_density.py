@@ -130,6 +130,15 @@ def test_person_quadrature_matches_a_dense_grid(persistence, trend, upper):
     np.testing.assert_allclose(np.append(d_beta, d_log_sd), slope, rtol=1e-3, atol=24 * 1e-3)
 
 
+@pytest.mark.parametrize("trend", [5, 30])
+def test_person_quadrature_finds_the_peak_of_rows_that_are_far_apart(trend):
+    data = prepared(tobit("y ~ quarter", person="id"), make_trial(1, 2, 12, rows=3)).data
+    data = replace(data, y=0 * data.y, side=2 * (data.unit % 2) - 1)
+    beta, log_sd = np.array([[0.0, trend, 0, 0]] * 2), np.log([1.0, 2 * trend])
+    value = at_one_point(PanelTobitLikelihood, data)(beta, log_sd)[0]
+    assert value == pytest.approx(brute_force_people(data, beta, log_sd).sum(), abs=24 * 1e-3)
+
+
 @pytest.mark.parametrize("options", [{}, {"prior": Wishart()}])
 def test_unrolled_loops_give_the_same_density(options):
     model, data = tobit(**options), make_trial(sites=100, size=8)

@@ -133,3 +133,14 @@ def test_the_long_tail_of_a_loosely_known_sd_is_not_missed(seed):
     quick, exact = (np.exp(way(run).log_sd) for way in (posterior.sample, posterior.exact))
     assert (quick < 0.25).mean() == pytest.approx((exact < 0.25).mean(), abs=0.035)
     assert quick.std() == pytest.approx(exact.std(), rel=0.12)
+
+
+def test_a_likelihood_that_overflows_in_a_tail_does_not_draw_the_stand_in_there():
+    data = make_trial(sites=2, size=30, rows=3, persistence=0.4)
+    posterior = posterior_of(linear("y ~ 1", person="id", pooling="none"), data)
+    marginal, peak = covering(
+        posterior.marginal, posterior.peak, lambda x: np.append(np.inf, np.zeros(len(x) - 1))
+    )
+    assert marginal.common(peak) == pytest.approx(
+        posterior.marginal.common(posterior.peak), abs=0.05
+    )
