@@ -1,6 +1,7 @@
 """Every method's estimate, and the finding of the one that leads."""
 
 from collections.abc import Hashable
+from functools import partial
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from riverside.reports.page.effect_sections import counted, effect_sentence
 from riverside.reports.page.export import amount_format
 from riverside.reports.page.figures import Figure
 from riverside.reports.page.labels import Amount, quoted
-from riverside.reports.plots.effects import plot_forest, rows_height
+from riverside.reports.plots.effects import draw_forest, rows_height
 
 CSV = ["estimates"]
 MOST_SENTENCES = 4
@@ -43,7 +44,7 @@ def section(evidence: Evidence) -> Section:
             Figure(
                 "Each method's estimate, with its 95% interval.",
                 drawn,
-                plot_forest,
+                partial(draw_forest, by_effect=drawn.index.nlevels == 1),  # groups stay together
                 rows_height(len(drawn)),
             ),
             Table("estimates", caption, table, headings),
@@ -88,8 +89,8 @@ def _finding(evidence: Evidence) -> list[str]:
     study, rows, labels = evidence.study, evidence.headline, evidence.asked.labels
     finding, amount = [], labels.unit(study.outcome).amount(rows)
     if len(rows) > 1:
-        partial = evidence.small_groups or evidence.failed_groups
-        shown = " in the groups that are shown" if partial else ""
+        some = evidence.small_groups or evidence.failed_groups
+        shown = " in the groups that are shown" if some else ""
         whole, people = (
             evidence.brief.impacts.headline,
             f"for all {evidence.whom}{shown}{study.during}",

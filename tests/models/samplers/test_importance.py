@@ -16,6 +16,7 @@ from trials import linear, make_trial, quick_fit, tobit
 from riverside.models import Wishart
 from riverside.models.samplers import importance
 from riverside.models.samplers.density import Marginal
+from riverside.models.samplers.stand_in import covering
 
 FEW_EARN = make_trial(sites=1, size=40, baseline=np.array([-0.9]))
 POOLED = tobit("y ~ 1", pooling="complete")
