@@ -68,7 +68,7 @@ def _claim(brief: Brief) -> str:
     if row["lower"] > 0 or row["upper"] < 0:
         size = brief.size(brief.outcome, row)
         return f"{capital(program)} {verb(row['effect'])} {outcome} by {size}{brief.during}"
-    if len(runs := clear_periods(brief)) == 2 and runs[0].sign != runs[1].sign:
+    if len(runs := clear_periods(brief, brief.outcome)) == 2 and runs[0].sign != runs[1].sign:
         first, later = (verb(run.sign) for run in runs)
         return f"{capital(program)} first {first} and later {later} {outcome}"
     if row.isna()["lower"]:

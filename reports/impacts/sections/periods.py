@@ -69,9 +69,9 @@ def _figure(brief: Brief, table: pd.DataFrame, caption: str) -> Figure:
     return Figure(caption, table, draw, 3.2 if len(panels) == 1 else 2.8, len(panels))
 
 
-def clear_periods(brief: Brief, before: bool = False) -> list[Run]:
-    """The primary outcome's runs, from the start of the program or ``before`` it."""
-    table = of_outcome(brief.rows(["arm", "group"], ["period"]), brief.outcome)
+def clear_periods(brief: Brief, outcome: str, before: bool = False) -> list[Run]:
+    """An outcome's runs, from the start of the program or ``before`` it."""
+    table = of_outcome(brief.rows(["arm", "group"], ["period"]), outcome)
     after = brief.impacts.timeline.after
     table = table[(table.index.get_level_values("period").isin(after) != before) & bool(after)]
     signs = ((table["band_lower"] > 0) * 1 - (table["band_upper"] < 0) * 1) * table["reliable"]
@@ -93,7 +93,7 @@ def _finding(brief: Brief) -> list[str]:
     if not table.index.get_level_values("period").isin(brief.impacts.timeline.after).any():
         return []
     name, parts = brief.labels.name(brief.outcome), []
-    for sign, rows in clear_periods(brief):
+    for sign, rows in clear_periods(brief, brief.outcome):
         largest = rows.iloc[int(np.argmax(rows["effect"].abs()))]
         size = "about " if len(rows) == 1 else "reaching "
         size += brief.size(brief.outcome, largest, signed=True)
@@ -105,10 +105,12 @@ def _finding(brief: Brief) -> list[str]:
 
 
 def _before(brief: Brief) -> list[Verdict]:
-    if not (runs := clear_periods(brief, before=True)):
-        return []
-    text = (
-        f"Before the program, the groups' {brief.labels.name(brief.outcome)} already parted "
-        f"{listed(_when(brief, run.rows) for run in runs)}, which no effect can explain."
-    )
-    return [Verdict("caution", text)]
+    return [
+        Verdict(
+            "caution",
+            f"Before the program, the groups' {brief.labels.name(outcome)} already parted "
+            f"{listed(_when(brief, run.rows) for run in runs)}, which no effect can explain.",
+        )
+        for outcome in brief.impacts.outcomes
+        if (runs := clear_periods(brief, outcome, before=True))
+    ]

@@ -131,6 +131,17 @@ def test_wages_gives_quarters_employment_services_and_matchs_choices():
     assert Path("again/impacts.csv").read_bytes() == first
 
 
+def test_a_second_outcome_that_parted_before_entry_gets_a_caution():
+    files = simulate_missouri(scale=0.04, random_state=0).write(".")
+    listed = pd.read_csv(files[0], dtype=str)[::2]
+    early = pd.PeriodIndex(listed["entry_date"], freq="Q") - 7
+    odd_jobs = listed[["person"]].assign(quarter=early, employer=1, earnings=20)
+    odd_jobs.to_csv(files[2], mode="a", header=False, index=False)
+    words = "--methods augmented --lags 2 --labels post_employment=jobs --out out"
+    assert run(f"wages {shlex.join(map(str, files))} {words}") == 0
+    assert "jobs already parted in quarter -7" in page()
+
+
 def test_the_study_file_repeats_the_run_and_notices_new_data(data, capsys, monkeypatch):
     assert run(f"{TRIAL} --missing x=-99 --title 'A “study”' --labels y=pay --min-cell 7") == 0
     first, text = impacts(), Path("out/study.toml").read_text("utf-8")
