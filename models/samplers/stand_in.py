@@ -57,9 +57,11 @@ def fit_stand_in(
             beta[d] = marginal.place(w[d])[1] + np.vecmat(e[d], marginal.given.U)
 
         move, common_move = beta.mean(axis=0) - start, common.mean(axis=0) - centre
+        if singular := not np.isfinite(move).all():  # as Sigma can be, while an SD is far out
+            move = 0 * start
         part = _trusted(stand_in, target, (start, centre), (move, common_move))
         start, centre = start + part * move, centre + part * common_move
-        if part < 1:
+        if part < 1 or singular:
             beta, common = start + NEARBY * e, centre + NEARBY * u
             continue
         numbers = peak[G:]
