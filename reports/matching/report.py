@@ -108,7 +108,9 @@ def match_report(
             names=_WAGE_NAMES | {**labels.names},
             units={EMPLOYMENT: "share", **labels.units},
         )
-    further = questions or Questions(), labels, gaps_of(filled, study.table)
+    questions = questions or Questions()
+    labels = labels.with_shares(study.source, [study.outcome, *questions.outcomes])
+    further = questions, labels, gaps_of(filled, study.table)
     asked = Request(chosen, lead, flow, site, site_covariates, costs, person, min_cell, *further)
     _require_sense(study, asked)
     evidence = gather(study, asked)

@@ -100,7 +100,9 @@ class Sites:
 
     def forest(self) -> Figure:
         def draw(effects: pd.DataFrame, ax: Any) -> None:
-            name = self.outcome and f" on {tick(self.labels.heading(self.outcome), 50)}"
+            name = (
+                self.outcome and f" on {tick(self.labels.heading(self.outcome, first=False), 50)}"
+            )
             draw_forest(effects.rename_axis(self.noun), ax, self.average, f"Effect{name or ''}")
 
         caption = f"Each {self.noun}'s effect. The band is the 95% interval of the average effect."

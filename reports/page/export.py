@@ -12,7 +12,7 @@ from riverside.runtime.display import decimals_for, readable
 _AMOUNT = re.compile(
     r"(cross_section_|benchmark_)?(effect|std_error)|(plain_)?(lower|upper)|least|most|sd|error"
     r"|difference|(treated|control)(_lower|_upper)?|(experimental|raw)(_se)?|npv(_lower|_upper)?"
-    r"|band_(lower|upper)"
+    r"|band_(lower|upper)|through_(rate|amount)(_lower|_upper)?"
 )
 _OTHER_ERRORS = ("experimental_se", "raw_se", "cross_section_std_error")
 _NUMBER = re.compile(r"([-<>(]?[\d,.]+(e[-+]\d+)?[%)]?( to | |$))*(\[N=.*|\*)?")
@@ -164,6 +164,8 @@ def _format_of(name: str, column: pd.Series) -> Callable:
         return lambda times: ">100" if times > 100 else f"{times:.1f}"
     if name in ("share_lost", "outcome_share", "treatment_share") or "take_up" in name:
         return "{:z.1%}".format
+    if name in ("points", "points_lower", "points_upper"):
+        return "{:z.2f}".format
     if name == "r_hat":
         return "{:.3f}".format
     if re.fullmatch(r".*smd.*|variance_ratio.*|z(_mean|_sd)?|pareto_k|effect_(gap|size)", name):

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -45,6 +45,7 @@ class Labels:
     units : dict, optional
         By outcome. A currency sign goes before the amount, and the rest after it. ``"share"`` is
         for an outcome from 0 to 1 and ``"%"`` for one from 0 to 100; both give percentage points.
+        A yes/no outcome is a share unless you say otherwise.
     title : str, optional
         Without one, the page is headed by its finding.
 
@@ -61,9 +62,10 @@ class Labels:
         """In a sentence."""
         return self.names.get(str(column), quoted(column))
 
-    def heading(self, column: Hashable) -> str:
-        """In a table or a plot, with any unit."""
-        text = capital(self.names[str(column)]) if str(column) in self.names else str(column)
+    def heading(self, column: Hashable, first: bool = True) -> str:
+        """In a table or a plot, with any unit. Its ``first`` word has a capital."""
+        text = self.names.get(str(column), str(column))
+        text = capital(text) if first and str(column) in self.names else text
         return f"{text} ({self.units[str(column)]})" if str(column) in self.units else text
 
     def value(self, column: Hashable, value: Hashable) -> str | None:
@@ -80,6 +82,11 @@ class Labels:
         if any(unicodedata.category(char) == "Sc" for char in first):
             return Unit(first, f" {rest}".rstrip())
         return Unit("", f" {text}".rstrip())
+
+    def with_shares(self, table: pd.DataFrame, outcomes: Iterable[str]) -> "Labels":
+        """With a unit for each of these that is yes or no."""
+        shares = [y for y in outcomes if y in table and table[y].dropna().isin([0, 1]).all()]
+        return replace(self, units={**dict.fromkeys(shares, "share"), **self.units})
 
     def require_known(self, columns: Iterable[Hashable]) -> None:
         """Refuse a label or a unit for what is no column, since it would silently do nothing."""

@@ -17,6 +17,7 @@ MOST_LABELS = 60
 WILD = 3.0  # times the typical interval's width, from which one is cut short
 _RANKS = ("rank", "rank_lower", "rank_upper", "raw_rank")
 _OWN = {"experimental": "Experiment alone", "raw": "Own estimate"}
+CROWD = 200  # rows, whose intervals would merge and hide their points
 
 
 def plot_forest(effects: "SiteResults | pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
@@ -57,7 +58,8 @@ def draw_forest(
     for (name, (ends, down)), first in zip(lines.items(), (True, False), strict=False):
         style: dict = {"color": BLUE if first else GREY, "markersize": size * (1 if first else 0.6)}
         width = size / (2.5 if first else 6)
-        ax.hlines(place + down, *ends.T[1:].clip(left, right), color=style["color"], lw=width)
+        line = {"color": style["color"], "lw": width, "alpha": 1 if len(table) < CROWD else 0.3}
+        ax.hlines(place + down, *ends.T[1:].clip(left, right), **line)
         ax.plot(ends[:, 0], place + down, "o" if first else "D", label=name, **style)
         for edge, beyond, arrow in (
             (left, ends[:, 1] < left, "<"),
@@ -164,7 +166,7 @@ def _rows(ax: "Axes", labels: pd.Index) -> tuple[np.ndarray, float]:
     ax.set(ylabel=noun.title(), ylim=(len(labels) - 0.2, -0.7))
     if len(labels) > MOST_LABELS:  # the table names them
         ax.set(yticks=[], ylabel=f"{len(labels):,} {noun or 'row'}s, in order")
-        return place, 2 if len(labels) < 200 else 1.2
+        return place, 2 if len(labels) < CROWD else 1.2
     if isinstance(labels, pd.MultiIndex):  # a level that never changes tells nothing
         same = [n for n in range(1, labels.nlevels) if labels.get_level_values(n).nunique() == 1]
         shown = labels.droplevel(same)

@@ -169,7 +169,10 @@ def trial_report(
 
 
 def _report(outline: Outline, evidence: Basics, notes: Mapping[str, str] | None) -> Report:
-    evidence.labels.require_known(evidence.study.table.columns)
+    table, outcomes = evidence.study.table, evidence.questions.outcomes
+    evidence.labels.require_known(table.columns)
+    labels = evidence.labels.with_shares(table, [evidence.study.roles.outcome, *outcomes])
+    evidence = replace(evidence, labels=labels)
     # What cannot be shown, asked or cross-checked raises here, before the slow refits.
     disclosure, brief = evidence.disclosure, evidence.brief
     report = impact_report(outline, evidence, disclosure, brief, notes or {})

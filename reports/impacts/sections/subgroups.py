@@ -54,7 +54,7 @@ def forest(brief: Brief, table: pd.DataFrame, level: str) -> Figure:
     def draw(shown: pd.DataFrame, ax: Any) -> None:
         names = [brief.heading(level, label) for label in shown.index.get_level_values(level)]
         parts = shown.set_axis(names)[1:].dropna(subset="effect")
-        label = f"Effect on {tick(brief.labels.heading(brief.outcome), 50)}"
+        label = f"Effect on {tick(brief.labels.heading(brief.outcome, first=False), 50)}"
         # The groups of several columns stay together.
         columns = {column for column, _ in brief.impacts.groups.values()}
         draw_forest(parts, ax, shown.iloc[0], label, by_effect=level == "arm" or len(columns) == 1)

@@ -68,6 +68,12 @@ def test_a_trial_with_no_sites_answers_every_question_and_keeps_everyone():
     assert len(Document("out/tables.docx").tables) >= 5
 
 
+def test_a_yes_no_outcome_is_in_percentage_points(data):
+    assert run("sites data.csv --outcome took --treatment t --out out") == 0
+    none, some = data.groupby("t")["took"].mean()
+    assert f"by {100 * (some - none):.1f} percentage points" in page()
+
+
 def test_a_site_may_be_named_by_two_columns():
     assert run(f"{TRIAL} --site state office --took-part took {QUICK}") == 0
     sites = [f"{state} / {office}" for state in range(2) for office in range(3)]
