@@ -91,8 +91,8 @@ def study(folder):
     rng, others = np.random.default_rng(0), [f"y{k}" for k in range(9)]
 
     def widened(table, outcome):
-        more = {name: table[outcome] * rng.lognormal(0, 0.5, len(table)) for name in others}
-        return table.assign(**more, part=rng.integers(4, size=len(table))).round(2)
+        more = {name: (table[outcome] * rng.lognormal(0, 0.5, len(table))).round(2) for name in others}
+        return table.assign(**more, part=rng.integers(4, size=len(table)))
 
     sample = data.simulate_missouri(scale=0.55, random_state=0).sample()
     trial, terms = "--treatment treated --covariates age grade", " ".join(sample.covariates)
@@ -108,6 +108,8 @@ def study(folder):
     for name, (table, outcome, words) in cases.items():
         widened(table, outcome).to_csv(folder / "study.csv", index=False)
         words = f"{name[:5]} study.csv {words} --outcome {outcome}"
+        if name in ("sites, RAND", "match, CPS"):
+            run(folder, "(a first run, which may compile)", words)
         run(folder, f"{name}, {len(table):,} people", words)
         run(folder, "  ten outcomes, four subgroups", f"{words} {' '.join(others)} --by part")
 

@@ -113,7 +113,7 @@ def families():
         "probit": (tobit.recast(HierarchicalProbit), y > 0),
         "two-part": (tobit.recast(HierarchicalTwoPart), y),
     }
-    tobit.fit(small_trial(), draws=9, tune=30)
+    tobit.fit(simulate_gain(0.05, random_state=0), draws=9, tune=30)
     times = []
     for name, (model, outcome) in cases.items():
         fit, seconds = timed(model.fit, data.assign(earnings=outcome), random_state=1)
