@@ -91,7 +91,9 @@ def study(folder):
     rng, others = np.random.default_rng(0), [f"y{k}" for k in range(9)]
 
     def widened(table, outcome):
-        more = {name: (table[outcome] * rng.lognormal(0, 0.5, len(table))).round(2) for name in others}
+        more = {
+            name: (table[outcome] * rng.lognormal(0, 0.5, len(table))).round(2) for name in others
+        }
         return table.assign(**more, part=rng.integers(4, size=len(table)))
 
     sample = data.simulate_missouri(scale=0.55, random_state=0).sample()

@@ -6,7 +6,7 @@ import numpy as np
 
 from riverside.models.inputs.scaling import Standardised
 from riverside.models.inputs.trial import run_starts
-from riverside.models.kernels.jit import kernel
+from riverside.models.kernels.jit import plain_kernel
 from riverside.models.priors import PERSON_PRIOR, SIGMA_PRIOR, SitePrior
 from riverside.models.samplers.gibbs.moves import (
     draw_intercepts,
@@ -72,7 +72,7 @@ def _chain(
     return [np.array(values) for values in zip(*kept, strict=True)]
 
 
-@kernel
+@plain_kernel
 def sweeps(data: Data, prior: Prior, state: State, rng: np.random.Generator, times: int) -> State:
     """The paper's five steps, with our moves between them."""
     for _ in range(times):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from riverside.models.kernels.jit import step
+from riverside.models.kernels.jit import plain_step
 from riverside.models.samplers.gibbs.state import Data, Prior, State
 from riverside.models.samplers.gibbs.sums import (
     normal_equations,
@@ -17,7 +17,7 @@ from riverside.models.samplers.gibbs.sums import (
 from riverside.models.samplers.gibbs.variates import add_to, draw_normal, normal_below, over_sites
 
 
-@step
+@plain_step
 def draw_intercepts(
     data: Data, totals: np.ndarray, beta: np.ndarray, sigma: float, ratio: float, rng: Generator
 ) -> np.ndarray:
@@ -29,7 +29,7 @@ def draw_intercepts(
     return alpha
 
 
-@step
+@plain_step
 def slide_people(data: Data, state: State, depth: np.ndarray, rng: Generator) -> None:
     """People who never earn drift slowly, so slide their intercept and depths together."""
     omega = state.sigma * math.sqrt(state.ratio)
@@ -44,7 +44,7 @@ def slide_people(data: Data, state: State, depth: np.ndarray, rng: Generator) ->
         depth[i] -= slide[data.person[i]]
 
 
-@step
+@plain_step
 def shift_sites(
     prior: Prior,
     z: np.ndarray,
@@ -77,7 +77,7 @@ def shift_sites(
     return offset + z @ gamma, gamma
 
 
-@step
+@plain_step
 def rescale(
     data: Data, prior: Prior, state: State, gram: np.ndarray, totals: np.ndarray, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray, float]:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from riverside.models.kernels.jit import step
+from riverside.models.kernels.jit import plain_step
 from riverside.models.samplers.gibbs.state import Data, Prior, State
 from riverside.models.samplers.gibbs.sums import (
     censored_means,
@@ -20,7 +20,7 @@ from riverside.models.samplers.gibbs.sums import (
 from riverside.models.samplers.gibbs.variates import add_to, draw_normal, draw_wishart, normal_below
 
 
-@step
+@plain_step
 def draw_latent(data: Data, state: State, rng: Generator) -> np.ndarray:
     """Step 1: y* ~ N(x' beta, sigma^2), for censored rows only, and below the censoring point."""
     mean, depth = censored_means(data, state), np.empty(len(data.c))
@@ -30,7 +30,7 @@ def draw_latent(data: Data, state: State, rng: Generator) -> np.ndarray:
     return depth
 
 
-@step
+@plain_step
 def draw_beta(
     xx: np.ndarray, xy: np.ndarray, mean: np.ndarray, precision: np.ndarray, rng: Generator
 ) -> np.ndarray:
@@ -41,7 +41,7 @@ def draw_beta(
     return beta
 
 
-@step
+@plain_step
 def draw_sigma(
     data: Data, prior: Prior, gram: np.ndarray, beta: np.ndarray, ratio: float, rng: Generator
 ) -> float:
@@ -51,7 +51,7 @@ def draw_sigma(
     return math.sqrt((ss + product(gram, weights, weights)) / rng.chisquare(data.rows + df))
 
 
-@step
+@plain_step
 def draw_precision(
     prior: Prior, z: np.ndarray, beta: np.ndarray, gamma: np.ndarray, rng: Generator
 ) -> np.ndarray:
@@ -62,7 +62,7 @@ def draw_precision(
     return draw_wishart(prior.rho + len(z) + len(gamma), np.linalg.inv(scatter), rng)
 
 
-@step
+@plain_step
 def draw_gamma(
     prior: Prior, z: np.ndarray, beta: np.ndarray, precision: np.ndarray, rng: Generator
 ) -> np.ndarray:

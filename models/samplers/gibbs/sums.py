@@ -5,11 +5,11 @@ Person intercepts are integrated out of these sums, and drawn afresh at the end 
 
 import numpy as np
 
-from riverside.models.kernels.jit import step
+from riverside.models.kernels.jit import plain_step
 from riverside.models.samplers.gibbs.state import Data, Prior, State
 
 
-@step
+@plain_step
 def censored_means(data: Data, state: State) -> np.ndarray:
     """x' beta, with any person intercept, for each censored row."""
     coefficients, means = by_cell(state.beta), np.empty(len(data.c))
@@ -21,7 +21,7 @@ def censored_means(data: Data, state: State) -> np.ndarray:
     return means
 
 
-@step
+@plain_step
 def sums_of_squares(data: Data, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """``data.gram`` and ``data.totals`` with their depth columns filled in."""
     K = data.c.shape[1]
@@ -40,7 +40,7 @@ def sums_of_squares(data: Data, depth: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return gram, totals
 
 
-@step
+@plain_step
 def remove_intercepts(data: Data, gram: np.ndarray, totals: np.ndarray, ratio: float) -> np.ndarray:
     """Generalised least squares: the sums of squares with person intercepts integrated out."""
     gram = gram.copy()
@@ -53,7 +53,7 @@ def remove_intercepts(data: Data, gram: np.ndarray, totals: np.ndarray, ratio: f
     return gram
 
 
-@step
+@plain_step
 def sigma_prior(prior: Prior, ratio: float) -> tuple[float, float]:
     """sigma's r and ss. With the ratio held, omega's prior speaks about sigma too."""
     if ratio > 0:
@@ -61,7 +61,7 @@ def sigma_prior(prior: Prior, ratio: float) -> tuple[float, float]:
     return prior.r[0], prior.ss[0]
 
 
-@step
+@plain_step
 def normal_equations(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """X'X and X'y* at each site, for x = [c, T c]."""
     J, K = len(gram) // 2, gram.shape[1] - 2
@@ -76,7 +76,7 @@ def normal_equations(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return xx, xy
 
 
-@step
+@plain_step
 def by_cell(beta: np.ndarray) -> np.ndarray:
     """(2 J, K) the coefficients on c in each arm of each site."""
     coefficients = beta.copy().reshape(2 * len(beta), -1)
@@ -86,7 +86,7 @@ def by_cell(beta: np.ndarray) -> np.ndarray:
     return coefficients
 
 
-@step
+@plain_step
 def residual_weights(beta: np.ndarray, on_y: float, on_depth: float) -> np.ndarray:
     """Each cell's weights on [c, y, depth]; (1, -1) give the residual y* - x' beta."""
     coefficients = by_cell(beta)
@@ -99,7 +99,7 @@ def residual_weights(beta: np.ndarray, on_y: float, on_depth: float) -> np.ndarr
     return weights
 
 
-@step
+@plain_step
 def product(gram: np.ndarray, left: np.ndarray, right: np.ndarray) -> float:
     """The sum over rows of one weighted combination of the columns times another."""
     total = 0.0
@@ -110,7 +110,7 @@ def product(gram: np.ndarray, left: np.ndarray, right: np.ndarray) -> float:
     return total
 
 
-@step
+@plain_step
 def person_residuals(data: Data, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     result = np.zeros(len(totals))
     for p in range(len(totals)):

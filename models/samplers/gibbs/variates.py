@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from riverside.models.kernels.jit import step
+from riverside.models.kernels.jit import plain_step
 
 
-@step
+@plain_step
 def draw_normal(precision: np.ndarray, linear: np.ndarray, rng: Generator) -> np.ndarray:
     """A draw from N(P^-1 linear, P^-1). Reads only the lower triangle of P."""
     root, x = np.linalg.cholesky(precision), linear.copy()
@@ -24,7 +24,7 @@ def draw_normal(precision: np.ndarray, linear: np.ndarray, rng: Generator) -> np
     return x
 
 
-@step
+@plain_step
 def normal_below(bound: float, rng: Generator) -> float:
     """A standard normal below ``bound``, by rejection; in the tail, from an exponential."""
     while bound > -0.4:
@@ -38,7 +38,7 @@ def normal_below(bound: float, rng: Generator) -> float:
             return -x
 
 
-@step
+@plain_step
 def draw_wishart(df: float, scale: np.ndarray, rng: Generator) -> np.ndarray:
     """By Bartlett's decomposition."""
     bartlett = np.zeros(scale.shape)
@@ -50,7 +50,7 @@ def draw_wishart(df: float, scale: np.ndarray, rng: Generator) -> np.ndarray:
     return root @ root.T
 
 
-@step
+@plain_step
 def over_sites(values: np.ndarray) -> np.ndarray:
     """``values.sum(axis=0)``."""
     total = np.zeros(values.shape[1:])
@@ -59,7 +59,7 @@ def over_sites(values: np.ndarray) -> np.ndarray:
     return total
 
 
-@step
+@plain_step
 def add_to(vector: np.ndarray, more: np.ndarray) -> None:
     for k in range(len(vector)):
         vector[k] += more[k]
