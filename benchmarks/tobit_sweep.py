@@ -27,7 +27,7 @@ CASES = {
     "large": (24, 1300, 13, 9, 0.73, 50),
     "huge": (24, 13000, 13, 9, 0.73, 50),
 }
-REPEAT_UNDER = 2.0  # seconds
+REPEAT_UNDER = 4.0  # seconds
 
 
 def trial(sites, size, rows, terms, zeros):

@@ -127,7 +127,9 @@ def runs(values: np.ndarray) -> np.ndarray:
 
 def run_starts(numbers: np.ndarray) -> np.ndarray:
     """Where each of the `runs` begins, such as each person's first row."""
-    return np.flatnonzero(np.diff(numbers, prepend=-1))
+    new = np.ones(len(numbers), dtype=bool)
+    new[1:] = numbers[1:] != numbers[:-1]
+    return np.flatnonzero(new)
 
 
 def unit_means(people: People, values: np.ndarray) -> np.ndarray:
