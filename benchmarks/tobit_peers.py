@@ -58,7 +58,7 @@ def stan(model, data, draws, tune, chains, seed):
     for name, chosen in (("seen", ~rows.censored), ("zero", rows.censored)):
         given |= {f"N_{name}": chosen.sum(), f"x_{name}": x[chosen]}
         given[f"{name}_from"] = 1 + np.searchsorted(site[chosen], np.arange(J + 1))
-    given |= {"limit": rows.lower, "eta": prior.shape, "r": SIGMA_PRIOR.r, "ss": SIGMA_PRIOR.ss}
+    given |= {"limit": rows.y.min(), "eta": prior.shape, "r": SIGMA_PRIOR.r, "ss": SIGMA_PRIOR.ss}
     given |= {"tau_scale": prior.scales, "gamma_sd": prior.gamma_precision.T**-0.5}
     with tempfile.TemporaryDirectory() as folder:
         _write(Path(folder, "data.json"), given)

@@ -10,6 +10,7 @@ from riverside.models.kernels.rows import BLOCK, Rows
 LARGE = 200  # rows and draws from which an expansion is tried
 CHECKED = 16  # the draws furthest from its centre, which test it
 TOLERANCE = 0.01  # of its error at those, in posterior SDs
+THINNING = 13  # one row in this many corrects an expansion that fails
 
 
 def mean_over_rows(
@@ -24,13 +25,24 @@ def mean_over_rows(
     rows, constant = Rows.merged(c, np.zeros(len(c), dtype=int), weight), np.eye(1, c.shape[1])[0]
     x, share = rows.x, rows.weight[:, 0] / weight.sum()
     index = np.stack([a if a.ndim == 3 else a[..., None] * constant for a in arguments])
-    if min(len(x), index.shape[1]) >= LARGE:
+    if min(len(x), index.shape[1]) < LARGE:
+        return _exact(function, x, share, index)
+
+    def expanded(x: np.ndarray, share: np.ndarray) -> np.ndarray:
         arms = [_expansion(function, x, share, index[:, :, arm]) for arm in (0, 1)]
-        rough, bend = np.transpose(arms, (1, 2, 0))
-        furthest = np.argsort(bend.sum(axis=1))[-CHECKED:]
-        error = np.abs(rough[furthest] - _exact(function, x, share, index[:, furthest])).max()
-        if error < TOLERANCE * min(*rough.std(axis=0), np.diff(rough).std()):
-            return rough
+        return np.transpose(arms, (1, 2, 0))
+
+    rough, bend = expanded(x, share)
+    furthest = np.argsort(bend.sum(axis=1))[-CHECKED:]
+    exact = _exact(function, x, share, index[:, furthest])
+    allowed = TOLERANCE * min(*rough.std(axis=0), np.diff(rough).std())
+    if np.abs(rough[furthest] - exact).max() < allowed:
+        return rough
+    # What the quadratic leaves is small, so a few of the rows may tell it well enough.
+    few = x[::THINNING], share[::THINNING] / share[::THINNING].sum()
+    rough += _exact(function, *few, index) - expanded(*few)[0]
+    if np.abs(rough[furthest] - exact).max() < allowed:
+        return rough
     return _exact(function, x, share, index)
 
 

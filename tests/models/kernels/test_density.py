@@ -251,6 +251,15 @@ def test_mean_outcomes_are_expanded_only_where_that_is_accurate(sd, expanded):
     assert error < 0.01 * exact.std(axis=0).min()
 
 
+def test_a_few_rows_correct_an_expansion_that_fails():
+    rng = np.random.default_rng(0)
+    c, weight = np.column_stack([np.ones(6000), rng.normal(size=6000)]), np.ones(6000)
+    index = rng.normal([0.3, 0.1], [0.12, 0.02], (500, 2, 2))
+    exact = np.exp(index @ c.T).mean(axis=-1)
+    errors = np.abs(moments.mean_over_rows(np.exp, c, weight, index) - exact)
+    assert 1e-10 < errors.max() < 0.001 * exact.std(axis=0).min()  # the quadratic's is 0.08
+
+
 def test_two_predictors_are_expanded_with_their_cross_term():
     rng = np.random.default_rng(0)
     c, weight = np.column_stack([np.ones(300), rng.normal(size=300)]), np.ones(300)
