@@ -4,6 +4,7 @@ python benchmarks/report_speed.py calls       # in one warm process
 python benchmarks/report_speed.py commands    # each in a new process
 python benchmarks/report_speed.py covariates  # a trial with 5 covariates, and with 50
 python benchmarks/report_speed.py study       # one outcome, and ten in four subgroups
+python benchmarks/report_speed.py impacts     # such a study's calls, in one warm process
 """
 
 import subprocess
@@ -116,6 +117,40 @@ def study(folder):
         run(folder, "  ten outcomes, four subgroups", f"{words} {' '.join(others)} --by part")
 
 
+def study_calls(people, folder):
+    """Ten outcomes, two arms and twelve subgroups, with gaps in a covariate."""
+    rng, outcomes, x = np.random.default_rng(people), [f"y{k}" for k in range(10)], list("abcde")
+    table = pd.DataFrame(rng.gamma(2, size=(people, 15)), columns=outcomes + x)
+    counts = {"t": 2, "arm": 2, "sex": 2, "region": 10, "office": 5}
+    table = table.assign(**{name: rng.integers(n, size=people) for name, n in counts.items()})
+    table["a"] = table["a"].where(rng.random(people) > 0.1)
+    filled = data.fill_missing(table, x)
+    roles = {"treatment": "t", "outcome": "y0", "covariates": filled.covariates}
+    asked = reports.Questions(outcomes=outcomes[1:], arms="arm", by=["sex", "region"])
+    randomized = reports.RandomizedStudy(filled.table, **roles)
+    report = reports.trial_report(randomized, questions=asked)
+    return {
+        "fill_missing": seconds(data.fill_missing, table, x),
+        "join_columns": seconds(data.join_columns, table, ["region", "office"]),
+        "trial_impacts": seconds(
+            lambda: (
+                reports.trial_impacts(reports.RandomizedStudy(filled.table, **roles), asked).table
+            )
+        ),
+        "match_impacts": seconds(
+            lambda: reports.match_impacts(reports.Study(filled.table, **roles), asked).table
+        ),
+        "trial_report": seconds(reports.trial_report, randomized, questions=asked),
+        "to_excel": seconds(report.to_excel, folder / "tables.xlsx"),
+        "to_word": seconds(report.to_word, folder / "tables.docx"),
+    }
+
+
+def impacts(folder):
+    study_calls(2000, folder)
+    print(pd.DataFrame({n: study_calls(n, folder) for n in (2000, 20_000, 200_000)}).round(2))
+
+
 def covariates(folder):
     for count in (5, 50):
         trial(24, 500, 1, count + 2, 0.5).to_csv(folder / "trial.csv", index=False)
@@ -127,5 +162,5 @@ def covariates(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        jobs = {job.__name__: job for job in (calls, commands, covariates, study)}
+        jobs = {job.__name__: job for job in (calls, commands, covariates, study, impacts)}
         jobs[sys.argv[1]](Path(scratch))
