@@ -90,6 +90,10 @@ def _many_groups(
     column: pd.Series, treated: np.ndarray, site: np.ndarray, unit: np.ndarray
 ) -> np.ndarray | None:
     """Each row's group, if the column makes many groups of whole units, each in one arm."""
+    if column.dtype == float:  # an amount seldom repeats, and a sort shows that sooner than hashing
+        ordered = np.sort(column)
+        if np.count_nonzero(ordered[1:] == ordered[:-1]) < FEWEST_GROUPS:
+            return None
     if (within := one_arm_groups(column, treated, site)) is None:
         return None
     known = within >= 0
