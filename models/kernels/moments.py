@@ -38,11 +38,11 @@ def mean_over_rows(
     allowed = TOLERANCE * min(*rough.std(axis=0), np.diff(rough).std())
     if np.abs(rough[furthest] - exact).max() < allowed:
         return rough
-    # What the quadratic leaves is small, so a few of the rows may tell it well enough.
-    few = x[::THINNING], share[::THINNING] / share[::THINNING].sum()
-    rough += _exact(function, *few, index) - expanded(*few)[0]
-    if np.abs(rough[furthest] - exact).max() < allowed:
-        return rough
+    if len(x) >= THINNING * LARGE:  # what the quadratic leaves is small, so a few rows may tell it
+        few = x[::THINNING], share[::THINNING] / share[::THINNING].sum()
+        rough += _exact(function, *few, index) - expanded(*few)[0]
+        if np.abs(rough[furthest] - exact).max() < allowed:
+            return rough
     return _exact(function, x, share, index)
 
 
